@@ -1,0 +1,170 @@
+//! What is the same on both clocks: turning messages into tasks, and matching replies to calls.
+
+use std::cell::RefCell;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Poll, Waker};
+
+use slab::Slab;
+use tailbench_wire::{Answer, FromProgram, Reply, ToProgram};
+
+use crate::request::{Class, Details};
+use crate::{Digest, Downstream, Error, Request, virtual_clock, wall_clock};
+
+/// The program's handler, boxed so that Tokio's machinery is compiled once, not with every program.
+pub type Handler =
+    Box<dyn Fn(Request) -> Pin<Box<dyn Future<Output = Result<Digest, Error>> + Send>>>;
+
+/// Whether to log every message on stderr.
+pub static VERBOSE: AtomicBool = AtomicBool::new(false);
+
+enum Pending {
+    Waiting(Waker),
+    Replied(Reply),
+    /// The `Call` was dropped. Its tag stays taken until the reply comes.
+    Abandoned,
+}
+
+thread_local! {
+    /// Calls in flight, by tag. A program has one thread.
+    static CALLS: RefCell<Slab<Pending>> = const { RefCell::new(Slab::new()) };
+}
+
+pub fn send(message: FromProgram) {
+    if VERBOSE.load(Relaxed)
+        && let FromProgram::Call(call) = message
+    {
+        let (id, tag, to) = (call.request, call.tag, call.downstream);
+        eprintln!("request {id}: call {tag} to downstream {to}");
+    }
+    if virtual_clock::active() {
+        virtual_clock::send(&message);
+    } else {
+        wall_clock::send(&message);
+    }
+}
+
+pub fn expect_reply(waker: &Waker) -> u32 {
+    let pending = Pending::Waiting(waker.clone());
+    CALLS.with_borrow_mut(|calls| calls.insert(pending) as u32)
+}
+
+// A waker can own a future that owns a `Call`, so wakers are dropped and woken outside the borrow.
+
+pub fn poll_reply(tag: u32, waker: &Waker) -> Poll<Reply> {
+    let (poll, _stale) = CALLS.with_borrow_mut(|calls| match &mut calls[tag as usize] {
+        &mut Pending::Replied(reply) => (Poll::Ready(reply), Some(calls.remove(tag as usize))),
+        Pending::Waiting(known) if known.will_wake(waker) => (Poll::Pending, None),
+        pending => {
+            let stale = mem::replace(pending, Pending::Waiting(waker.clone()));
+            (Poll::Pending, Some(stale))
+        }
+    });
+    poll
+}
+
+pub fn abandon(tag: u32) {
+    let _stale = CALLS.try_with(|calls| {
+        let calls = &mut *calls.borrow_mut();
+        match &mut calls[tag as usize] {
+            Pending::Replied(_) => calls.remove(tag as usize),
+            pending => mem::replace(pending, Pending::Abandoned),
+        }
+    });
+}
+
+fn resolve(reply: Reply) {
+    if VERBOSE.load(Relaxed) {
+        let (tag, waited) = (reply.tag, reply.queue_wait as f64 / 1e6);
+        match reply.served.map(|served| served.service as f64 / 1e6) {
+            Some(service) => {
+                eprintln!("call {tag}: queued {waited:.3} ms, served in {service:.3} ms")
+            }
+            None => eprintln!("call {tag}: queued {waited:.3} ms, timed out"),
+        }
+    }
+    let before = CALLS.with_borrow_mut(|calls| match &mut calls[reply.tag as usize] {
+        Pending::Abandoned => calls.remove(reply.tag as usize),
+        pending => mem::replace(pending, Pending::Replied(reply)),
+    });
+    if let Pending::Waiting(waker) = before {
+        waker.wake();
+    }
+}
+
+/// One replay, as the program sees it.
+pub struct Session {
+    handler: Handler,
+    /// What to add to a deadline in a message to get this process's monotonic time.
+    origin: u64,
+    downstreams: Vec<Downstream>,
+    classes: Vec<&'static Class>,
+    pub ended: bool,
+}
+
+impl Session {
+    pub fn new(handler: Handler, origin: u64) -> Self {
+        Self {
+            handler,
+            origin,
+            downstreams: Vec::new(),
+            classes: Vec::new(),
+            ended: false,
+        }
+    }
+
+    pub fn receive(&mut self, message: ToProgram) {
+        // Names are leaked: a process serves one replay.
+        match message {
+            ToProgram::Request(request) => self.start(Request(Arc::new(Details {
+                id: request.id,
+                ticket: request.ticket,
+                deadline: self.origin + request.deadline,
+                class: self.classes[usize::from(request.class)],
+            }))),
+            ToProgram::Reply(reply) => resolve(reply),
+            ToProgram::Downstream(name) => {
+                let index = self.downstreams.len() as u16;
+                if VERBOSE.load(Relaxed) {
+                    eprintln!("downstream {index} is {name}");
+                }
+                let name = name.leak();
+                self.downstreams.push(Downstream { index, name });
+            }
+            ToProgram::Class { name, requires } => {
+                let downstream = |index: u16| self.downstreams[usize::from(index)].clone();
+                let requires = requires.into_iter().map(downstream).collect();
+                self.classes
+                    .push(Box::leak(Box::new(Class { name, requires })));
+            }
+            ToProgram::End => self.ended = true,
+        }
+    }
+
+    fn start(&self, request: Request) {
+        let id = request.id();
+        if VERBOSE.load(Relaxed) {
+            eprintln!(
+                "request {id}: {}, {:.1?} left",
+                request.class(),
+                request.remaining()
+            );
+        }
+        let handling = (self.handler)(request);
+        tokio::spawn(async move {
+            let result = handling.await;
+            if VERBOSE.load(Relaxed) {
+                match &result {
+                    Ok(_) => eprintln!("request {id}: answered"),
+                    Err(error) => eprintln!("request {id}: failed: {error}"),
+                }
+            }
+            send(FromProgram::Answer(Answer {
+                request: id,
+                digest: result.ok().map(|digest| digest.0),
+            }));
+        });
+    }
+}

@@ -1,0 +1,63 @@
+use serde::Serialize;
+
+use crate::{Nanos, inverse_cdf};
+
+/// How long a downstream takes to serve a call. Times are milliseconds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Distribution {
+    Constant {
+        ms: f64,
+    },
+    Uniform {
+        min_ms: f64,
+        max_ms: f64,
+    },
+    Lognormal {
+        median_ms: f64,
+        sigma: f64,
+    },
+    /// Each mode is uniform within ± `jitter`, a fraction of it.
+    Bimodal {
+        fast_ms: f64,
+        slow_ms: f64,
+        p_slow: f64,
+        jitter: f64,
+    },
+    Pareto {
+        scale_ms: f64,
+        alpha: f64,
+    },
+    /// Each sample is equally likely. They are sorted.
+    Empirical {
+        samples_ms: Vec<f64>,
+    },
+}
+
+impl Distribution {
+    /// Turns two independent uniform values into a service time.
+    pub fn sample(&self, [u, v]: [f64; 2]) -> Nanos {
+        Nanos::from_ms(match *self {
+            Self::Constant { ms } => ms,
+            Self::Uniform { min_ms, max_ms } => min_ms + u * (max_ms - min_ms),
+            Self::Lognormal { median_ms, sigma } => {
+                median_ms * libm::exp(sigma * inverse_cdf::normal(u))
+            }
+            Self::Bimodal {
+                fast_ms,
+                slow_ms,
+                p_slow,
+                jitter,
+            } => {
+                let mode = if u > 1.0 - p_slow { slow_ms } else { fast_ms };
+                mode * (1.0 + jitter * (2.0 * v - 1.0))
+            }
+            Self::Pareto { scale_ms, alpha } => scale_ms * libm::pow(1.0 - u, -1.0 / alpha),
+            Self::Empirical { ref samples_ms } => {
+                samples_ms[((u * samples_ms.len() as f64) as usize).min(samples_ms.len() - 1)]
+            }
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! The downstreams' own account of what they did for each request.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::draws::Secrets;
+use crate::{Draws, Nanos, Violation};
+
+/// Everything that one request had of one downstream.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Visit {
+    pub downstream: u16,
+    pub attempts: u32,
+    pub first_success: Nanos,
+}
+
+/// One call, once it has ended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub downstream: u16,
+    pub attempt: u32,
+    pub start: Nanos,
+    pub queue_wait: Nanos,
+    pub service: Nanos,
+    pub ok: bool,
+}
+
+/// The ledger's page for one request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    #[serde(skip)]
+    secrets: Option<Secrets>,
+    pub(crate) visits: SmallVec<[Visit; 4]>,
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Page {
+    pub(crate) fn served_by(&self, downstream: u16, time: Nanos) -> bool {
+        self.visits
+            .iter()
+            .any(|visit| visit.downstream == downstream && visit.first_success <= time)
+    }
+}
+
+/// The pages of a replay, by request.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    pages: VecDeque<Page>,
+    retired: u64,
+    /// Calls for retired requests. They are still served, and still take places.
+    stale_calls: u32,
+    keeps_spans: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(keeps_spans: bool) -> Self {
+        Self {
+            keeps_spans,
+            ..Self::default()
+        }
+    }
+
+    /// How many requests there are up to the latest one that had a call.
+    pub(crate) fn requests(&self) -> u64 {
+        self.retired + self.pages.len() as u64
+    }
+
+    fn page(&mut self, request: u64) -> Option<&mut Page> {
+        self.pages
+            .get_mut(usize::try_from(request.checked_sub(self.retired)?).ok()?)
+    }
+
+    /// Checks a call's ticket, and returns its attempt number and its token.
+    pub(crate) fn admit(
+        &mut self,
+        draws: &Draws,
+        request: u64,
+        ticket: u64,
+        downstream: u16,
+    ) -> Result<(u32, u64), Violation> {
+        let known = self.page(request).and_then(|page| page.secrets);
+        let secrets = known.unwrap_or_else(|| draws.secrets(request));
+        if ticket != secrets.ticket {
+            return Err(Violation::CallWithoutTicket(request));
+        }
+        while self.requests() <= request {
+            self.pages.push_back(Page::default());
+        }
+        let token = secrets.token(downstream);
+        let Some(page) = self.page(request) else {
+            self.stale_calls = self.stale_calls.wrapping_add(1);
+            return Ok((!self.stale_calls, token));
+        };
+        page.secrets = Some(secrets);
+        if let Some(visit) = page
+            .visits
+            .iter_mut()
+            .find(|visit| visit.downstream == downstream)
+        {
+            visit.attempts += 1;
+            return Ok((visit.attempts - 1, token));
+        }
+        page.visits.push(Visit {
+            downstream,
+            attempts: 1,
+            first_success: Nanos::NEVER,
+        });
+        Ok((0, token))
+    }
+
+    pub(crate) fn close(&mut self, request: u64, entry: Entry) {
+        let keeps_spans = self.keeps_spans;
+        let Some(page) = self.page(request) else {
+            return;
+        };
+        if entry.ok
+            && let Some(visit) = page
+                .visits
+                .iter_mut()
+                .find(|visit| visit.downstream == entry.downstream)
+        {
+            visit.first_success = visit
+                .first_success
+                .min(entry.start + entry.queue_wait + entry.service);
+        }
+        if keeps_spans {
+            page.entries.push(entry);
+        }
+    }
+
+    /// Gives up the page of the oldest request, which is blank if that request made no call.
+    pub fn retire(&mut self) -> Page {
+        self.retired += 1;
+        self.pages.pop_front().unwrap_or_default()
+    }
+
+    /// The pages that were not retired, up to the last that is not blank.
+    pub fn into_pages(self) -> Vec<Page> {
+        self.pages.into()
+    }
+}

@@ -1,0 +1,33 @@
+//! The simulated world of tailbench, with no I/O: scenarios, draws, queues, the ledger and scoring.
+//!
+//! Everything here is a plain state machine that takes the time as an argument, so the wall clock and
+//! the virtual clock drive the same code. A replay has two halves, which live in different processes
+//! on the wall clock: [`Requests`] sends the load and takes the answers, and [`Downstreams`] serves
+//! calls and keeps the ledger. A [`Scorer`] joins them.
+
+mod arrivals;
+pub mod closed_form;
+mod distribution;
+mod downstreams;
+mod draws;
+mod inverse_cdf;
+mod ledger;
+mod record;
+mod requests;
+mod scenario;
+mod score;
+mod time;
+pub mod toml_file;
+mod violation;
+
+pub use arrivals::{Arrival, ArrivalProcess, Timeline};
+pub use distribution::Distribution;
+pub use downstreams::{Call, Downstreams, Reply};
+pub use draws::{Draws, Seed};
+pub use ledger::{Ledger, Page};
+pub use record::{CallOutcome, Outcome, RECORD_SCHEMA, Record, Span};
+pub use requests::{Dispatch, Requests, Sent};
+pub use scenario::{Class, Downstream, MAX_REQUESTS, Scenario, Window, sha256_hex};
+pub use score::{Lateness, REPORT_SCHEMA, Report, Scorer, Tally, nearest_rank};
+pub use time::Nanos;
+pub use violation::Violation;

@@ -1,0 +1,154 @@
+//! The load generator's half of a replay.
+
+use std::collections::VecDeque;
+
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use crate::draws::{Purpose, Secrets};
+use crate::{Arrival, Draws, Nanos, Scenario, Timeline, Violation};
+
+/// A request to send now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Dispatch {
+    pub id: u64,
+    pub class: u16,
+    pub ticket: u64,
+    pub deadline: Nanos,
+}
+
+/// What the load generator saw of one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sent {
+    pub(crate) id: u64,
+    pub(crate) class: u16,
+    pub(crate) intended: Nanos,
+    pub(crate) actual: Nanos,
+    pub(crate) answered: Option<Nanos>,
+    pub(crate) answer: Answer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    /// None has come. This is the right one.
+    Awaited(u64),
+    Right,
+    Wrong,
+    Error,
+}
+
+/// Sends requests on schedule, whatever the program does, and notes its answers.
+pub struct Requests<'a> {
+    scenario: &'a Scenario,
+    timeline: Timeline,
+    secrets: ChaCha8Rng,
+    next: Option<Arrival>,
+    /// The latest requests, up to the last one sent.
+    kept: VecDeque<Sent>,
+    sent: u64,
+    answered: u64,
+    last_deadline: Nanos,
+}
+
+impl<'a> Requests<'a> {
+    /// Nothing is sent yet.
+    pub fn new(scenario: &'a Scenario, draws: &Draws) -> Self {
+        let mut timeline = Timeline::new(scenario, draws);
+        Self {
+            scenario,
+            next: timeline.next(),
+            timeline,
+            secrets: draws.stream(Purpose::Secrets, 0),
+            kept: VecDeque::new(),
+            sent: 0,
+            answered: 0,
+            last_deadline: Nanos::ZERO,
+        }
+    }
+
+    /// When the next request is meant to be sent.
+    pub fn next_due(&self) -> Option<Nanos> {
+        self.next.map(|arrival| arrival.at)
+    }
+
+    /// The next request, if it is due by `now`.
+    pub fn pop_due(&mut self, now: Nanos) -> Option<Dispatch> {
+        let Arrival { at, class } = self.next.filter(|arrival| arrival.at <= now)?;
+        self.next = self.timeline.next();
+        let secrets = Secrets::next(&mut self.secrets);
+        let requires = self.scenario.classes[usize::from(class)].requires.iter();
+        let digest = requires.fold(0_u64, |sum, &downstream| {
+            sum.wrapping_add(secrets.token(downstream))
+        });
+        let id = self.sent;
+        self.sent += 1;
+        self.last_deadline = at + self.scenario.budget;
+        self.kept.push_back(Sent {
+            id,
+            class,
+            intended: at,
+            actual: now,
+            answered: None,
+            answer: Answer::Awaited(digest),
+        });
+        Some(Dispatch {
+            id,
+            class,
+            ticket: secrets.ticket,
+            deadline: self.last_deadline,
+        })
+    }
+
+    /// Takes the program's answer: a digest, or `None` for an error.
+    pub fn answer(
+        &mut self,
+        now: Nanos,
+        request: u64,
+        digest: Option<u64>,
+    ) -> Result<(), Violation> {
+        if request >= self.sent {
+            return Err(Violation::UnknownRequest(request));
+        }
+        let Some(index) = request.checked_sub(self.sent - self.kept.len() as u64) else {
+            // Retired, so past its deadline and already scored.
+            return Ok(());
+        };
+        let sent = &mut self.kept[index as usize];
+        let Answer::Awaited(right) = sent.answer else {
+            return Err(Violation::AnsweredTwice(request));
+        };
+        sent.answered = Some(now);
+        sent.answer = match digest {
+            Some(digest) if digest == right => Answer::Right,
+            Some(_) => Answer::Wrong,
+            None => Answer::Error,
+        };
+        self.answered += 1;
+        Ok(())
+    }
+
+    /// When the replay ends, once every request is sent: at once if all are answered, and otherwise
+    /// after time enough to tell a late answer from none.
+    pub fn end(&self) -> Option<Nanos> {
+        self.next.is_none().then(|| {
+            if self.answered == self.sent {
+                Nanos::ZERO
+            } else {
+                self.last_deadline + self.scenario.grace()
+            }
+        })
+    }
+
+    /// Gives up the oldest request if more than `keep` are held and its deadline has passed, so that a
+    /// long replay needs bounded memory.
+    pub fn retire(&mut self, now: Nanos, keep: usize) -> Option<Sent> {
+        let old = self.kept.len() > keep && self.kept[0].intended + self.scenario.budget < now;
+        old.then(|| self.kept.pop_front())?
+    }
+
+    /// The requests that were not retired, in order.
+    pub fn finish(self) -> Vec<Sent> {
+        self.kept.into()
+    }
+}

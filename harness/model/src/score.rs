@@ -1,0 +1,283 @@
+//! Judging each request, and the figures of a replay.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::requests::Answer;
+use crate::{CallOutcome, Nanos, Outcome, Page, RECORD_SCHEMA, Record, Scenario, Sent, Span};
+
+/// The `schema` of a [`Report`].
+pub const REPORT_SCHEMA: &str = "tailbench.report.v1";
+
+/// A dispatch later than this is counted as late.
+const LATE: Nanos = Nanos::from_ms(1.0);
+
+/// The figures of one replay, after warm-up. Times are milliseconds, and a request that is not `ok`
+/// counts as the penalty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Report {
+    pub schema: String,
+    /// Scheduled requests, warm-up included.
+    pub n: u64,
+    pub n_post_warmup: u64,
+    /// The mean of the worst 1%.
+    pub cvar_99: f64,
+    /// `cvar_99` until failures fill the worst 1%, after which it keeps rising with them.
+    pub cost: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub max: f64,
+    pub mean: f64,
+    /// `ok` requests a second.
+    pub throughput_rps: f64,
+    pub ok_rate: f64,
+    /// Includes the never served.
+    pub expiry_rate: f64,
+    pub incorrect_rate: f64,
+    pub error_rate: f64,
+    pub calls_per_request: f64,
+    /// Answers of any kind, warm-up included.
+    pub n_answered: u64,
+    /// Incorrect answers, warm-up included.
+    pub n_incorrect: u64,
+    pub dispatch_lateness: Lateness,
+    /// Whether these figures should not be quoted.
+    pub failed: bool,
+    pub failure_reason: Option<String>,
+}
+
+/// How late the harness sent requests, warm-up included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Lateness {
+    pub p50_us: f64,
+    pub p99_us: f64,
+    pub max_us: f64,
+    /// How many were over 1 ms late.
+    pub over_1ms: u64,
+}
+
+impl Report {
+    /// Whether at most 0.1% of dispatches were late, the mark for figures to quote. Two are always allowed.
+    pub fn has_headroom(&self) -> bool {
+        self.dispatch_lateness.over_1ms <= (self.n / 1000).max(2)
+    }
+}
+
+/// The nearest-rank quantile of `sorted`, in thousandths. Zero if there are no samples.
+pub fn nearest_rank(sorted: &[Nanos], thousandths: u64) -> Nanos {
+    let rank = (sorted.len() as u64 * thousandths).div_ceil(1000).max(1);
+    sorted.get(rank as usize - 1).copied().unwrap_or_default()
+}
+
+/// Adds records up into a [`Report`].
+pub struct Tally<'a> {
+    scenario: &'a Scenario,
+    latencies: Vec<Nanos>,
+    /// Leaves out the dispatches that were exactly on time, as all are on the virtual clock.
+    lateness: Vec<Nanos>,
+    /// After warm-up, by [`Outcome`].
+    outcomes: [u64; 5],
+    calls: u64,
+    report: Report,
+}
+
+impl<'a> Tally<'a> {
+    /// With no records yet.
+    pub fn new(scenario: &'a Scenario) -> Self {
+        Self {
+            scenario,
+            latencies: Vec::new(),
+            lateness: Vec::new(),
+            outcomes: [0; 5],
+            calls: 0,
+            report: Report::default(),
+        }
+    }
+
+    /// Adds a stored record.
+    pub fn add(&mut self, record: &Record<'_>) {
+        self.count(record, record.spans.len() as u64);
+    }
+
+    fn count(&mut self, record: &Record<'_>, calls: u64) {
+        let intended = record.intended_dispatch_ns;
+        self.report.n += 1;
+        self.report.n_answered += u64::from(record.completion_ns.is_some());
+        self.report.n_incorrect += u64::from(record.outcome == Outcome::Incorrect);
+        if record.actual_dispatch_ns > intended {
+            self.lateness.push(record.actual_dispatch_ns - intended);
+        }
+        if intended >= self.scenario.window.warmup {
+            self.outcomes[record.outcome as usize] += 1;
+            self.calls += calls;
+            self.latencies.push(match record.completion_ns {
+                Some(completion) if record.outcome == Outcome::Ok => completion - intended,
+                _ => self.scenario.penalty,
+            });
+        }
+    }
+
+    fn lateness(&mut self) -> Lateness {
+        self.lateness.sort_unstable();
+        let (n, late) = (self.report.n, &self.lateness);
+        let us = |thousandths: u64| {
+            let index = (n * thousandths)
+                .div_ceil(1000)
+                .checked_sub(n - late.len() as u64 + 1);
+            index.map_or(0.0, |index| late[index as usize].0 as f64 / 1e3)
+        };
+        let over_1ms = late.iter().filter(|&&lateness| lateness > LATE).count() as u64;
+        Lateness {
+            p50_us: us(500),
+            p99_us: us(990),
+            max_us: us(1000),
+            over_1ms,
+        }
+    }
+
+    /// The figures.
+    pub fn finish(mut self) -> Report {
+        let dispatch_lateness = self.lateness();
+        self.latencies.sort_unstable();
+        let sorted = &self.latencies;
+        let n = sorted.len();
+        let mean = |samples: &[Nanos]| {
+            let sum: u128 = samples.iter().map(|sample| u128::from(sample.0)).sum();
+            sum as f64 / samples.len().max(1) as f64 / 1e6
+        };
+        let at = |thousandths| nearest_rank(sorted, thousandths).ms();
+        let per_request = |count: u64| count as f64 / n.max(1) as f64;
+        let [ok, expired, incorrect, error, never_served] = self.outcomes;
+        let cvar_99 = mean(&sorted[n - n.div_ceil(100)..]);
+        let window = self.scenario.window;
+        let mut report = Report {
+            schema: REPORT_SCHEMA.into(),
+            n_post_warmup: n as u64,
+            cvar_99,
+            cost: cvar_99.max(per_request(100 * (n as u64 - ok)) * self.scenario.penalty.ms()),
+            p50: at(500),
+            p90: at(900),
+            p95: at(950),
+            p99: at(990),
+            p999: at(999),
+            max: at(1000),
+            mean: mean(sorted),
+            throughput_rps: ok as f64 / (window.duration - window.warmup).secs(),
+            ok_rate: per_request(ok),
+            expiry_rate: per_request(expired + never_served),
+            incorrect_rate: per_request(incorrect),
+            error_rate: per_request(error),
+            calls_per_request: per_request(self.calls),
+            dispatch_lateness,
+            ..self.report
+        };
+        report.failure_reason = failure(&report);
+        report.failed = report.failure_reason.is_some();
+        report
+    }
+}
+
+fn failure(report: &Report) -> Option<String> {
+    let n = report.n;
+    if report.n_incorrect > 0 {
+        Some(format!(
+            "{} of {n} answers were incorrect",
+            report.n_incorrect
+        ))
+    } else if report.n_post_warmup == 0 {
+        Some("no request was due after the warm-up; raise the duration or the rate".into())
+    } else if report.n_answered == 0 {
+        Some(format!("none of {n} requests was answered"))
+    } else if !report.has_headroom() {
+        let late = report.dispatch_lateness.over_1ms;
+        Some(format!(
+            "{late} of {n} requests were dispatched over 1 ms late; the host is busy, or the rate is too high for it"
+        ))
+    } else {
+        None
+    }
+}
+
+/// Joins the two halves of a replay.
+pub struct Scorer<'a>(Tally<'a>);
+
+impl<'a> Scorer<'a> {
+    /// With no requests yet.
+    pub fn new(scenario: &'a Scenario) -> Self {
+        Self(Tally::new(scenario))
+    }
+
+    /// Judges one request against its page of the ledger, and counts it.
+    pub fn judge(&mut self, sent: &Sent, mut page: Page) -> Record<'a> {
+        let scenario = self.0.scenario;
+        let class = &scenario.classes[usize::from(sent.class)];
+        let deadline = sent.intended + scenario.budget;
+        let earned = |time| {
+            class
+                .requires
+                .iter()
+                .all(|&downstream| page.served_by(downstream, time))
+        };
+        let outcome = match (sent.answered, sent.answer) {
+            (None, _) => Outcome::NeverServed,
+            (Some(time), _) if time > deadline => Outcome::Expired,
+            (Some(_), Answer::Error) => Outcome::Error,
+            (Some(time), Answer::Right) if earned(time) => Outcome::Ok,
+            (Some(_), _) => Outcome::Incorrect,
+        };
+        page.entries
+            .sort_by_key(|entry| (entry.start, entry.downstream, entry.attempt));
+        let spans = page.entries.iter().map(|entry| Span {
+            downstream_id: Cow::Borrowed(&scenario.downstreams[usize::from(entry.downstream)].id),
+            attempt: entry.attempt,
+            start_ns: entry.start,
+            queue_wait_ns: entry.queue_wait,
+            service_ns: entry.service,
+            outcome: if entry.ok {
+                CallOutcome::Ok
+            } else {
+                CallOutcome::Timeout
+            },
+        });
+        let record = Record {
+            schema: Cow::Borrowed(RECORD_SCHEMA),
+            request_id: sent.id,
+            class: Cow::Borrowed(&class.name),
+            intended_dispatch_ns: sent.intended,
+            actual_dispatch_ns: sent.actual,
+            deadline_ns: deadline,
+            completion_ns: sent.answered,
+            outcome,
+            spans: spans.collect(),
+        };
+        self.0.count(
+            &record,
+            page.visits
+                .iter()
+                .map(|visit| u64::from(visit.attempts))
+                .sum(),
+        );
+        record
+    }
+
+    /// Judges the requests that remain at the end of a replay, and returns its figures.
+    pub fn finish(
+        mut self,
+        sent: &[Sent],
+        pages: Vec<Page>,
+        mut keep: impl FnMut(Record<'a>),
+    ) -> Report {
+        let mut pages = pages.into_iter();
+        for sent in sent {
+            keep(self.judge(sent, pages.next().unwrap_or_default()));
+        }
+        self.0.finish()
+    }
+}

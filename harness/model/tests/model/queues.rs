@@ -1,0 +1,159 @@
+use proptest::prelude::*;
+use tailbench_model::{Call, Downstreams, Draws, Nanos, Reply, Scenario, Timeline, Violation};
+
+use crate::{CONSTANT, scenario, seeded};
+
+fn call(draws: &Draws, request: u64) -> Call {
+    Call {
+        tag: request as u32,
+        request,
+        ticket: draws.ticket(request),
+        downstream: 0,
+    }
+}
+
+/// Makes one call at each time, and returns the replies in the order of the calls.
+fn replies(scenario: &Scenario, times: impl IntoIterator<Item = Nanos>) -> Vec<Reply> {
+    let draws = Draws::new(scenario.seed);
+    let mut downstreams = Downstreams::new(scenario, &draws, false);
+    let mut replies = Vec::new();
+    for (request, now) in times.into_iter().enumerate() {
+        replies.extend(std::iter::from_fn(|| downstreams.pop_due(now)));
+        downstreams.call(now, call(&draws, request as u64)).unwrap();
+    }
+    replies.extend(std::iter::from_fn(|| downstreams.pop_due(Nanos::NEVER)));
+    replies.sort_by_key(|reply| reply.tag);
+    replies
+}
+
+#[test]
+fn calls_past_capacity_queue_in_order_and_the_timeout_covers_the_wait() {
+    let replies = replies(&scenario(&[]), [Nanos::ZERO; 7]);
+    let seen: Vec<_> = replies
+        .iter()
+        .map(|reply| {
+            (
+                reply.queue_wait.ms(),
+                reply.service.ms(),
+                reply.token.is_some(),
+            )
+        })
+        .collect();
+    let (first, second, cut) = ((0.0, 10.0, true), (10.0, 10.0, true), (20.0, 5.0, false));
+    assert_eq!(
+        seen,
+        [first, first, second, second, cut, cut, (25.0, 0.0, false)]
+    );
+}
+
+#[test]
+fn a_timeout_frees_its_place() {
+    let slow = scenario(&[
+        ("ms = 10.0", "ms = 1000.0"),
+        ("capacity = 2", "capacity = 1"),
+    ]);
+    assert_eq!(
+        replies(&slow, [Nanos::ZERO, Nanos::from_ms(25.0)])[1].queue_wait,
+        Nanos::ZERO
+    );
+}
+
+#[test]
+fn a_call_that_takes_exactly_the_timeout_succeeds() {
+    assert!(
+        replies(&scenario(&[("ms = 10.0", "ms = 25.0")]), [Nanos::ZERO])[0]
+            .token
+            .is_some()
+    );
+}
+
+#[test]
+fn the_mean_wait_of_an_m_d_1_queue_is_that_of_pollaczek_and_khinchine() {
+    let scenario = scenario(&[
+        ("arrival = \"constant\"", "arrival = \"poisson\""),
+        ("rate_rps = 10.0", "rate_rps = 60"),
+        ("duration_s = 1.0", "duration_s = 5000"),
+        ("capacity = 2", "capacity = 1"),
+        ("timeout_ms = 25.0", "timeout_ms = 1e6"),
+    ]);
+    let replies = replies(
+        &scenario,
+        Timeline::new(&scenario, &Draws::new(scenario.seed)).map(|arrival| arrival.at),
+    );
+    let mean = replies
+        .iter()
+        .map(|reply| reply.queue_wait.ms())
+        .sum::<f64>()
+        / replies.len() as f64;
+    let (utilisation, service) = (0.6, 10.0);
+    assert!(
+        (mean / (utilisation * service / (2.0 * (1.0 - utilisation))) - 1.0).abs() < 0.03,
+        "{mean}"
+    );
+}
+
+#[test]
+fn a_call_needs_its_ticket_a_downstream_and_an_end() {
+    let scenario = scenario(&[]);
+    let draws = Draws::new(scenario.seed);
+    let mut downstreams = Downstreams::new(&scenario, &draws, false);
+    let mut send = |call| downstreams.call(Nanos::ZERO, call);
+    let honest = call(&draws, 0);
+    assert_eq!(
+        send(Call {
+            request: 1,
+            ..honest
+        }),
+        Err(Violation::CallWithoutTicket(1))
+    );
+    assert_eq!(
+        send(Call {
+            request: u64::MAX,
+            ..honest
+        }),
+        Err(Violation::CallWithoutTicket(u64::MAX))
+    );
+    assert_eq!(
+        send(Call {
+            downstream: 1,
+            ..honest
+        }),
+        Err(Violation::UnknownDownstream(1))
+    );
+    let flood = (0..20_000).find_map(|_| send(honest).err());
+    assert_eq!(
+        flood,
+        Some(Violation::CallFlood {
+            calls: 10_101,
+            requests: 1
+        })
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn queues_keep_order_capacity_and_timeouts_and_never_idle_a_place(
+        capacity in 1..5_usize,
+        gaps in prop::collection::vec(0..8_000_000_u64, 1..80),
+    ) {
+        let scenario = scenario(&[
+            (CONSTANT, r#"{ kind = "pareto", scale_ms = 4, alpha = 1.2 }"#),
+            ("capacity = 2", &format!("capacity = {capacity}")),
+        ]);
+        let times: Vec<Nanos> = gaps.iter().scan(0, |now, gap| { *now += gap; Some(Nanos(*now)) }).collect();
+        let replies = replies(&scenario, times.clone());
+        prop_assert_eq!(replies.len(), times.len());
+        // The same queue worked out another way: each call takes the place that is free first.
+        let mut free_at = vec![Nanos::ZERO; capacity];
+        for (&arrived, reply) in times.iter().zip(&replies) {
+            let place = free_at.iter_mut().min().unwrap();
+            prop_assert_eq!(reply.queue_wait, *place - arrived);
+            let took = reply.queue_wait + reply.service;
+            prop_assert!(took <= Nanos::from_ms(25.0));
+            prop_assert!(reply.token.is_some() || took == Nanos::from_ms(25.0));
+            *place = arrived + took;
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The messages and framing that tailbench and the program under test share.
+//!
+//! Every program is built against the copy of this crate that the tool embeds, so the format has no
+//! version and may change between releases.
+
+mod frame;
+mod message;
+#[allow(unsafe_code)]
+pub mod shm;
+pub mod socket;
+
+pub use frame::{BadFrame, FrameBuffer, Frames, MAX_FRAME, encode};
+pub use message::{Answer, Call, FromProgram, Reply, Request, Served, ToProgram};
+
+/// The descriptor of a confined program's first channel: its shared memory on the virtual clock, its
+/// socket to the load generator on the wall clock.
+pub const FIRST_FD: i32 = 3;
+
+/// The descriptor of a confined program's socket to the downstreams, on the wall clock.
+pub const DOWNSTREAMS_FD: i32 = FIRST_FD + 1;
+
+/// The argument that tells a program to use its inherited sockets.
+pub const INHERIT_FLAG: &str = "--inherit";

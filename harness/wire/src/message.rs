@@ -1,0 +1,92 @@
+//! What the two sides say to each other. Times are nanoseconds.
+
+use serde::{Deserialize, Serialize};
+
+/// A message from the harness.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToProgram {
+    /// Serve this request.
+    Request(Request),
+    /// A call has ended.
+    Reply(Reply),
+    /// Names the next downstream, counting from zero. Sent before any class.
+    Downstream(String),
+    /// Describes the next request class, counting from zero. Sent before any request.
+    Class {
+        /// The class's name.
+        name: String,
+        /// The downstreams that its requests need.
+        requires: Vec<u16>,
+    },
+    /// The replay is over.
+    End,
+}
+
+/// A message from the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FromProgram {
+    /// Make one attempt at a downstream.
+    Call(Call),
+    /// A request is finished.
+    Answer(Answer),
+    /// The program's runtime is up. Its first message to the load generator.
+    Ready,
+}
+
+/// A request for the program to serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// Counts from zero in dispatch order.
+    pub id: u64,
+    /// The index of its class.
+    pub class: u16,
+    /// Proves, in a call, that the request has been sent.
+    #[serde(with = "postcard::fixint::le")]
+    pub ticket: u64,
+    /// `CLOCK_MONOTONIC` on the wall clock; time since the replay began on the virtual one.
+    pub deadline: u64,
+}
+
+/// One attempt at a downstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    /// Chosen by the program, and echoed in the reply.
+    pub tag: u32,
+    /// The request that the call is for.
+    pub request: u64,
+    /// That request's ticket.
+    #[serde(with = "postcard::fixint::le")]
+    pub ticket: u64,
+    /// The index of the downstream.
+    pub downstream: u16,
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    /// The call's tag.
+    pub tag: u32,
+    /// Time spent waiting for a place.
+    pub queue_wait: u64,
+    /// `None` when the call timed out.
+    pub served: Option<Served>,
+}
+
+/// The result of a call that succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Served {
+    /// The same for every attempt of one request at one downstream.
+    #[serde(with = "postcard::fixint::le")]
+    pub token: u64,
+    /// Time spent in service.
+    pub service: u64,
+}
+
+/// The program's answer to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The request answered.
+    pub request: u64,
+    /// The wrapping sum of the required downstreams' tokens, or `None` for an error.
+    pub digest: Option<u64>,
+}
