@@ -76,6 +76,14 @@ pub fn nearest_rank(sorted: &[Nanos], thousandths: u64) -> Nanos {
     sorted.get(rank as usize - 1).copied().unwrap_or_default()
 }
 
+/// The sample standard deviation. `None` for fewer than two values, and exactly zero for equal ones.
+pub fn standard_deviation(values: &[f64]) -> Option<f64> {
+    let first = values.first().filter(|_| values.len() > 1)?;
+    Some(statrs::statistics::Statistics::std_dev(
+        values.iter().map(|value| value - first),
+    ))
+}
+
 /// Adds records up into a [`Report`].
 pub struct Tally<'a> {
     scenario: &'a Scenario,

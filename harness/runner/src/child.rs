@@ -1,0 +1,176 @@
+//! Every child process starts and ends here. None outlives its [`Child`], or this process.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use tailbench_wire::FIRST_FD;
+
+use crate::cores;
+use crate::sandbox::Confinement;
+
+/// Above every descriptor that a child is given.
+const SPARE_FD: i32 = 16;
+
+/// A running process, in a process group of its own. Dropping it kills the group.
+pub struct Child {
+    process: std::process::Child,
+    pid: Pid,
+    status: Option<ExitStatus>,
+}
+
+/// A copy of `fd` that setting up a child's channels will not overwrite.
+pub(crate) fn spare(fd: impl AsFd) -> io::Result<OwnedFd> {
+    Ok(rustix::io::fcntl_dupfd_cloexec(fd, SPARE_FD)?)
+}
+
+impl Child {
+    /// Starts a command that has children of its own, such as a compiler.
+    ///
+    /// The kernel's parent-death signal reaches one process, not a group. So a shell stands between,
+    /// and passes it on to the whole group.
+    pub fn supervised(
+        program: impl AsRef<std::ffi::OsStr>,
+        prepare: impl FnOnce(&mut Command),
+    ) -> io::Result<Self> {
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", r#"trap 'kill -KILL 0' TERM; "$@" & wait $!"#, "sh"])
+            .arg(program);
+        prepare(&mut command);
+        Self::start(command, Signal::TERM, Vec::new(), None, None)
+    }
+
+    /// Starts `command` on `core`. Beyond its standard streams it gets `channels`, numbered from
+    /// [`FIRST_FD`], and nothing else.
+    pub(crate) fn pinned(
+        command: Command,
+        channels: Vec<OwnedFd>,
+        core: Option<usize>,
+        confinement: Option<Confinement>,
+    ) -> io::Result<Self> {
+        Self::start(command, Signal::KILL, channels, core, confinement)
+    }
+
+    /// The parent-death signal follows the thread, so the calling thread must outlive the child.
+    fn start(
+        mut command: Command,
+        on_parent_death: Signal,
+        channels: Vec<OwnedFd>,
+        core: Option<usize>,
+        mut confinement: Option<Confinement>,
+    ) -> io::Result<Self> {
+        // The originals stay open until the fork, so that the standard library's own pipe does not get
+        // a number that is about to be overwritten.
+        let copies = channels.iter().map(spare).collect::<io::Result<Vec<_>>>()?;
+        let parent = process::getpid();
+        let set_up = move || {
+            process::set_parent_process_death_signal(Some(on_parent_death))?;
+            if process::getppid() != Some(parent) {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            if let Some(core) = core {
+                // What holds is read back afterwards.
+                cores::pin(None, core);
+            }
+            close_all_on_exec();
+            for (number, copy) in (FIRST_FD..).zip(&copies) {
+                // SAFETY: this is the forked child, where nothing will use what had that number.
+                if unsafe { libc::dup2(copy.as_raw_fd(), number) } < 0 {
+                    return Err(io::Error::last_os_error());
+                }
+            }
+            confinement.as_mut().map_or(Ok(()), Confinement::enter)
+        };
+        // SAFETY: `set_up` makes system calls only: it takes no lock and does not allocate.
+        let process = unsafe { command.process_group(0).pre_exec(set_up) }.spawn()?;
+        Ok(Self {
+            pid: Pid::from_child(&process),
+            process,
+            status: None,
+        })
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Whether it has ended. It is not reaped, so its id stays taken until [`kill`](Self::kill).
+    pub fn has_ended(&self) -> bool {
+        let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.status.is_some() || !matches!(process::waitid(WaitId::Pid(self.pid), look), Ok(None))
+    }
+
+    /// Waits up to `limit` for it to end, and says whether it has.
+    pub fn ends_within(&self, limit: Duration) -> bool {
+        let start = Instant::now();
+        let pidfd = process::pidfd_open(self.pid, PidfdFlags::empty());
+        while !self.has_ended() {
+            let Some(left) = limit.checked_sub(start.elapsed()) else {
+                return false;
+            };
+            match (&pidfd, Timespec::try_from(left)) {
+                (Ok(pidfd), Ok(left)) => {
+                    _ = rustix::event::poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&left))
+                }
+                _ => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+        true
+    }
+
+    /// Kills what is left of its group, and returns how it ended.
+    pub fn kill(&mut self) -> io::Result<ExitStatus> {
+        if let Some(status) = self.status {
+            return Ok(status);
+        }
+        let _ = process::kill_process_group(self.pid, Signal::KILL);
+        let _ = self.process.kill();
+        Ok(*self.status.insert(self.process.wait()?))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.kill();
+    }
+}
+
+fn close_all_on_exec() {
+    // SAFETY: these only set a flag on descriptors, whichever are open.
+    unsafe {
+        if libc::syscall(
+            libc::SYS_close_range,
+            FIRST_FD,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        ) != 0
+        {
+            // Before Linux 5.11.
+            for fd in FIRST_FD..4096 {
+                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+            }
+        }
+    }
+}
+
+/// In a harness role: takes the `N` sockets that it was started with. Call once.
+pub(crate) fn inherited<const N: usize>() -> io::Result<[UnixStream; N]> {
+    let numbers: [i32; N] = std::array::from_fn(|i| FIRST_FD + i as i32);
+    // SAFETY: this only asks about descriptor numbers.
+    if numbers
+        .iter()
+        .any(|&fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } != 0)
+    {
+        return Err(io::Error::other(
+            "this subcommand is for tailbench's own use",
+        ));
+    }
+    // SAFETY: they are open and were inherited, and nothing else in a role takes them.
+    Ok(numbers.map(|fd| unsafe { UnixStream::from_raw_fd(fd) }))
+}

@@ -1,0 +1,271 @@
+//! Which process runs on which core.
+
+use std::fs;
+
+use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use serde::{Deserialize, Serialize};
+
+/// How well the three processes of a wall replay are kept apart, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Environment {
+    /// The program may share a core with the harness.
+    Unpinned,
+    /// The program is alone on a core, and the harness roles share another.
+    LinuxShared,
+    /// Each has a physical core to itself.
+    LinuxPinned,
+}
+
+impl std::fmt::Display for Environment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One logical CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    /// The kernel's number for it.
+    pub id: usize,
+    /// The same for SMT siblings.
+    pub physical: usize,
+    /// Whether the kernel keeps other work off it.
+    pub isolated: bool,
+}
+
+/// The cores for one replay at a time. `None` leaves a process unpinned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Lane {
+    pub program: Option<usize>,
+    /// On the virtual clock, the whole harness.
+    pub loadgen: Option<usize>,
+    pub downstreams: Option<usize>,
+}
+
+/// The CPUs that may be used.
+#[derive(Clone, Debug)]
+pub struct Topology(pub Vec<Cpu>);
+
+impl Topology {
+    /// This thread's allowed set.
+    pub fn of_host() -> Self {
+        let list = |file: &str| {
+            parse_list(
+                &fs::read_to_string(format!("/sys/devices/system/cpu/{file}")).unwrap_or_default(),
+            )
+        };
+        let isolated = list("isolated");
+        let cpu = |id| Cpu {
+            id,
+            physical: list(&format!("cpu{id}/topology/thread_siblings_list"))
+                .first()
+                .copied()
+                .unwrap_or(id),
+            isolated: isolated.contains(&id),
+        };
+        Self(allowed(None).into_iter().map(cpu).collect())
+    }
+
+    /// One CPU of each physical core, best first: isolated ones, then from the top, since interrupts
+    /// favour the low numbers. SMT siblings are used only when there is no second core.
+    fn usable(&self) -> Vec<usize> {
+        let mut cpus = self.0.clone();
+        cpus.sort_by_key(|cpu| std::cmp::Reverse((cpu.isolated, cpu.id)));
+        let mut seen = std::collections::HashSet::new();
+        let apart: Vec<usize> = cpus
+            .iter()
+            .filter(|cpu| seen.insert(cpu.physical))
+            .map(|cpu| cpu.id)
+            .collect();
+        if apart.len() > 1 {
+            apart
+        } else {
+            cpus.iter().take(2).map(|cpu| cpu.id).collect()
+        }
+    }
+
+    /// Disjoint sets of `width` cores, with the best cores for the programs. At least one lane.
+    fn lanes(&self, width: usize) -> Vec<Lane> {
+        let cores = self.usable();
+        let width = width.min(cores.len());
+        if width < 2 {
+            return vec![Lane::default()];
+        }
+        let (programs, harness) = cores.split_at(cores.len() / width);
+        let lane = |(&program, harness): (&usize, &[usize])| Lane {
+            program: Some(program),
+            loadgen: harness.first().copied(),
+            downstreams: harness.last().copied(),
+        };
+        programs
+            .iter()
+            .zip(harness.chunks(width - 1))
+            .map(lane)
+            .collect()
+    }
+
+    /// Where wall replays can run side by side.
+    pub fn wall_lanes(&self) -> Vec<Lane> {
+        self.lanes(3)
+    }
+
+    /// Where virtual replays can run side by side.
+    pub fn virtual_lanes(&self) -> Vec<Lane> {
+        self.lanes(2)
+    }
+
+    /// What a wall replay will get, if pinning works.
+    pub fn planned(&self) -> Environment {
+        let lane = self.wall_lanes()[0];
+        self.environment([
+            lane.program.as_slice(),
+            lane.loadgen.as_slice(),
+            lane.downstreams.as_slice(),
+        ])
+    }
+
+    /// What holds when the program and the two harness roles may run on these CPUs.
+    pub fn environment(&self, allowed: [&[usize]; 3]) -> Environment {
+        let physical = |id| {
+            self.0
+                .iter()
+                .find(|cpu| cpu.id == id)
+                .map_or(id, |cpu| cpu.physical)
+        };
+        let [&[program], &[loadgen], &[downstreams]] = allowed else {
+            return Environment::Unpinned;
+        };
+        let [a, b, c] = [program, loadgen, downstreams].map(physical);
+        if a != b && a != c && b != c {
+            Environment::LinuxPinned
+        } else if program != loadgen && program != downstreams {
+            Environment::LinuxShared
+        } else {
+            Environment::Unpinned
+        }
+    }
+}
+
+/// Reads the kernel's `0-3,8` form.
+fn parse_list(list: &str) -> Vec<usize> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    list.trim().split(',').filter_map(range).flatten().collect()
+}
+
+/// The CPUs on which `pid`, or this thread, may run.
+pub fn allowed(pid: Option<Pid>) -> Vec<usize> {
+    sched_getaffinity(pid).map_or(Vec::new(), |set| {
+        (0..CpuSet::MAX_CPU)
+            .filter(|&cpu| set.is_set(cpu))
+            .collect()
+    })
+}
+
+/// Tries to keep `pid`, or this thread, on `core`.
+pub fn pin(pid: Option<Pid>, core: usize) {
+    let mut set = CpuSet::new();
+    set.set(core);
+    let _ = sched_setaffinity(pid, &set);
+}
+
+/// Keeps this thread on one core until dropped.
+pub struct Pinned(Option<CpuSet>);
+
+impl Pinned {
+    /// Does nothing for `None`.
+    pub fn to(core: Option<usize>) -> Self {
+        Self(core.and_then(|core| sched_getaffinity(None).ok().inspect(|_| pin(None, core))))
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        if let Some(before) = &self.0 {
+            let _ = sched_setaffinity(None, before);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Environment::*;
+    use super::*;
+
+    /// CPUs whose numbers are equal modulo `cores` are siblings.
+    fn made_up(allowed: &str, cores: usize, isolated: &str) -> Topology {
+        let cpu = |id| Cpu {
+            id,
+            physical: id % cores,
+            isolated: parse_list(isolated).contains(&id),
+        };
+        Topology(parse_list(allowed).into_iter().map(cpu).collect())
+    }
+
+    fn cpus(lane: &Lane) -> Vec<usize> {
+        let mut cpus: Vec<_> = [lane.program, lane.loadgen, lane.downstreams]
+            .into_iter()
+            .flatten()
+            .collect();
+        cpus.dedup();
+        cpus
+    }
+
+    #[test]
+    fn lanes_and_the_environment_follow_the_physical_cores_that_are_allowed() {
+        let cases = [
+            (made_up("5", 8, ""), Unpinned, 1, 1),
+            (made_up("4,6", 8, ""), LinuxShared, 1, 1),
+            (made_up("0-1", 1, ""), LinuxShared, 1, 1),
+            (made_up("0-3", 2, ""), LinuxShared, 1, 1),
+            (made_up("9-11", 16, ""), LinuxPinned, 1, 1),
+            (made_up("0-15", 8, ""), LinuxPinned, 2, 4),
+            (made_up("0-63", 64, ""), LinuxPinned, 21, 32),
+        ];
+        for (topology, environment, wall, virtuals) in cases {
+            let (wall_lanes, virtual_lanes) = (topology.wall_lanes(), topology.virtual_lanes());
+            assert_eq!(
+                (topology.planned(), wall_lanes.len(), virtual_lanes.len()),
+                (environment, wall, virtuals),
+                "{topology:?}"
+            );
+            for lanes in [wall_lanes, virtual_lanes] {
+                let used: Vec<usize> = lanes.iter().flat_map(cpus).collect();
+                let of = |id: &usize| {
+                    topology
+                        .0
+                        .iter()
+                        .find(|cpu| cpu.id == *id)
+                        .expect("an allowed CPU")
+                        .physical
+                };
+                let physical: std::collections::HashSet<_> = used.iter().map(of).collect();
+                assert!(
+                    physical.len() == used.len() || topology.0.len() == 2,
+                    "{lanes:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn programs_get_the_isolated_cores() {
+        let lanes = made_up("0-7", 8, "1-2").wall_lanes();
+        assert_eq!(
+            lanes.iter().map(|lane| lane.program).collect::<Vec<_>>(),
+            [Some(2), Some(1)]
+        );
+    }
+
+    #[test]
+    fn a_pin_that_did_not_hold_is_reported_as_unpinned() {
+        let topology = made_up("0-3", 4, "");
+        assert_eq!(topology.environment([&[0, 1, 2, 3], &[1], &[2]]), Unpinned);
+        assert_eq!(topology.environment([&[1], &[1], &[2]]), Unpinned);
+    }
+}

@@ -1,0 +1,39 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Sandbox;
+use crate::cores::{Environment, Topology};
+
+/// The machine that measured.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Host {
+    pub environment: Environment,
+    pub sandbox: Sandbox,
+    pub cpu: String,
+    /// How many CPUs tailbench may use.
+    pub cpus: usize,
+    pub kernel: String,
+}
+
+impl Host {
+    /// This machine, with the environment that its cores allow.
+    pub fn detect(topology: &Topology) -> Self {
+        let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let model = info
+            .lines()
+            .find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
+        Self {
+            environment: topology.planned(),
+            sandbox: Sandbox::detect(),
+            cpu: model.unwrap_or(std::env::consts::ARCH).into(),
+            cpus: topology.0.len(),
+            kernel: rustix::system::uname().release().to_string_lossy().into(),
+        }
+    }
+
+    /// Whether figures from it are fit to publish.
+    pub fn authoritative(&self) -> bool {
+        self.environment == Environment::LinuxPinned && self.sandbox == Sandbox::Full
+    }
+}

@@ -1,0 +1,97 @@
+//! What the kernel knows of a process, and the one setting that `rustix` does not offer.
+
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::process::Pid;
+
+use crate::{Usage, cores};
+
+/// The CPU time of process `pid` so far.
+pub fn cpu_time(pid: Pid) -> Duration {
+    let (mut clock, mut time) = (
+        0,
+        libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        },
+    );
+    // SAFETY: both pointers are valid to write.
+    unsafe {
+        if libc::clock_getcpuclockid(pid.as_raw_pid(), &raw mut clock) == 0 {
+            libc::clock_gettime(clock, &raw mut time);
+        }
+    }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// What the running process `pid` has used so far, and where it may run.
+pub fn usage(pid: Pid) -> Usage {
+    // `getrusage` would report the parent's size at the fork as the child's peak.
+    let status =
+        std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap_or_default();
+    let peak = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    });
+    Usage {
+        cores: cores::allowed(Some(pid)),
+        cpu_ms: cpu_time(pid).as_secs_f64() * 1e3,
+        peak_rss_kib: peak,
+    }
+}
+
+/// Puts this thread ahead of ordinary processes, where that is permitted, or back with `0`.
+pub fn set_realtime(priority: i32) -> bool {
+    let policy = if priority > 0 {
+        libc::SCHED_FIFO
+    } else {
+        libc::SCHED_OTHER
+    };
+    // SAFETY: all zeros is a valid `sched_param`, and the pointer outlives the call.
+    unsafe {
+        let mut parameters: libc::sched_param = std::mem::zeroed();
+        parameters.sched_priority = priority;
+        libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &raw const parameters) == 0
+    }
+}
+
+/// Whether this process was started with `signal` ignored.
+pub fn ignores(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// The process at the other end of `socket`, unless it is in another PID namespace.
+pub fn peer(socket: &UnixStream) -> Option<Pid> {
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let mut len = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: both pointers are valid to write, and `len` is the size of the first.
+    unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &raw mut len,
+        )
+    };
+    Pid::from_raw(peer.pid)
+}
+
+/// What this process has used so far.
+pub fn own_usage() -> Usage {
+    usage(rustix::process::getpid())
+}

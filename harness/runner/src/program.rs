@@ -1,0 +1,118 @@
+//! The process of the program under test: starting it confined, and saying how it ended.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tailbench_wire::INHERIT_FLAG;
+
+use crate::child::Child;
+use crate::sandbox::Confinement;
+use crate::{BoundedLog, Clock, Error, Fault, Job};
+
+/// How long a program has to print its last words and exit, once the replay is over.
+const GRACE: Duration = Duration::from_millis(250);
+
+const MAX_MESSAGE: usize = 600;
+
+pub struct Program {
+    pub child: Child,
+    reader: Option<JoinHandle<BoundedLog>>,
+    log: BoundedLog,
+}
+
+impl Program {
+    pub fn start(job: &Job<'_>, clock: Clock, channels: Vec<OwnedFd>) -> Result<Self, Error> {
+        let cannot =
+            |error| Error::Harness(format!("cannot start {}: {error}", job.binary.display()));
+        let binary = std::path::absolute(job.binary).map_err(cannot)?;
+        let (output, writer) = io::pipe()?;
+        let mut command = Command::new(&binary);
+        command.arg0("program").arg(INHERIT_FLAG).env_clear();
+        command
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        let confinement = Confinement::new(&binary, clock == Clock::Wall).map_err(cannot)?;
+        let child = Child::pinned(command, channels, job.lane.program, Some(confinement))
+            .map_err(cannot)?;
+        let reader = std::thread::Builder::new().spawn(|| BoundedLog::drain(output))?;
+        Ok(Self {
+            child,
+            reader: Some(reader),
+            log: BoundedLog::default(),
+        })
+    }
+
+    fn collect_log(&mut self) {
+        if let Some(reader) = self.reader.take() {
+            self.log = reader.join().unwrap_or_default();
+        }
+    }
+
+    /// Fails if the program has ended or flooded its output.
+    pub fn check(&mut self) -> Result<(), Fault> {
+        if self.reader.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.collect_log();
+        }
+        if self.log.flooded() {
+            Err(Fault::FloodedOutput)
+        } else if self.child.has_ended() {
+            Err(Fault::Disconnected)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Ends the process. Adds its log to the replay's result, and the real cause to a lost connection.
+    pub fn finish<T>(mut self, result: Result<T, Error>) -> Result<(T, String), Error> {
+        let lost =
+            matches!(&result, Err(Error::Program(failure)) if failure.fault == Fault::Disconnected);
+        let ended = match result {
+            Ok(_) => self.child.ends_within(GRACE),
+            Err(_) => lost && self.child.ends_within(8 * GRACE),
+        };
+        let status = self.child.kill()?;
+        self.collect_log();
+        let log = self.log.text();
+        match result {
+            Ok(value) => Ok((value, log)),
+            Err(Error::Program(mut failure)) => {
+                if self.log.flooded() {
+                    failure.fault = Fault::FloodedOutput;
+                } else if ended {
+                    let last_words = (!status.success()).then(|| last_words(&log)).flatten();
+                    failure.fault = last_words.unwrap_or_else(|| Fault::Exited(status.to_string()));
+                }
+                failure.log = log;
+                Err(Error::Program(failure))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The cause that the standard library or the ABI printed as the program died.
+fn last_words(log: &str) -> Option<Fault> {
+    if let Some(start) = log.rfind(" panicked at ") {
+        let panic = log[start + 1..].split("\nnote: run with").next()?;
+        if panic.contains("failed to spawn thread") || panic.contains("can't spawn worker thread") {
+            return Some(Fault::Thread);
+        }
+        let words = panic
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|word| !word.is_empty());
+        let message = words.collect::<Vec<_>>().join(" ");
+        Some(Fault::Panicked(
+            message[..message.floor_char_boundary(MAX_MESSAGE)].into(),
+        ))
+    } else if log.contains("memory allocation of ") {
+        Some(Fault::OutOfMemory)
+    } else {
+        log.contains("has overflowed its stack")
+            .then(|| Fault::Panicked("overflowed its stack".into()))
+    }
+}

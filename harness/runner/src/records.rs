@@ -1,0 +1,77 @@
+//! `requests.jsonl`, plain or gzipped.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+
+use flate2::bufread::MultiGzDecoder;
+use tailbench_model::{RECORD_SCHEMA, Record};
+
+use crate::{Code, Problem};
+
+/// Appends `record` as a line, to something whose writes do not fail.
+pub fn write(mut out: impl Write, record: &Record<'_>) {
+    let mut line = serde_json::to_vec(record).expect("records serialise");
+    line.push(b'\n');
+    let _ = out.write_all(&line);
+}
+
+/// Compresses lines that were gathered in memory.
+pub fn gzip(lines: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder
+        .write_all(lines)
+        .and_then(|()| encoder.finish())
+        .expect("writing to memory does not fail")
+}
+
+/// Hands each record of the file to `each`. Fails unless the requests count up from zero.
+pub fn read(path: &Path, mut each: impl FnMut(&Record<'_>)) -> Result<(), Problem> {
+    let unreadable = |why: String| {
+        Code::AggregateFail.problem(
+            format!("{}{why}", path.display()),
+            "Give a whole requests.jsonl, as a run wrote it.",
+        )
+    };
+    let open = || -> io::Result<Box<dyn BufRead>> {
+        let mut file = BufReader::new(File::open(path)?);
+        let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+        Ok(if gzipped {
+            Box::new(BufReader::new(MultiGzDecoder::new(file)))
+        } else {
+            Box::new(file)
+        })
+    };
+    let mut expected = 0;
+    for (number, line) in (1..).zip(
+        open()
+            .map_err(|error| unreadable(format!(": {error}")))?
+            .lines(),
+    ) {
+        let at = |why: &dyn std::fmt::Display| unreadable(format!(":{number}: {why}"));
+        let line = line.map_err(|error| at(&error))?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() {
+            continue;
+        }
+        let record: Record<'_> = serde_json::from_str(line).map_err(|error| at(&error))?;
+        if record.schema != RECORD_SCHEMA {
+            return Err(at(&format_args!(
+                "the schema is {}, and this version reads {RECORD_SCHEMA}",
+                record.schema
+            )));
+        } else if record.request_id != expected {
+            return Err(at(&format_args!(
+                "expected request {expected}, found request {}",
+                record.request_id
+            )));
+        }
+        expected += 1;
+        each(&record);
+    }
+    if expected == 0 {
+        Err(unreadable(": there are no records".into()))
+    } else {
+        Ok(())
+    }
+}

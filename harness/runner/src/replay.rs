@@ -1,0 +1,124 @@
+//! What goes into a replay and what comes out, on either clock.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tailbench_model::{Record, Report, Scenario, Seed};
+
+use crate::cores::{Environment, Lane, Topology};
+use crate::{Error, Fault, Stop};
+
+/// A harness role that is later than this has disturbed its replay.
+const DISTURBING_MS: f64 = 10.0;
+
+/// Which time a replay runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    /// Real time, with three processes. It sees CPU time.
+    Wall,
+    /// Simulated time. It is fast and repeats exactly.
+    Virtual,
+}
+
+impl std::fmt::Display for Clock {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One replay to run.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Job<'a> {
+    /// The compiled program.
+    pub binary: &'a Path,
+    pub scenario: &'a Scenario,
+    pub seed: Seed,
+    pub lane: Lane,
+    pub stop: &'a Stop,
+}
+
+/// Takes each request's record, in order. Without it a replay keeps no spans, which is faster.
+pub type Keep<'a> = Option<&'a mut dyn FnMut(&Record<'_>)>;
+
+/// How long a program may take to start, or to go idle on the virtual clock.
+pub(crate) fn patience() -> Duration {
+    let set = std::env::var("TAILBENCH_HANG_S")
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
+    set.filter(|limit| !limit.is_zero())
+        .unwrap_or(Duration::from_secs(10))
+}
+
+/// What one process used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Usage {
+    /// Where it was allowed to run, as read back from the kernel.
+    pub cores: Vec<usize>,
+    pub cpu_ms: f64,
+    pub peak_rss_kib: Option<u64>,
+}
+
+impl Usage {
+    pub(crate) fn since(self, before: &Self) -> Self {
+        Self {
+            cpu_ms: self.cpu_ms - before.cpu_ms,
+            ..self
+        }
+    }
+}
+
+/// A finished replay.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Replay {
+    /// Its figures.
+    pub report: Report,
+    /// By role: `program`, with `loadgen` and `downstreams` or with the virtual clock's `harness`.
+    pub processes: BTreeMap<String, Usage>,
+    /// The latest that a harness role sent anything.
+    pub harness_late_ms: f64,
+    /// On the virtual clock: the program's CPU time, beyond what its turns cost anyway, over the
+    /// simulated time.
+    pub cpu_share: Option<f64>,
+    /// On the virtual clock: the program's CPU time for each request, in microseconds, in the first
+    /// and the last third of the replay.
+    pub cpu_trend_us: Option<[f64; 2]>,
+    /// What the program printed.
+    #[serde(skip)]
+    pub log: String,
+}
+
+impl Replay {
+    /// Whether the host kept the harness from its schedule. The score plays no part in this.
+    pub fn disturbed(&self) -> bool {
+        self.report.dispatch_lateness.over_1ms * 100 > self.report.n
+            || self.harness_late_ms >= DISTURBING_MS
+    }
+
+    /// The pinning that held in a wall replay.
+    pub fn environment(&self, topology: &Topology) -> Environment {
+        let cores = |role| {
+            self.processes
+                .get(role)
+                .map_or(&[][..], |usage| &usage.cores)
+        };
+        topology.environment(["program", "loadgen", "downstreams"].map(cores))
+    }
+
+    /// A replay with no answer at all has measured nothing.
+    pub(crate) fn answered(self) -> Result<Self, Error> {
+        match self.report {
+            Report {
+                n: n @ 1..,
+                n_answered: 0,
+                ..
+            } => Err(Fault::NeverAnswered(n).into()),
+            _ => Ok(self),
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! A run: replays of one seed, stored as a result folder.
+
+use std::fmt::Write as _;
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tailbench_model::{Report, Scenario, Seed};
+
+use crate::cores::Topology;
+use crate::{
+    Clock, Code, Error, Folder, Host, Keep, Problem, Replay, print, project, records, wall_clock,
+};
+
+/// Which program ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// Of the source bytes that were compiled. `None` for a program that was started by hand.
+    pub program_sha256: Option<String>,
+    /// The commit, if the program came from a repository.
+    pub git_sha: Option<String>,
+    /// True when `git_sha` does not describe what ran.
+    pub git_dirty: bool,
+    /// The branch, ref or file that it was named by.
+    pub program_variant: String,
+}
+
+/// What a run is to do.
+#[allow(missing_docs)]
+pub struct Run<'a> {
+    pub scenario: &'a Scenario,
+    pub seed: Seed,
+    pub clock: Clock,
+    /// With a number, even 1, the files are numbered.
+    pub repeat: Option<u32>,
+    pub provenance: Provenance,
+    /// The compiler that built the program, where known.
+    pub rustc: Option<String>,
+    pub topology: &'a Topology,
+    pub host: Host,
+}
+
+/// A finished run. Serialises as the output of `run --json`.
+#[derive(Debug, Serialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Stored {
+    pub schema: &'static str,
+    pub run_id: Option<String>,
+    /// `None` if the folder could not be written.
+    pub artifacts: Option<String>,
+    pub replays: Vec<Report>,
+    /// The standard deviations over two or more replays.
+    pub cvar_99_sd: Option<f64>,
+    pub p99_sd: Option<f64>,
+    pub warnings: Vec<String>,
+    pub error: Option<Problem>,
+}
+
+impl Run<'_> {
+    /// Refuses a scenario that is too long for `clock`.
+    pub fn fits(scenario: &Scenario, clock: Clock) -> Result<(), Problem> {
+        let (requests, limit) = (scenario.expected_requests(), wall_clock::MAX_REQUESTS);
+        if clock == Clock::Wall && requests > limit {
+            let message = format!(
+                "{} has {requests:.0} requests, over the wall clock's limit of {limit}",
+                scenario.id
+            );
+            return Err(
+                Code::InvalidInput.problem(message, "Shorten it, or use the virtual clock.")
+            );
+        }
+        Ok(())
+    }
+
+    /// Calls `replay` for each repeat, and stores what it gives under `results`. Paths are shown as
+    /// from `here`.
+    pub fn store(
+        mut self,
+        here: &Path,
+        results: &Path,
+        mut replay: impl FnMut(u32, Keep<'_>) -> Result<Replay, Error>,
+    ) -> Stored {
+        let started = jiff::Timestamp::now();
+        let mut folder = Folder::create(results, started, &self.scenario.id);
+        let mut stored = Stored::empty();
+        stored
+            .warnings
+            .extend(self.scenario.warnings.iter().map(ToString::to_string));
+        let mut details = Vec::new();
+        for index in 0..self.repeat.unwrap_or(1) {
+            let name = |stem, extension| match self.repeat {
+                Some(_) => format!("{stem}.{index}.{extension}"),
+                None => format!("{stem}.{extension}"),
+            };
+            let requests = name("requests", "jsonl");
+            let result = folder.stream(&requests, |file| {
+                replay(
+                    index,
+                    Some(&mut |record| records::write(&mut *file, record)),
+                )
+            });
+            let done = match result {
+                Ok(done) => done,
+                Err(error) => {
+                    folder.discard(&requests);
+                    if let Error::Program(failure) = &error {
+                        folder.write(&name("program", "log"), &failure.log);
+                    } else if index == 0 {
+                        return Stored::failed(error.into());
+                    }
+                    stored.error = Some(error.into());
+                    break;
+                }
+            };
+            folder.write(&name("program", "log"), &done.log);
+            folder.write_json(&name("report", "json"), &done.report);
+            if self.clock == Clock::Wall {
+                self.host.environment = self.host.environment.min(done.environment(self.topology));
+            }
+            if index == 0
+                && let Some(share) = done
+                    .cpu_share
+                    .filter(|&share| share > crate::virtual_clock::MAX_CPU_SHARE)
+            {
+                let percent = share * 100.0;
+                stored.warnings.push(format!("the program is too slow for the virtual clock: it computed for {percent:.0}% of the simulated time, which these figures leave out"));
+            }
+            details.push(json!({
+                "dispatch_lateness": done.report.dispatch_lateness,
+                "harness_late_ms": done.harness_late_ms,
+                "disturbed": done.disturbed(),
+                "processes": done.processes,
+            }));
+            stored.replays.push(done.report);
+        }
+        stored.summarise();
+        folder.write("scenario.toml", &self.scenario.text);
+        let description = self.describe(&folder.run_id, started, details, &stored);
+        folder.write_json("run.json", &description);
+        stored.run_id = Some(folder.run_id.clone());
+        match folder.finish() {
+            Ok(path) => stored.artifacts = Some(project::shown(here, &path)),
+            Err(problem) => stored.error = Some(problem),
+        }
+        stored
+    }
+
+    fn describe(
+        &self,
+        run_id: &str,
+        started: jiff::Timestamp,
+        replays: Vec<serde_json::Value>,
+        stored: &Stored,
+    ) -> serde_json::Value {
+        let Provenance {
+            program_sha256,
+            git_sha,
+            git_dirty,
+            program_variant,
+        } = &self.provenance;
+        let roles = replays
+            .first()
+            .and_then(|replay| replay["processes"].as_object());
+        let cores: serde_json::Map<_, _> = roles
+            .into_iter()
+            .flatten()
+            .map(|(role, usage)| (role.clone(), usage["cores"].clone()))
+            .collect();
+        json!({
+            "schema": "tailbench.run.v1",
+            "run_id": run_id,
+            "started": format!("{started:.0}"),
+            "scenario": self.scenario.to_json(),
+            "scenario_hash": self.scenario.hash,
+            "seed": self.seed,
+            "clock": self.clock,
+            "program_sha256": program_sha256,
+            "git_sha": git_sha,
+            "git_dirty": git_dirty,
+            "program_variant": program_variant,
+            "environment": self.host.environment,
+            "sandbox": self.host.sandbox,
+            "cores": cores,
+            "cpu": self.host.cpu,
+            "kernel": self.host.kernel,
+            "versions": { "tailbench": env!("CARGO_PKG_VERSION"), "rustc": self.rustc },
+            "replays": replays,
+            "cvar_99_sd": stored.cvar_99_sd,
+            "p99_sd": stored.p99_sd,
+            "error": stored.error,
+        })
+    }
+}
+
+impl Stored {
+    fn empty() -> Self {
+        Self {
+            schema: "tailbench.run-result.v1",
+            run_id: None,
+            artifacts: None,
+            replays: Vec::new(),
+            cvar_99_sd: None,
+            p99_sd: None,
+            warnings: Vec::new(),
+            error: None,
+        }
+    }
+
+    /// A run that measured nothing.
+    pub fn failed(problem: Problem) -> Self {
+        Self {
+            error: Some(problem),
+            ..Self::empty()
+        }
+    }
+
+    fn summarise(&mut self) {
+        let sd = |figure: fn(&Report) -> f64| {
+            tailbench_model::standard_deviation(
+                &self.replays.iter().map(figure).collect::<Vec<_>>(),
+            )
+        };
+        (self.cvar_99_sd, self.p99_sd) = (sd(|report| report.cvar_99), sd(|report| report.p99));
+        let worst = self
+            .replays
+            .iter()
+            .filter(|report| report.failed)
+            .max_by_key(|report| report.n_incorrect);
+        self.error = self.error.take().or(worst.map(failure));
+    }
+
+    /// Prints it, as JSON or for people, and returns the exit status.
+    pub fn print(&self, json: bool) -> ExitCode {
+        for warning in &self.warnings {
+            crate::say(format_args!("warning: {warning}"));
+        }
+        let text = if json {
+            serde_json::to_string(self).expect("results serialise")
+        } else {
+            self.text()
+        };
+        let printed = if text.is_empty() { Ok(()) } else { print(text) };
+        printed
+            .err()
+            .as_ref()
+            .or(self.error.as_ref())
+            .map_or(ExitCode::SUCCESS, Problem::print)
+    }
+
+    fn text(&self) -> String {
+        let mut text = String::new();
+        for (index, report) in self.replays.iter().enumerate() {
+            if self.replays.len() > 1 {
+                let _ = writeln!(text, "replay {index}");
+            }
+            let _ = writeln!(text, "{}\n", describe(report));
+        }
+        if let (Some(cvar_99), Some(p99)) = (self.cvar_99_sd, self.p99_sd) {
+            let n = self.replays.len();
+            let _ = writeln!(
+                text,
+                "standard deviation over {n} replays of one seed: cvar_99 {cvar_99:.3} ms, p99 {p99:.3} ms"
+            );
+        }
+        if let Some(artifacts) = &self.artifacts {
+            let _ = writeln!(text, "artifacts   {artifacts}");
+        }
+        text.trim_end().into()
+    }
+}
+
+/// Why a replay's figures should not be used.
+fn failure(report: &Report) -> Problem {
+    let message = format!(
+        "RUN FAILED: {}",
+        report.failure_reason.as_deref().unwrap_or_default()
+    );
+    if report.n_incorrect > 0 {
+        Code::ParityFail.problem(
+            message,
+            "Answer with the digest of a value from every required downstream.",
+        )
+    } else {
+        Code::RunFail.problem(message, "Do not quote these figures.")
+    }
+}
+
+/// A replay's figures, for people.
+pub fn describe(report: &Report) -> String {
+    let Report {
+        n,
+        n_post_warmup,
+        cvar_99,
+        cost,
+        p50,
+        p90,
+        p95,
+        p99,
+        p999,
+        max,
+        mean,
+        throughput_rps,
+        calls_per_request,
+        ..
+    } = report;
+    let [ok, expired, incorrect, error] = [
+        report.ok_rate,
+        report.expiry_rate,
+        report.incorrect_rate,
+        report.error_rate,
+    ]
+    .map(|rate| rate * 100.0);
+    let late = report.dispatch_lateness;
+    let mut text = format!(
+        "cvar_99     {cvar_99:.3} ms (cost {cost:.3})\n\
+         latency     p50 {p50:.3}  p90 {p90:.3}  p95 {p95:.3}  p99 {p99:.3}  p99.9 {p999:.3}  max {max:.3}  mean {mean:.3} ms\n\
+         outcomes    ok {ok:.2}%  expired {expired:.2}%  incorrect {incorrect:.2}%  error {error:.2}%\n\
+         requests    {n_post_warmup} after warm-up, of {n}; {throughput_rps:.1} ok a second; {calls_per_request:.2} calls each"
+    );
+    if late.max_us > 0.0 {
+        let _ = write!(
+            text,
+            "\ndispatch    late by p50 {:.1}  p99 {:.1}  max {:.1} µs",
+            late.p50_us, late.p99_us, late.max_us
+        );
+    }
+    if let Some(reason) = &report.failure_reason {
+        let _ = write!(text, "\nRUN FAILED  {reason}");
+    }
+    text
+}

@@ -1,0 +1,95 @@
+//! The virtual clock: the harness owns time, and it and the program take turns.
+
+mod mailboxes;
+mod meter;
+mod process;
+
+use tailbench_model::{Downstreams, Draws, Nanos, Report, Requests, Scenario, Scorer, Seed};
+use tailbench_wire::shm::CAPACITY;
+use tailbench_wire::{FromProgram, MAX_FRAME, ToProgram};
+
+pub use self::mailboxes::Mailboxes;
+pub use self::meter::MAX_CPU_SHARE;
+pub use self::process::replay;
+use crate::{Error, Fault, Keep, translate};
+
+/// The most messages in one turn, so that any of them fit.
+const BATCH: usize = CAPACITY / MAX_FRAME;
+
+/// Requests older than this many are scored and forgotten, once past their deadlines.
+const KEPT_REQUESTS: usize = 1 << 17;
+
+/// The program's side of the virtual clock: a process, or a policy that stands in for one.
+pub trait Turn {
+    /// It is `now`, and `inbox` has happened. Runs until idle, adds its calls and answers to `outbox`,
+    /// and returns the time of its next timer, or [`Nanos::NEVER`].
+    fn turn(
+        &mut self,
+        now: Nanos,
+        inbox: &[ToProgram],
+        outbox: &mut Vec<FromProgram>,
+    ) -> Result<Nanos, Error>;
+}
+
+/// Replays `scenario` against `program`.
+pub fn drive(
+    scenario: &Scenario,
+    seed: Seed,
+    program: &mut impl Turn,
+    mut keep: Keep<'_>,
+) -> Result<Report, Error> {
+    let draws = Draws::new(seed);
+    let mut requests = Requests::new(scenario, &draws);
+    let mut downstreams = Downstreams::new(scenario, &draws, keep.is_some());
+    let mut scorer = Scorer::new(scenario);
+    let mut keep = |record| keep.iter_mut().for_each(|keep| keep(&record));
+    let mut introduction = translate::introduction(scenario)
+        .collect::<Vec<_>>()
+        .into_iter();
+    let (mut inbox, mut outbox) = (Vec::new(), Vec::new());
+    let mut now = Nanos::ZERO;
+    loop {
+        inbox.clear();
+        while inbox.len() < BATCH {
+            let message = introduction
+                .next()
+                .or_else(|| downstreams.pop_due(now).map(translate::reply));
+            let Some(message) =
+                message.or_else(|| Some(translate::request(requests.pop_due(now)?, Nanos::ZERO)))
+            else {
+                break;
+            };
+            inbox.push(message);
+        }
+        let timer = program.turn(now, &inbox, &mut outbox)?;
+        if timer < now {
+            return Err(Fault::Garbage("a time in the past".into()).into());
+        }
+        for message in outbox.drain(..) {
+            match message {
+                FromProgram::Call(call) => downstreams
+                    .call(now, translate::call(call))
+                    .map_err(Fault::Violation)?,
+                FromProgram::Answer(answer) => requests
+                    .answer(now, answer.request, answer.digest)
+                    .map_err(Fault::Violation)?,
+                FromProgram::Ready => return Err(Fault::Garbage("a second greeting".into()).into()),
+            }
+        }
+        while let Some(sent) = requests.retire(now, KEPT_REQUESTS) {
+            keep(scorer.judge(&sent, downstreams.ledger.retire()));
+        }
+        if introduction.len() == 0 {
+            now = [requests.next_due(), downstreams.next_due()]
+                .into_iter()
+                .flatten()
+                .fold(timer, Nanos::min);
+        }
+        if requests
+            .end()
+            .is_some_and(|end| end == Nanos::ZERO || now > end)
+        {
+            return Ok(scorer.finish(&requests.finish(), downstreams.finish().into_pages(), keep));
+        }
+    }
+}

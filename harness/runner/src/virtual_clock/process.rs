@@ -1,0 +1,161 @@
+//! A program's process, taking turns.
+
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+use tailbench_model::{Draws, Nanos};
+use tailbench_wire::{FromProgram, ToProgram};
+
+use super::meter::Meter;
+use super::{Mailboxes, Turn, drive};
+use crate::cores::Pinned;
+use crate::kernel::{cpu_time, own_usage, usage};
+use crate::program::Program;
+use crate::replay::patience;
+use crate::{Clock, Error, Fault, Job, Keep, Replay, Stop, Usage};
+
+/// How often to look at the program's CPU time, and for a reason to stop.
+const INSPECTION: Duration = Duration::from_millis(5);
+
+/// Runs `job` on the virtual clock, in a fresh process.
+///
+/// With a `horizon`, the level's whole duration, it gives up as soon as the program proves too slow.
+pub fn replay(job: &Job<'_>, horizon: Option<Nanos>, keep: Keep<'_>) -> Result<Replay, Error> {
+    let (mailboxes, memory) =
+        Mailboxes::new(Draws::new(job.seed).entropy(), job.lane.program.is_some())?;
+    let mut process = Process {
+        program: Program::start(job, Clock::Virtual, vec![memory])?,
+        mailboxes,
+        stop: job.stop,
+        horizon,
+        meter: Meter::new(job.scenario.window.duration),
+        cpu_at_start: Duration::ZERO,
+        inspected: Instant::now(),
+        now: Nanos::ZERO,
+    };
+    let _pinned = Pinned::to(job.lane.loadgen);
+    let result = process.run(job, keep);
+    let (replay, log) = process.program.finish(result)?;
+    Ok(Replay { log, ..replay })
+}
+
+struct Process<'a> {
+    program: Program,
+    mailboxes: Mailboxes,
+    stop: &'a Stop,
+    horizon: Option<Nanos>,
+    meter: Meter,
+    cpu_at_start: Duration,
+    inspected: Instant,
+    now: Nanos,
+}
+
+fn thread_cpu_ms() -> f64 {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime))
+        .unwrap_or_default()
+        .as_secs_f64()
+        * 1e3
+}
+
+impl Process<'_> {
+    fn run(&mut self, job: &Job<'_>, keep: Keep<'_>) -> Result<Replay, Error> {
+        let (pid, cpu_before) = (self.program.child.pid(), thread_cpu_ms());
+        let mut greeting = Vec::new();
+        match self
+            .wait(Fault::NeverReady)?
+            .and_then(|()| Ok(self.mailboxes.read(&mut greeting)?))
+        {
+            Ok(_) if greeting == [FromProgram::Ready] => {}
+            Ok(_) => return Err(Fault::Garbage("no greeting".into()).at_start()),
+            Err(fault) => return Err(fault.at_start()),
+        }
+        self.cpu_at_start = cpu_time(pid);
+
+        let report = drive(job.scenario, job.seed, self, keep)?;
+        self.now = self.now.max(job.scenario.window.duration);
+        self.inspect()?;
+        let harness = Usage {
+            cores: crate::cores::allowed(None),
+            cpu_ms: thread_cpu_ms() - cpu_before,
+            ..own_usage()
+        };
+        let processes = [("program".into(), usage(pid)), ("harness".into(), harness)].into();
+        self.mailboxes.post(self.now, &[ToProgram::End]);
+        Replay {
+            report,
+            processes,
+            cpu_share: Some(self.meter.share()),
+            cpu_trend_us: self.meter.trend_us(),
+            ..Replay::default()
+        }
+        .answered()
+    }
+
+    /// Waits for the end of the program's turn. A long sleep counts as one slice, so that a stopped or
+    /// starved harness does not blame the program.
+    fn wait(&mut self, overdue: fn(f64) -> Fault) -> Result<Result<(), Fault>, Error> {
+        if self.mailboxes.spin() || self.mailboxes.sleep(INSPECTION) {
+            return Ok(Ok(()));
+        }
+        let (limit, mut waited) = (patience(), Duration::ZERO);
+        while waited < limit {
+            self.stop.check()?;
+            let (start, alive) = (Instant::now(), self.program.check());
+            // What it wrote before it died is the better account of it.
+            if self.mailboxes.sleep(if alive.is_ok() {
+                INSPECTION
+            } else {
+                Duration::ZERO
+            }) {
+                return Ok(Ok(()));
+            } else if alive.is_err() {
+                return Ok(alive);
+            }
+            waited += start.elapsed().min(Stop::SLICE);
+        }
+        Ok(Err(overdue(limit.as_secs_f64())))
+    }
+
+    fn inspect(&mut self) -> Result<(), Error> {
+        self.inspected = Instant::now();
+        self.stop.check()?;
+        self.program.check()?;
+        let cpu = cpu_time(self.program.child.pid()).saturating_sub(self.cpu_at_start);
+        self.meter.read(self.now, Nanos(cpu.as_nanos() as u64));
+        if self
+            .horizon
+            .is_some_and(|horizon| self.meter.too_slow(horizon))
+        {
+            return Err(Error::TooSlow {
+                cpu_share: self.meter.share(),
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Turn for Process<'_> {
+    fn turn(
+        &mut self,
+        now: Nanos,
+        inbox: &[ToProgram],
+        outbox: &mut Vec<FromProgram>,
+    ) -> Result<Nanos, Error> {
+        self.mailboxes.post(now, inbox);
+        // This is done while the program runs, so it costs nothing.
+        self.now = now;
+        self.meter.turns += 1;
+        self.meter.messages += inbox.len() as u64;
+        self.meter.requests += inbox
+            .iter()
+            .filter(|message| matches!(message, ToProgram::Request(_)))
+            .count() as u64;
+        let due = self.inspected.elapsed() > INSPECTION || self.meter.wants_reading(now);
+        self.wait(Fault::Hung)??;
+        let timer = self.mailboxes.read(outbox).map_err(Fault::from)?;
+        if due {
+            self.inspect()?;
+        }
+        Ok(timer)
+    }
+}

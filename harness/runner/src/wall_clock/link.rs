@@ -1,0 +1,82 @@
+//! A harness role's socket to the program. Nothing here blocks, whatever the program does.
+
+use std::collections::VecDeque;
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tailbench_wire::{FrameBuffer, encode};
+
+use crate::Fault;
+
+pub struct Link<'a> {
+    socket: &'a UnixStream,
+    input: FrameBuffer,
+    frame: Vec<u8>,
+    /// What the socket had no room for.
+    output: VecDeque<u8>,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(socket: &'a UnixStream) -> Self {
+        Self {
+            socket,
+            input: FrameBuffer::default(),
+            frame: Vec::new(),
+            output: VecDeque::new(),
+        }
+    }
+
+    pub fn queue(&mut self, message: &impl Serialize) {
+        self.frame.clear();
+        encode(message, &mut self.frame);
+        self.output.extend(&self.frame);
+    }
+
+    /// Sends as much as fits. A closed socket is left for [`fill`](Self::fill) to find, after whatever
+    /// was sent before it closed.
+    pub fn flush(&mut self) {
+        while !self.output.is_empty() {
+            match rustix::net::send(
+                self.socket,
+                self.output.as_slices().0,
+                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+            ) {
+                Ok(sent) => drop(self.output.drain(..sent)),
+                Err(Errno::AGAIN | Errno::INTR) => return,
+                Err(_) => break,
+            }
+        }
+        self.output.clear();
+    }
+
+    /// Reads at most one buffer, so that a flood cannot hold up the schedule.
+    pub fn fill(&mut self) -> Result<(), Fault> {
+        match rustix::net::recv(self.socket, self.input.space(), RecvFlags::DONTWAIT) {
+            Ok((read @ 1.., _)) => self.input.filled(read),
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Ok(_) | Err(_) => return Err(Fault::Disconnected),
+        }
+        Ok(())
+    }
+
+    /// The next message that has been read.
+    pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Fault> {
+        Ok(self.input.decode()?)
+    }
+
+    /// What to wait for.
+    pub fn interest(&self) -> PollFd<'a> {
+        PollFd::new(
+            self.socket,
+            if self.output.is_empty() {
+                PollFlags::IN
+            } else {
+                PollFlags::IN | PollFlags::OUT
+            },
+        )
+    }
+}

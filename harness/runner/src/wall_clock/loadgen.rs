@@ -1,0 +1,156 @@
+//! The load generator's role: an open loop, which sends on schedule whatever the program does.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use serde::{Deserialize, Serialize};
+use tailbench_model::{Draws, Nanos, Requests, Scenario, Scorer, Sent};
+use tailbench_wire::FromProgram;
+
+use super::control::{Account, Brief, Control, Order, readable};
+use super::link::Link;
+use super::pacer::Pacer;
+use crate::replay::patience;
+use crate::{Error, Fault, Keep, Replay, Stop, Usage, kernel, translate};
+
+/// Above the downstreams', so that on a shared core the schedule comes first.
+const PRIORITY: i32 = 2;
+
+/// Both halves of a wall replay, not yet scored.
+#[derive(Serialize, Deserialize)]
+pub struct Measured {
+    sent: Vec<Sent>,
+    usage: Usage,
+    account: Account,
+}
+
+impl Measured {
+    pub fn score(self, scenario: &Scenario, mut keep: Keep<'_>) -> Replay {
+        let Account {
+            pages,
+            worst_lateness,
+            usage,
+        } = self.account;
+        let report = Scorer::new(scenario).finish(&self.sent, pages, |record| {
+            keep.iter_mut().for_each(|keep| keep(&record))
+        });
+        Replay {
+            harness_late_ms: worst_lateness
+                .ms()
+                .max(report.dispatch_lateness.max_us / 1e3),
+            report,
+            processes: [
+                ("loadgen".into(), self.usage),
+                ("downstreams".into(), usage),
+            ]
+            .into(),
+            ..Replay::default()
+        }
+    }
+}
+
+/// Runs one replay, for which `downstreams` are prepared.
+pub fn run(
+    brief: &Brief,
+    program: &UnixStream,
+    downstreams: &mut Control,
+    stop: &Stop,
+) -> Result<Measured, Error> {
+    let scenario = brief.scenario()?;
+    let requests = Requests::new(&scenario, &Draws::new(brief.seed));
+    let before = kernel::own_usage();
+    let mut link = Link::new(program);
+    let sent = greeting(&mut link, program, stop).and_then(|()| {
+        translate::introduction(&scenario).for_each(|message| link.queue(&message));
+        link.flush();
+        let epoch = Pacer::next_epoch();
+        downstreams.send(&Order::Start(epoch))?;
+        send_all(
+            requests,
+            Pacer::new(epoch, PRIORITY)?,
+            &mut link,
+            downstreams,
+            stop,
+        )
+    });
+    if let Err(Error::Canceled) = sent {
+        return Err(Error::Canceled);
+    }
+    // The downstreams' failure comes first: the program ends when they do.
+    downstreams.send(&Order::Finish)?;
+    let account = downstreams.receive::<Result<Account, Error>>(stop)??;
+    Ok(Measured {
+        sent: sent?,
+        usage: kernel::own_usage().since(&before),
+        account,
+    })
+}
+
+fn greeting(link: &mut Link<'_>, program: &UnixStream, stop: &Stop) -> Result<(), Error> {
+    let (limit, mut waited) = (patience(), Duration::ZERO);
+    while waited < limit {
+        stop.check()?;
+        readable([program.as_fd()], Stop::SLICE);
+        waited += Stop::SLICE;
+        match link
+            .fill()
+            .and_then(|()| link.next())
+            .map_err(Fault::at_start)?
+        {
+            Some(FromProgram::Ready) => return Ok(()),
+            Some(_) => return Err(Fault::Garbage("no greeting".into()).at_start()),
+            None => {}
+        }
+    }
+    Err(Fault::NeverReady(limit.as_secs_f64()).at_start())
+}
+
+fn send_all(
+    mut requests: Requests<'_>,
+    mut pacer: Pacer,
+    link: &mut Link<'_>,
+    downstreams: &Control,
+    stop: &Stop,
+) -> Result<Vec<Sent>, Error> {
+    loop {
+        if let Some(now) = pacer.started() {
+            while let Some(dispatch) = requests.pop_due(now) {
+                link.queue(&translate::request(dispatch, pacer.epoch));
+            }
+            if requests.end().is_some_and(|end| now >= end) {
+                break;
+            }
+        }
+        link.flush();
+        stop.check()?;
+        let due = requests
+            .next_due()
+            .or(requests.end())
+            .unwrap_or(Nanos::ZERO);
+        let [answers, trouble] = pacer.wait(
+            due,
+            [link.interest(), PollFd::new(downstreams, PollFlags::IN)],
+        )?;
+        if trouble {
+            break;
+        }
+        if answers {
+            link.fill()?;
+        }
+        let now = pacer.now();
+        while let Some(message) = link.next()? {
+            let FromProgram::Answer(answer) = message else {
+                return Err(Fault::Garbage(
+                    "the load generator something other than an answer".into(),
+                )
+                .into());
+            };
+            requests
+                .answer(now, answer.request, answer.digest)
+                .map_err(Fault::Violation)?;
+        }
+    }
+    Ok(requests.finish())
+}

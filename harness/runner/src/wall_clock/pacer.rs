@@ -1,0 +1,118 @@
+//! Waking on time. Tokio's timers round up to a millisecond, so this sleeps on an absolute kernel timer
+//! and spins for the last stretch.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::time::{
+    ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec,
+};
+use tailbench_model::Nanos;
+
+use crate::kernel::set_realtime;
+
+/// About how long an idle core takes to wake.
+const SPIN: Nanos = Nanos(50_000);
+
+/// Spinning may take one part in this many of the time, so at high rates it stops.
+const SPIN_SHARE: u64 = 10;
+
+/// `CLOCK_MONOTONIC`.
+pub fn monotonic() -> Nanos {
+    let time = rustix::time::clock_gettime(ClockId::Monotonic);
+    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// The clock of one replay. While it lives, its thread runs under `SCHED_FIFO` where that is permitted.
+pub struct Pacer {
+    /// The start of the replay on `CLOCK_MONOTONIC`.
+    pub epoch: Nanos,
+    /// Whether `SCHED_FIFO` was permitted.
+    pub realtime: bool,
+    timer: OwnedFd,
+    armed: Nanos,
+    spun: Nanos,
+}
+
+impl Pacer {
+    /// A start that leaves all three processes time to be waiting for it. It is a whole millisecond, so
+    /// that the program's timers tick at the same points as on the virtual clock.
+    pub fn next_epoch() -> Nanos {
+        Nanos((monotonic().0 + 5_000_000).next_multiple_of(1_000_000))
+    }
+
+    /// On a shared core, the pacer with the higher `priority` goes first.
+    pub fn new(epoch: Nanos, priority: i32) -> io::Result<Self> {
+        let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+        Ok(Self {
+            epoch,
+            realtime: set_realtime(priority),
+            timer,
+            armed: Nanos::NEVER,
+            spun: Nanos::ZERO,
+        })
+    }
+
+    /// The time in the replay, or `None` before it starts.
+    pub fn started(&self) -> Option<Nanos> {
+        monotonic().0.checked_sub(self.epoch.0).map(Nanos)
+    }
+
+    /// The time in the replay, which is zero until it starts.
+    pub fn now(&self) -> Nanos {
+        monotonic() - self.epoch
+    }
+
+    /// Waits until `due`, or until something happens on a socket. Says which sockets have input.
+    pub fn wait<const N: usize>(
+        &mut self,
+        due: Nanos,
+        sockets: [PollFd<'_>; N],
+    ) -> io::Result<[bool; N]> {
+        let (start, due) = (monotonic(), self.epoch + due);
+        let may_spin = self.spun.0 * SPIN_SHARE <= (start - self.epoch).0;
+        let wake = if may_spin { due - SPIN } else { due };
+        let sleeps = wake > start;
+        if sleeps && self.armed != wake {
+            let at = |time: Nanos| Timespec {
+                tv_sec: (time.0 / 1_000_000_000) as _,
+                tv_nsec: (time.0 % 1_000_000_000) as _,
+            };
+            let setting = Itimerspec {
+                it_interval: at(Nanos::ZERO),
+                it_value: at(wake),
+            };
+            rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &setting)?;
+            self.armed = wake;
+        }
+        let mut polled: [_; 4] = std::array::from_fn(|i| {
+            sockets
+                .get(i)
+                .cloned()
+                .unwrap_or_else(|| PollFd::new(&self.timer, PollFlags::IN))
+        });
+        let no_wait = Timespec::default();
+        match rustix::event::poll(&mut polled[..=N], (!sleeps).then_some(&no_wait)) {
+            Err(rustix::io::Errno::INTR) => return Ok([false; N]),
+            result => result?,
+        };
+        if polled[..N].iter().all(|socket| socket.revents().is_empty()) {
+            self.spun = self.spun + (due - monotonic());
+            while monotonic() < due {
+                std::hint::spin_loop();
+            }
+        }
+        Ok(std::array::from_fn(|i| {
+            !(polled[i].revents() - PollFlags::OUT).is_empty()
+        }))
+    }
+}
+
+impl Drop for Pacer {
+    fn drop(&mut self) {
+        if self.realtime {
+            set_realtime(0);
+        }
+    }
+}
