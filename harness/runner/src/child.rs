@@ -17,6 +17,10 @@ use crate::sandbox::Confinement;
 /// Above every descriptor that a child is given.
 const SPARE_FD: i32 = 16;
 
+/// Runs its arguments with at most 4 GiB for each process, and kills its whole group on SIGTERM.
+const SUPERVISOR: &str =
+    r#"trap 'kill -KILL 0' TERM; ulimit -d 4194304 2>/dev/null; "$@" & wait $!"#;
+
 /// A running process, in a process group of its own. Dropping it kills the group.
 pub struct Child {
     process: std::process::Child,
@@ -39,9 +43,7 @@ impl Child {
         prepare: impl FnOnce(&mut Command),
     ) -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", r#"trap 'kill -KILL 0' TERM; "$@" & wait $!"#, "sh"])
-            .arg(program);
+        command.args(["-c", SUPERVISOR, "sh"]).arg(program);
         prepare(&mut command);
         Self::start(command, Signal::TERM, Vec::new(), None, None)
     }
@@ -162,11 +164,9 @@ fn close_all_on_exec() {
 /// In a harness role: takes the `N` sockets that it was started with. Call once.
 pub(crate) fn inherited<const N: usize>() -> io::Result<[UnixStream; N]> {
     let numbers: [i32; N] = std::array::from_fn(|i| FIRST_FD + i as i32);
-    // SAFETY: this only asks about descriptor numbers.
-    if numbers
-        .iter()
-        .any(|&fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } != 0)
-    {
+    // SAFETY: this only asks about a descriptor number.
+    let is_inherited = |fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0;
+    if !numbers.into_iter().all(is_inherited) {
         return Err(io::Error::other(
             "this subcommand is for tailbench's own use",
         ));

@@ -94,6 +94,17 @@ pub struct Diagnostic {
     pub message: String,
 }
 
+impl Display for Diagnostic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let place: String = [self.line, self.column]
+            .into_iter()
+            .flatten()
+            .map(|n| format!(":{n}"))
+            .collect();
+        write!(f, "{}{place}: {}", self.file, self.message)
+    }
+}
+
 impl Problem {
     /// Prints it on stderr, for people, and returns its exit status.
     pub fn print(&self) -> ExitCode {
@@ -101,19 +112,9 @@ impl Problem {
         for path in &self.paths {
             text += &format!("  {path}\n");
         }
-        for Diagnostic {
-            file,
-            line,
-            column,
-            message,
-        } in &self.diagnostics
-        {
-            let place: String = [line, column]
-                .into_iter()
-                .flatten()
-                .map(|n| format!(":{n}"))
-                .collect();
-            text += &format!("  {file}{place}: {message}\n");
+        // The message holds the first.
+        for diagnostic in self.diagnostics.iter().skip(1) {
+            text += &format!("  {diagnostic}\n");
         }
         crate::say(format_args!("{text}hint: {}", self.hint));
         self.code.exit().into()

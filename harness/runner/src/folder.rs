@@ -25,8 +25,8 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// Reserves `<UTC timestamp>-<label>` under `root`, with a number added if that is taken.
-    pub fn create(root: &Path, started: Timestamp, label: &str) -> Self {
+    /// `<UTC timestamp>-<label>`, in characters that are safe in any path.
+    pub fn name(started: Timestamp, label: &str) -> String {
         let safe = |c: char| {
             if c.is_ascii_alphanumeric() || "._".contains(c) {
                 c
@@ -34,11 +34,16 @@ impl Folder {
                 '-'
             }
         };
-        let name = format!(
+        format!(
             "{}-{}",
             started.strftime("%Y%m%dT%H%M%SZ"),
             label.chars().take(80).map(safe).collect::<String>()
-        );
+        )
+    }
+
+    /// Reserves that name under `root`, with a number added if that is taken.
+    pub fn create(root: &Path, started: Timestamp, label: &str) -> Self {
+        let name = Self::name(started, label);
         let mut folder = Self {
             run_id: name.clone(),
             root: root.into(),

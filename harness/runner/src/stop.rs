@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::Error;
 
@@ -20,6 +20,8 @@ impl Stop {
     /// One that SIGINT, SIGTERM and SIGHUP cancel. An ignored SIGHUP, as under `nohup`, stays ignored.
     pub fn on_signals() -> Self {
         let stop = Self::default();
+        // Caught, a file size limit is a write error like a full disk, not sudden death.
+        let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
         let hangup = (!crate::kernel::ignores(SIGHUP)).then_some(SIGHUP);
         for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             signal_hook::flag::register(signal, stop.canceled.clone())

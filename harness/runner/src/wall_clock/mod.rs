@@ -85,6 +85,7 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
 
 /// The whole life of a harness role that [`replay`] started.
 pub fn play_role(name: &str) -> ExitCode {
+    let _ = std::ffi::CString::new(name).map(|name| rustix::thread::set_name(&name));
     let played = match name {
         "loadgen" => inherited().map(play_loadgen),
         _ => inherited().map(play_downstreams),

@@ -1,0 +1,178 @@
+//! Turns one source file into a binary, against the embedded kit.
+//!
+//! Cargo builds the kit's libraries once. Each program is then one run of `rustc`, with a clean
+//! environment, so nothing of the checkout or the user's shell can reach it.
+
+mod cache;
+mod compiler_output;
+mod kit;
+mod toolchain;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tailbench_model::sha256_hex;
+use tailbench_runner::project::PROGRAM;
+use tailbench_runner::{Access, Code, Problem};
+
+use self::cache::{Cache, Entry};
+use self::toolchain::Toolchain;
+use crate::{Context, Source};
+
+/// A program is one file, so only a compiler that is stuck takes this long.
+const PROGRAM_LIMIT: Duration = Duration::from_secs(120);
+
+const FLAGS: [&str; 8] = [
+    "--crate-name=program",
+    "--edition=2024",
+    "-Copt-level=3",
+    "-Cstrip=symbols",
+    "-Funsafe_code",
+    "--error-format=json",
+    "--emit=link,dep-info",
+    "--out-dir=out",
+];
+
+/// Why there is no binary.
+#[derive(Debug)]
+pub enum NotBuilt {
+    /// The source's own fault.
+    Source(Problem),
+    /// The toolchain, the disk, or a cancellation.
+    Other(Problem),
+}
+
+impl From<Problem> for NotBuilt {
+    fn from(problem: Problem) -> Self {
+        Self::Other(problem)
+    }
+}
+
+impl From<NotBuilt> for Problem {
+    fn from((NotBuilt::Source(problem) | NotBuilt::Other(problem)): NotBuilt) -> Self {
+        problem
+    }
+}
+
+/// A compiled program. The cache keeps it for as long as this lives.
+pub struct Binary {
+    /// The executable.
+    pub path: PathBuf,
+    _entry: Entry,
+}
+
+/// Builds programs.
+pub struct Builder<'a> {
+    context: &'a Context<'a>,
+    toolchain: Toolchain,
+    cache: Cache,
+    kit_key: String,
+}
+
+impl<'a> Builder<'a> {
+    /// Finds the toolchain and the cache. Builds nothing yet.
+    pub fn new(context: &'a Context<'a>) -> Result<Self, Problem> {
+        let toolchain = Toolchain::find()?;
+        let kit_key = sha256_hex(format!(
+            "{} {} {FLAGS:?}",
+            kit::hash(),
+            toolchain.description
+        ));
+        Ok(Self {
+            context,
+            toolchain,
+            cache: Cache::from_environment(&context.folder)?,
+            kit_key,
+        })
+    }
+
+    /// The compiler's version.
+    pub fn rustc(&self) -> String {
+        self.toolchain
+            .description
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .into()
+    }
+
+    /// The binary of `source`, compiled unless the cache has it. `what` names it in events and errors.
+    pub fn build(&self, source: &Source, what: &str) -> Result<Binary, NotBuilt> {
+        let name = format!(
+            "program-{}",
+            sha256_hex([self.kit_key.as_bytes(), &source.bytes].concat())
+        );
+        let entry = match self.cache.get(&name) {
+            Some(entry) => entry,
+            None => {
+                let _turn = self.context.turn(Access::Build)?;
+                let build_kit = |work: &Path| kit::build(&self.toolchain, work, self.context);
+                let kit = self.cache.get_or_build(
+                    &format!("kit-{}", self.kit_key),
+                    self.context,
+                    build_kit,
+                )?;
+                self.cache.get_or_build(&name, self.context, |work| {
+                    self.compile(source, what, &kit.path, work)
+                })?
+            }
+        };
+        Ok(Binary {
+            path: entry.path.join("program"),
+            _entry: entry,
+        })
+    }
+
+    fn compile(
+        &self,
+        source: &Source,
+        what: &str,
+        kit: &Path,
+        work: &Path,
+    ) -> Result<(), NotBuilt> {
+        self.context.tell("build", format!("compiling {what}"));
+        let main = work.join(PROGRAM);
+        fs::create_dir_all(work.join("program/src"))
+            .and_then(|()| fs::write(main, &source.bytes))
+            .map_err(cache::unwritable)?;
+        let run = toolchain::run(
+            &self.toolchain.rustc,
+            PROGRAM_LIMIT,
+            &self.context.stop,
+            |rustc| {
+                // The linker is found on the path. A program that reads either variable is refused below.
+                rustc
+                    .current_dir(work)
+                    .env_clear()
+                    .env("PATH", &self.toolchain.path)
+                    .env("TMPDIR", work);
+                rustc.arg(PROGRAM).args(FLAGS).args(kit::arguments(kit));
+            },
+        );
+        let output = run.map_err(|unfinished| unfinished.of(what))?;
+
+        // This comes first, because an error message could quote the file that was pulled in.
+        let listing = work.join("out/program.d");
+        let inputs = fs::read(&listing)
+            .map(|listing| compiler_output::foreign_inputs(&String::from_utf8_lossy(&listing)));
+        if let Some(foreign) = inputs.as_ref().ok().filter(|foreign| !foreign.is_empty()) {
+            let message = format!(
+                "{what} reads more than its own source at compile time: {}",
+                foreign[0]
+            );
+            let mut problem = Code::TargetFail.problem(
+                message,
+                "Keep the program in one file, with no include!, #[path] or env!.",
+            );
+            problem.paths.clone_from(foreign);
+            return Err(NotBuilt::Source(problem));
+        }
+        if !output.succeeded {
+            return Err(compiler_output::failure(&output.stderr, source, what));
+        }
+        Ok(inputs
+            .and_then(|_| fs::remove_file(listing))
+            .map_err(cache::unwritable)?)
+    }
+}

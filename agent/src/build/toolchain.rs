@@ -1,0 +1,165 @@
+//! Finding and running the user's Rust toolchain.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use tailbench_runner::child::Child;
+use tailbench_runner::{BoundedLog, Code, Error, Problem, Stop};
+
+use super::NotBuilt;
+
+const INSTALL: &str =
+    "Install Rust with rustup, and put its bin folder (usually ~/.cargo/bin) on the PATH.";
+
+pub struct Toolchain {
+    pub cargo: PathBuf,
+    /// The compiler itself, since rustup's proxy does not work in a clean environment.
+    pub rustc: PathBuf,
+    /// The output of `rustc -vV`.
+    pub description: String,
+    /// The absolute folders of `PATH`.
+    pub path: OsString,
+}
+
+impl Toolchain {
+    pub fn find() -> Result<Self, Problem> {
+        let folders: Vec<PathBuf> =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+                .filter(|folder| folder.is_absolute())
+                .collect();
+        let find = |name: &str, hint: &str| {
+            let found = folders
+                .iter()
+                .map(|folder| folder.join(name))
+                .find(|path| path.is_file());
+            found.ok_or_else(|| {
+                Code::TargetFail.problem(
+                    format!("`{name}` is not on the PATH, so no program can be built"),
+                    hint,
+                )
+            })
+        };
+        let (cargo, proxy) = (find("cargo", INSTALL)?, find("rustc", INSTALL)?);
+        find(
+            "cc",
+            "Install a C compiler, such as gcc: Rust links with it.",
+        )?;
+        let sysroot = ask(&proxy, "--print=sysroot")?;
+        let rustc = Some(Path::new(&sysroot).join("bin/rustc"))
+            .filter(|rustc| rustc.is_file())
+            .unwrap_or(proxy);
+        let description = ask(&rustc, "-vV")?;
+        Ok(Self {
+            cargo,
+            rustc,
+            description,
+            path: std::env::join_paths(folders).unwrap_or_default(),
+        })
+    }
+
+    pub fn host(&self) -> &str {
+        self.description
+            .lines()
+            .find_map(|line| line.strip_prefix("host: "))
+            .unwrap_or_default()
+    }
+}
+
+/// Asked from `/`, so that a toolchain file in the checkout cannot choose the compiler.
+fn ask(rustc: &Path, question: &str) -> Result<String, Problem> {
+    let broken = |why: &dyn std::fmt::Display| {
+        Code::TargetFail.problem(format!("`rustc {question}` failed: {why}"), INSTALL)
+    };
+    let output = run(
+        rustc,
+        Duration::from_secs(120),
+        &Stop::default(),
+        |command| _ = command.current_dir("/").arg(question),
+    );
+    let output = output.map_err(|unfinished| Problem::from(unfinished.of("rustc")))?;
+    if output.succeeded {
+        Ok(output.stdout.trim().into())
+    } else {
+        Err(broken(&output.stderr.trim()))
+    }
+}
+
+/// What a tool printed, cut to a bounded length.
+pub struct Output {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Why a tool did not get to its end.
+pub enum Unfinished {
+    Stuck(Duration),
+    Stopped(Error),
+}
+
+impl From<io::Error> for Unfinished {
+    fn from(error: io::Error) -> Self {
+        Self::Stopped(Error::Harness(format!(
+            "cannot run the Rust toolchain: {error}"
+        )))
+    }
+}
+
+impl Unfinished {
+    /// As a failure to build `what`.
+    pub fn of(self, what: &str) -> NotBuilt {
+        let hint = "Look for work at compile time that has no end, such as a const loop or a recursive macro.";
+        match self {
+            Self::Stuck(limit) => NotBuilt::Source(Code::TargetFail.problem(
+                format!(
+                    "the build of {what} did not end within {} s",
+                    limit.as_secs()
+                ),
+                hint,
+            )),
+            Self::Stopped(Error::TimedOut) => NotBuilt::Source(Code::RunFail.problem(
+                format!("--timeout-s passed during the build of {what}"),
+                format!("{hint} Or raise --timeout-s."),
+            )),
+            Self::Stopped(error) => NotBuilt::Other(error.into()),
+        }
+    }
+}
+
+/// Runs `tool` until it ends, for at most `limit`. None of its processes is left afterwards.
+pub fn run(
+    tool: &Path,
+    limit: Duration,
+    stop: &Stop,
+    prepare: impl FnOnce(&mut Command),
+) -> Result<Output, Unfinished> {
+    let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
+    let mut child = Child::supervised(tool, |command| {
+        prepare(
+            command
+                .stdin(Stdio::null())
+                .stdout(to_stdout)
+                .stderr(to_stderr),
+        )
+    })?;
+    let readers =
+        [stdout, stderr].map(|stream| std::thread::spawn(|| BoundedLog::drain(stream).text()));
+    let mut waited = Duration::ZERO;
+    while !child.ends_within(Stop::SLICE) {
+        stop.check().map_err(Unfinished::Stopped)?;
+        waited += Stop::SLICE;
+        if waited > limit {
+            return Err(Unfinished::Stuck(limit));
+        }
+    }
+    let succeeded = child.kill()?.success();
+    let [stdout, stderr] = readers.map(|reader| reader.join().unwrap_or_default());
+    Ok(Output {
+        succeeded,
+        stdout,
+        stderr,
+    })
+}

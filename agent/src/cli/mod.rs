@@ -1,0 +1,97 @@
+//! The command line.
+
+mod eval;
+mod progress;
+mod run;
+mod table;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tailbench_runner::{Code, Problem, Stop, project, wall_clock};
+
+use crate::{Choice, Context, Event};
+
+/// Tells you whether an edit lowered tail latency, measured against noise.
+#[derive(Parser)]
+#[command(name = "tailbench", version)]
+enum Command {
+    /// Compare a program with the baseline, and print one JSON verdict
+    Eval(eval::Arguments),
+    /// Replay one scenario against one program, and store every request
+    Run(run::Arguments),
+    #[command(name = wall_clock::ROLE_COMMAND, hide = true)]
+    Role { name: String },
+}
+
+/// Which program to measure.
+#[derive(clap::Args)]
+struct ProgramFlags {
+    /// The program in this branch, tag or commit [default: the working tree's]
+    #[arg(long, value_name = "REF")]
+    branch: Option<String>,
+    /// The program in this file
+    #[arg(long, value_name = "PATH", conflicts_with = "branch")]
+    file: Option<PathBuf>,
+}
+
+impl From<ProgramFlags> for Choice {
+    fn from(flags: ProgramFlags) -> Self {
+        Self::from_flags(flags.branch, flags.file)
+    }
+}
+
+/// Runs the command in this process's arguments.
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    match Command::try_parse_from(&arguments) {
+        Ok(Command::Eval(arguments)) => eval::main(arguments),
+        Ok(Command::Run(arguments)) => run::main(arguments),
+        Ok(Command::Role { name }) => wall_clock::play_role(&name),
+        Err(error) => {
+            let has = |word: &str| arguments.iter().any(|argument| argument == word);
+            let command = arguments
+                .iter()
+                .skip(1)
+                .find(|argument| !argument.to_string_lossy().starts_with('-'));
+            match command
+                .and_then(|command| command.to_str())
+                .filter(|_| error.use_stderr())
+            {
+                Some(command @ "eval") => eval::refuse(bad_flag(&error, command)),
+                Some(command @ "run") if has("--json") => {
+                    tailbench_runner::Stored::failed(bad_flag(&error, command)).print(true)
+                }
+                _ => error.exit(),
+            }
+        }
+    }
+}
+
+fn bad_flag(error: &clap::Error, command: &str) -> Problem {
+    let text = error.render().to_string();
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let message = lines
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("; ");
+    Code::InvalidCli.problem(
+        message.trim_start_matches("error: "),
+        format!("See `tailbench {command} --help`."),
+    )
+}
+
+/// The current folder, with this very binary as the launcher even if its file is replaced meanwhile.
+fn context<'a>(listener: &'a (dyn Fn(&Event) + Sync)) -> Result<Context<'a>, Problem> {
+    Ok(Context::new(
+        project::current()?,
+        "/proc/self/exe".into(),
+        Stop::on_signals(),
+        listener,
+    ))
+}

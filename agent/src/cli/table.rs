@@ -1,0 +1,69 @@
+//! Tables for people.
+
+use comfy_table::{CellAlignment, Table, presets};
+use tailbench_ladder::{Figures, LevelVerdict};
+
+/// Plain columns. The first `left` hold words, and the rest figures.
+pub fn plain(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, left: usize) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if index < left {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    table.trim_fmt()
+}
+
+pub fn levels(levels: &[LevelVerdict]) -> String {
+    let row = |level: &LevelVerdict| {
+        let both = |show: fn(Figures) -> String| {
+            level
+                .baseline
+                .zip(level.candidate)
+                .map(|(before, after)| format!("{} → {}", show(before), show(after)))
+        };
+        let figures = [
+            both(|figures| format!("{:.1}", figures.cvar_99)),
+            both(|figures| format!("{:.2}", figures.ok_rate * 100.0)),
+            both(|figures| format!("{:.2}", figures.calls_per_request)),
+            level.delta.map(|delta| {
+                format!(
+                    "{:+.1} ± {:.1}",
+                    delta.cost,
+                    delta.cost_interval[1] - delta.cost
+                )
+            }),
+            level.delta.map(|delta| format!("{:+.1}", delta.cost_pct)),
+            level
+                .wall
+                .and_then(|wall| wall.overhead)
+                .map(|overhead| format!("{overhead:+.2}")),
+        ];
+        let words = [level.level.clone(), level.verdict.to_string()];
+        words
+            .into_iter()
+            .chain(figures.map(|figure| figure.unwrap_or("-".into())))
+            .collect()
+    };
+    plain(
+        &[
+            "level",
+            "verdict",
+            "cvar_99 ms",
+            "ok %",
+            "calls",
+            "Δ cost ms",
+            "Δ %",
+            "overhead",
+        ],
+        levels.iter().map(row),
+        2,
+    )
+}

@@ -1,0 +1,149 @@
+//! From what was measured to the verdict's levels, gates and warnings.
+
+use tailbench_ladder::{
+    Class, Judged, Measured, Outcome, Pair, Side, Standard, judge, overall, score,
+};
+use tailbench_runner::Code;
+use tailbench_runner::cores::Environment;
+
+use super::inputs::Inputs;
+use super::{Eval, summary};
+use crate::{Gate, Warning};
+
+impl Eval<'_> {
+    pub(super) fn conclude(&mut self, inputs: &Inputs) {
+        let standard = Standard {
+            min_effect: inputs.rules.min_effect,
+            levels: inputs.levels.len(),
+        };
+        let named: Vec<(&str, &Pair<Measured>)> = inputs
+            .levels
+            .iter()
+            .map(|level| &*level.name)
+            .zip(&self.measured)
+            .collect();
+        let judged: Vec<Judged> = named
+            .iter()
+            .map(|(name, measured)| judge(name, &measured.evidence(), standard))
+            .collect();
+        let outcome = overall(&judged);
+        let mut warnings = warnings(&named);
+
+        let walls = self
+            .measured
+            .iter()
+            .flat_map(|pair| pair.baseline.walls.iter().chain(&pair.candidate.walls));
+        let replays: Vec<_> = walls.map(|wall| &wall.replay).collect();
+        if let Some(held) = replays
+            .iter()
+            .map(|replay| replay.environment(&self.context.topology))
+            .min()
+        {
+            self.host.environment = held;
+            warnings.extend((held == Environment::Unpinned).then_some(Warning::Unpinned));
+        }
+
+        let mut broken = Vec::new();
+        for level in judged.iter().map(|judged| &judged.verdict) {
+            let limits = inputs.rules.limits(&level.level);
+            let unmeasured =
+                || Vec::from_iter(limits.any().then(|| "there are no figures to check".into()));
+            let phrases = level
+                .candidate
+                .as_ref()
+                .map_or_else(unmeasured, |figures| limits.broken(figures));
+            broken.extend(
+                phrases
+                    .iter()
+                    .map(|phrase| format!("on {} {phrase}", level.level)),
+            );
+        }
+
+        let verdict = &mut self.verdict;
+        verdict.gates.parity = Gate::Pass;
+        verdict.gates.headroom = Gate::of(
+            !replays.is_empty(),
+            replays.iter().all(|replay| replay.report.has_headroom()),
+        );
+        verdict.gates.regression = Gate::of(true, outcome != Outcome::Regressed);
+        verdict.gates.limits = Gate::of(
+            inputs
+                .levels
+                .iter()
+                .any(|level| inputs.rules.limits(&level.name).any()),
+            broken.is_empty(),
+        );
+        (verdict.verdict, verdict.score, verdict.host) =
+            (outcome.into(), score(&judged), (&self.host).into());
+        verdict.levels = judged.into_iter().map(|judged| judged.verdict).collect();
+        verdict.summary = summary::write(
+            outcome,
+            &verdict.levels,
+            inputs.effort.repeats > 0,
+            !broken.is_empty(),
+        );
+
+        let publish = self.request.class == Class::Publish;
+        let failures = [
+            (outcome == Outcome::Regressed).then(|| {
+                format!(
+                    "the candidate regressed on {}",
+                    summary::names(&verdict.levels, Outcome::Regressed)
+                )
+            }),
+            broken
+                .first()
+                .map(|first| format!("a limit is broken: {first}")),
+            (publish && verdict.gates.headroom == Gate::Fail)
+                .then(|| "over 0.1% of a wall replay's dispatches were late".into()),
+            (publish && !self.host.authoritative())
+                .then(|| "the processes could not be pinned".into()),
+        ];
+        let failures: Vec<String> = failures.into_iter().flatten().collect();
+        if (self.request.gate || publish) && !failures.is_empty() {
+            let message = format!("the gate failed: {}", failures.join(", and "));
+            verdict.error = Some(
+                Code::GateFail.problem(message, "The verdict's levels and gates have the figures."),
+            );
+        }
+        warnings.extend((!broken.is_empty()).then_some(Warning::BrokenLimit { broken }));
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+    }
+}
+
+fn warnings(levels: &[(&str, &Pair<Measured>)]) -> Vec<Warning> {
+    let those = |has: &dyn Fn(&Pair<Measured>) -> bool| {
+        levels
+            .iter()
+            .filter(|(_, pair)| has(pair))
+            .map(|(name, _)| name.to_string())
+            .collect::<Vec<_>>()
+    };
+    let mut warnings = Vec::new();
+    for side in Side::BOTH {
+        let cpu_share = levels
+            .iter()
+            .filter_map(|(_, pair)| pair[side].too_slow)
+            .reduce(f64::max);
+        warnings.extend(cpu_share.map(|cpu_share| Warning::TooSlow {
+            side,
+            levels: those(&|pair| pair[side].too_slow.is_some()),
+            cpu_share,
+        }));
+    }
+    let growth = levels
+        .iter()
+        .filter_map(|(name, pair)| Some((name, pair.candidate.cpu_growth()?)));
+    if let Some((level, [early_us, late_us])) =
+        growth.max_by(|(_, a), (_, b)| a[1].total_cmp(&b[1]))
+    {
+        warnings.push(Warning::CpuGrowth {
+            level: level.to_string(),
+            early_us,
+            late_us,
+        });
+    }
+    let noisy = those(&|pair| pair.baseline.disturbed() || pair.candidate.disturbed());
+    warnings.extend((!noisy.is_empty()).then_some(Warning::NoisyHost { levels: noisy }));
+    warnings
+}

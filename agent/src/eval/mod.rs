@@ -1,0 +1,318 @@
+//! An eval, from a request to a verdict.
+
+mod conclude;
+mod inputs;
+mod store;
+mod summary;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tailbench_ladder::{
+    Bench, Class, Measured, Pair, Plan, Progress, Side, Stage, Stopped, Trouble,
+};
+use tailbench_model::Seed;
+use tailbench_runner::{Access, Code, Error, Host, Problem};
+
+use self::inputs::Inputs;
+use crate::build::{Builder, NotBuilt};
+use crate::{Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning};
+
+/// What to evaluate. The default is the working tree against the base, in the default class.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Request {
+    /// The program under test.
+    pub candidate: Choice,
+    /// What it is compared with.
+    pub baseline: Choice,
+    /// How thorough to be.
+    pub class: Class,
+    /// Names from the ladder. Empty for all of them.
+    pub levels: Vec<String>,
+    /// A scenario file to use in place of the ladder.
+    pub scenario: Option<PathBuf>,
+    /// Wall replays, in place of the class's.
+    pub repeats: Option<u32>,
+    /// Virtual seeds, in place of the class's.
+    pub seeds: Option<u32>,
+    /// In place of a fresh secret one.
+    pub seed: Option<Seed>,
+    /// Whether a regression or a broken limit is an error.
+    pub gate: bool,
+    /// Waiting for the host does not count towards it.
+    pub timeout: Option<Duration>,
+    /// In place of `results/`.
+    pub out: Option<PathBuf>,
+    /// See [`Plan::salt`].
+    #[doc(hidden)]
+    pub salt: Option<u64>,
+}
+
+/// Why an eval reached no comparison, and whose fault that was.
+struct Failure(Ruling, Problem);
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self(
+            if problem.code == Code::GuardFail {
+                Ruling::Rejected
+            } else {
+                Ruling::Error
+            },
+            problem,
+        )
+    }
+}
+
+/// An eval under way, with all that it will store.
+struct Eval<'a> {
+    request: &'a Request,
+    context: &'a Context<'a>,
+    verdict: Verdict,
+    host: Host,
+    candidate: Option<Source>,
+    inputs: Option<Inputs>,
+    rustc: Option<String>,
+    measured: Vec<Pair<Measured>>,
+    /// What a program printed in the replay that ended the eval.
+    last_words: Option<(Side, String)>,
+}
+
+/// Runs an eval. Whatever happens, a bug in tailbench included, the verdict says so.
+pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
+    let (started, clock, host) = (jiff::Timestamp::now(), Instant::now(), context.host());
+    let events = Mutex::new(String::new());
+    let record = |event: &Event| {
+        *events.lock().unwrap_or_else(PoisonError::into_inner) += &(event.line() + "\n");
+        (context.listener)(event);
+    };
+    let mut eval = Eval {
+        request,
+        context: &context.heard_by(&record),
+        verdict: Verdict::blank(started, request.class, &host),
+        host,
+        candidate: None,
+        inputs: None,
+        rustc: None,
+        measured: Vec::new(),
+        last_words: None,
+    };
+    let result = catch_unwind(AssertUnwindSafe(|| eval.run())).unwrap_or_else(|panic| {
+        let what = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Code::Internal
+            .problem(
+                format!("tailbench panicked: {}", what.unwrap_or_default()),
+                "Report this bug.",
+            )
+            .into())
+    });
+    if let Err(Failure(ruling, problem)) = result {
+        eval.verdict.fail(ruling, problem);
+    }
+    eval.verdict.elapsed_s = (clock.elapsed().as_secs_f64() * 10.0).round() / 10.0;
+    let level = if eval.verdict.error.is_some() {
+        Severity::Error
+    } else {
+        Severity::Info
+    };
+    record(&Event {
+        level,
+        ..Event::new("verdict", &eval.verdict.summary)
+    });
+    let events = events
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone();
+    eval.store(started, &events);
+    eval.verdict
+}
+
+impl Eval<'_> {
+    fn warn(&mut self, warning: Warning) {
+        (self.context.listener)(&Event {
+            level: Severity::Warn,
+            ..Event::new("warning", warning.to_string())
+        });
+        self.verdict.warnings.push(warning.into());
+    }
+
+    fn run(&mut self) -> Result<(), Failure> {
+        let (request, context) = (self.request, self.context);
+        context.stop.allow(request.timeout.unwrap_or(Duration::MAX));
+        self.check_host()?;
+        let inputs = self.gather()?;
+        self.inputs = Some(inputs.clone());
+
+        let builder = Builder::new(context)?;
+        self.rustc = Some(builder.rustc());
+        let candidate = builder
+            .build(&inputs.sources.candidate, "the candidate")
+            .map_err(|not_built| match not_built {
+                NotBuilt::Source(problem) => Failure(Ruling::Rejected, problem),
+                NotBuilt::Other(problem) => problem.into(),
+            })?;
+        let baseline = builder
+            .build(&inputs.sources.baseline, "the baseline")
+            .map_err(Problem::from)?;
+
+        // Drawn after the build, so that nothing compiled can depend on it.
+        let given = request.seed.filter(|_| request.class != Class::Publish);
+        let seed = given.map_or_else(fresh_seed, Ok)?;
+        (self.verdict.seed, self.verdict.fresh_seed) = (Some(seed), given.is_none());
+        let plan = Plan {
+            levels: inputs.levels.clone(),
+            effort: inputs.effort,
+            seed,
+            salt: request.salt,
+        };
+        if request.timeout.is_none() {
+            context.stop.allow(plan.time_limit());
+        }
+
+        let _turn = context.turn(Access::Measure)?;
+        let wall_time = plan.wall_time() / context.topology.wall_lanes().len() as u32;
+        let progress = progress_events(context, wall_time);
+        let bench = Bench::new(
+            vec![&baseline.path, &candidate.path],
+            &context.topology,
+            &context.stop,
+            &progress,
+        );
+        self.measured = plan
+            .measure(&bench, &context.launcher)
+            .map_err(|stopped| self.explain(stopped))?;
+        self.conclude(&inputs);
+        Ok(())
+    }
+
+    fn check_host(&mut self) -> Result<(), Problem> {
+        let Host {
+            environment,
+            sandbox,
+            ..
+        } = self.host;
+        if self.request.class == Class::Publish {
+            if !self.host.authoritative() {
+                let message = format!(
+                    "the publish class needs a linux-pinned host with a full sandbox; this one is {environment}, and its sandbox is {sandbox}"
+                );
+                return Err(Code::InvalidInput.problem(message, "Use --class full here, or a host with three physical cores, Landlock and seccomp."));
+            } else if self.request.seed.is_some() {
+                self.warn(Warning::IgnoredSeed);
+            }
+        }
+        if sandbox.gap().is_some() {
+            self.warn(Warning::WeakSandbox(sandbox));
+        }
+        Ok(())
+    }
+
+    /// Names the phase, the cause and the side at fault.
+    fn explain(&mut self, stopped: Stopped) -> Failure {
+        let side = Side::BOTH[stopped.program];
+        let (problem, log) = explain(&stopped, &format!("the {side}"));
+        if problem.code == Code::ParityFail {
+            self.verdict.gates.parity = Gate::Fail;
+        }
+        // Time runs out wherever it happens to, but the candidate is the one thing that is new.
+        let at_fault = log.as_ref().map(|_| side).or(matches!(
+            stopped.trouble,
+            Trouble::Replay(Error::TimedOut)
+        )
+        .then_some(Side::Candidate));
+        self.last_words = log.map(|log| (side, log));
+        Failure(
+            if at_fault == Some(Side::Candidate) {
+                Ruling::Rejected
+            } else {
+                Ruling::Error
+            },
+            problem,
+        )
+    }
+}
+
+/// Why a batch of replays stopped, with the program's log if that was the fault of `who`.
+pub(crate) fn explain(stopped: &Stopped, who: &str) -> (Problem, Option<String>) {
+    let phase = ["the parity check", "a virtual replay", "a wall replay"][stopped.stage as usize];
+    let place = format!("in {phase} of {}", stopped.level);
+    match &stopped.trouble {
+        Trouble::Incorrect(replay) => {
+            let message = format!(
+                "{who} gave {} incorrect answers out of {} {place}",
+                replay.report.n_incorrect, replay.report.n
+            );
+            let hint = "Answer each request with the digest of its own values, one from every required downstream.";
+            (
+                Code::ParityFail.problem(message, hint),
+                Some(replay.log.clone()),
+            )
+        }
+        Trouble::Replay(error) => {
+            let mut problem = Problem::from(error.clone());
+            let Error::Program(failure) = error else {
+                problem.message = format!("{error} {place}");
+                return (problem, None);
+            };
+            let what = if failure.started {
+                "failed"
+            } else {
+                "did not start"
+            };
+            problem.message = format!(
+                "{who} {what} {place} (replay seed {}): {}",
+                stopped.seed, failure.fault
+            );
+            (problem, Some(failure.log.clone()))
+        }
+    }
+}
+
+pub(crate) fn fresh_seed() -> Result<Seed, Problem> {
+    let bits = getrandom::u64().map_err(|error| {
+        Code::Internal.problem(
+            format!("cannot draw a seed: {error}"),
+            "Give one with --seed.",
+        )
+    })?;
+    Ok(Seed::from_bits(bits))
+}
+
+/// Turns progress into events: one as each stage starts, then at most one a second.
+pub(crate) fn progress_events<'a>(
+    context: &'a Context<'a>,
+    wall_time: Duration,
+) -> impl Fn(Progress<'_>) + Sync + 'a {
+    let last = Mutex::new(None::<(Stage, Instant)>);
+    move |Progress {
+              stage,
+              level,
+              done,
+              total,
+              left,
+          }| {
+        let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.is_some_and(|(before, at)| before == stage && at.elapsed() < Duration::from_secs(1))
+        {
+            return;
+        }
+        *last = Some((stage, Instant::now()));
+        let (what, left) = match stage {
+            Stage::Parity => ("parity checks", None),
+            Stage::Virtual => ("virtual replays", left.map(|left| left + wall_time)),
+            Stage::Wall => ("pairs of wall replays", left.or(Some(wall_time))),
+        };
+        let event = Event::new(stage.name(), format!("{done} of {total} {what}"));
+        (context.listener)(&Event {
+            scenario: Some(level.into()),
+            seconds_left: left.map(|left| left.as_secs()),
+            ..event
+        });
+    }
+}

@@ -1,0 +1,142 @@
+use serde::{Deserialize, Serialize};
+use tailbench_model::Report;
+
+use crate::stats::mean;
+
+/// One of the two programs of an eval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Side {
+    Baseline,
+    Candidate,
+}
+
+impl Side {
+    /// In the order of their numbers.
+    pub const BOTH: [Self; 2] = [Self::Baseline, Self::Candidate];
+}
+
+impl std::fmt::Display for Side {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One thing for each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Pair<T> {
+    pub baseline: T,
+    pub candidate: T,
+}
+
+impl<T> Pair<T> {
+    /// From a function of the side, baseline first.
+    pub fn from_fn(mut of: impl FnMut(Side) -> T) -> Self {
+        Self {
+            baseline: of(Side::Baseline),
+            candidate: of(Side::Candidate),
+        }
+    }
+
+    /// Applies `f` to each.
+    pub fn map<'a, U>(&'a self, mut f: impl FnMut(&'a T) -> U) -> Pair<U> {
+        Pair::from_fn(|side| f(&self[side]))
+    }
+}
+
+impl<T> Pair<Option<T>> {
+    /// Both, or nothing.
+    pub fn both(self) -> Option<Pair<T>> {
+        Some(Pair {
+            baseline: self.baseline?,
+            candidate: self.candidate?,
+        })
+    }
+}
+
+impl Pair<f64> {
+    /// Candidate minus baseline.
+    pub fn difference(self) -> f64 {
+        self.candidate - self.baseline
+    }
+}
+
+impl<T> std::ops::Index<Side> for Pair<T> {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        match side {
+            Side::Baseline => &self.baseline,
+            Side::Candidate => &self.candidate,
+        }
+    }
+}
+
+/// The figures that a verdict shows, of one replay or as means over several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Figures {
+    pub cvar_99: f64,
+    pub cost: f64,
+    pub p99: f64,
+    pub p50: f64,
+    pub ok_rate: f64,
+    pub expiry_rate: f64,
+    pub incorrect_rate: f64,
+    pub error_rate: f64,
+    pub calls_per_request: f64,
+}
+
+impl From<&Report> for Figures {
+    fn from(report: &Report) -> Self {
+        let &Report {
+            cvar_99,
+            cost,
+            p99,
+            p50,
+            ok_rate,
+            expiry_rate,
+            incorrect_rate,
+            error_rate,
+            calls_per_request,
+            ..
+        } = report;
+        Self {
+            cvar_99,
+            cost,
+            p99,
+            p50,
+            ok_rate,
+            expiry_rate,
+            incorrect_rate,
+            error_rate,
+            calls_per_request,
+        }
+    }
+}
+
+impl Figures {
+    /// The mean of each figure.
+    pub fn mean(all: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| mean(all.iter().map(figure));
+        Self {
+            cvar_99: of(|f| f.cvar_99),
+            cost: of(|f| f.cost),
+            p99: of(|f| f.p99),
+            p50: of(|f| f.p50),
+            ok_rate: of(|f| f.ok_rate),
+            expiry_rate: of(|f| f.expiry_rate),
+            incorrect_rate: of(|f| f.incorrect_rate),
+            error_rate: of(|f| f.error_rate),
+            calls_per_request: of(|f| f.calls_per_request),
+        }
+    }
+
+    /// The share of requests that were not `ok`.
+    pub fn failure_rate(&self) -> f64 {
+        self.expiry_rate + self.incorrect_rate + self.error_rate
+    }
+}

@@ -1,0 +1,129 @@
+//! A level's entry in a verdict. Times are milliseconds, and a negative delta is better.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Figures;
+
+/// How a candidate compares with the baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Outcome {
+    Improved,
+    Regressed,
+    Unchanged,
+    Inconclusive,
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The rule that decided a level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Better over the virtual seeds, and the wall clock agrees.
+    LowerTail,
+    /// Better in every wall replay, by using less CPU time.
+    SavesRealTime,
+    /// Worse over the virtual seeds.
+    HigherTail,
+    /// Worse in every wall replay, by using more CPU time.
+    CostsRealTime,
+    /// No change that counts.
+    WithinNoise,
+    /// Better over the virtual seeds, but the wall clock does not agree.
+    NotConfirmed,
+    /// A program computes too much for the virtual clock.
+    TooSlow,
+    /// The host disturbed the wall replays.
+    Disturbed,
+}
+
+impl Reason {
+    /// The level's verdict.
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::LowerTail | Self::SavesRealTime => Outcome::Improved,
+            Self::HigherTail | Self::CostsRealTime => Outcome::Regressed,
+            Self::WithinNoise => Outcome::Unchanged,
+            Self::NotConfirmed | Self::TooSlow | Self::Disturbed => Outcome::Inconclusive,
+        }
+    }
+}
+
+/// The flag that would settle a level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Settle {
+    /// `--seeds`: enough to find, 9 times in 10, the change that was seen or the smallest that counts.
+    Seeds(u32),
+    /// `--repeat`.
+    Repeat(u32),
+}
+
+/// One level of a verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct LevelVerdict {
+    pub level: String,
+    pub verdict: Outcome,
+    pub reason: Reason,
+    /// Either side fails over 1% of requests, so its `cvar_99` is stuck at the penalty.
+    pub saturated: bool,
+    /// Means over the virtual replays, or over the wall ones for a program too slow for that. `None`
+    /// with neither.
+    pub baseline: Option<Figures>,
+    pub candidate: Option<Figures>,
+    pub wall: Option<Wall>,
+    pub delta: Option<Delta>,
+    pub noise: Noise,
+    /// `None` when the level is settled.
+    pub settle: Option<Settle>,
+}
+
+/// What the wall replays gave.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Wall {
+    pub baseline_cvar_99: f64,
+    pub candidate_cvar_99: f64,
+    /// The median of what the real machine added to the candidate's cost, beyond what it added to the
+    /// baseline's. `None` without twins.
+    pub overhead: Option<f64>,
+    /// The same for `cvar_99`.
+    pub overhead_cvar_99: Option<f64>,
+}
+
+/// Candidate minus baseline, overhead included. The intervals hold at 95% over all levels together.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Delta {
+    pub cvar_99: f64,
+    pub cvar_99_interval: [f64; 2],
+    pub cost: f64,
+    pub cost_interval: [f64; 2],
+    pub cost_pct: f64,
+}
+
+/// What a change was measured against.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Noise {
+    /// The standard deviation of what the real machine added to the baseline's cost.
+    pub replay_sd: Option<f64>,
+    /// The standard deviation of the paired differences in cost, over the virtual seeds.
+    pub seed_sd: Option<f64>,
+    /// The smallest mean change that would have counted, as a percentage of the baseline's cost.
+    pub detectable_pct: Option<f64>,
+    pub seeds: u32,
+    pub repeats: u32,
+}
