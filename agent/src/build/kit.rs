@@ -32,8 +32,8 @@ fn files() -> Vec<(PathBuf, Vec<u8>)> {
         .parse()
         .expect("the workspace's manifest is TOML");
     workspace["workspace"]["members"] = vec!["harness/abi", "harness/wire", "program"].into();
-    // Programs are linked by `rustc` alone, which needs machine code in the libraries.
-    workspace.remove("profile");
+    // Programs are linked by `rustc` alone, so the libraries are optimised here, without LTO.
+    workspace["profile"] = toml::toml! { [release] codegen-units = 1 }.into();
     let workspace = workspace.to_string();
     let texts = [
         ("Cargo.toml", &*workspace),

@@ -27,7 +27,7 @@ const FLAGS: [&str; 8] = [
     "--crate-name=program",
     "--edition=2024",
     "-Copt-level=3",
-    "-Cstrip=symbols",
+    "-Cstrip=debuginfo",
     "-Funsafe_code",
     "--error-format=json",
     "--emit=link,dep-info",

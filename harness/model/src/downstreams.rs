@@ -60,6 +60,8 @@ pub struct Downstreams<'a> {
     starts: u64,
     calls: u64,
     widest_class: u64,
+    /// By downstream: a request, and the work of its first attempt there.
+    foreseen: Vec<Option<(u64, Nanos)>>,
     /// What they have done so far.
     pub ledger: Ledger,
 }
@@ -88,18 +90,32 @@ impl<'a> Downstreams<'a> {
             starts: 0,
             calls: 0,
             widest_class: widths.max().unwrap_or(1),
+            foreseen: vec![None; scenario.downstreams.len()],
             ledger: Ledger::new(keep_spans),
+        }
+    }
+
+    fn work(&self, request: u64, downstream: u16, attempt: u32) -> Nanos {
+        let distribution = &self.scenario.downstreams[usize::from(downstream)].distribution;
+        distribution.sample(self.draws.latency(request, downstream, attempt))
+    }
+
+    /// Makes the draws that a request is about to need. It changes no result: it lets a driver do
+    /// this work while it would otherwise wait.
+    pub fn foresee(&mut self, request: u64, class: u16) {
+        self.ledger.open(request, self.draws.secrets(request));
+        for &downstream in &self.scenario.classes[usize::from(class)].requires {
+            self.foreseen[usize::from(downstream)] =
+                Some((request, self.work(request, downstream, 0)));
         }
     }
 
     /// Takes a call that arrives at `now`.
     pub fn call(&mut self, now: Nanos, call: Call) -> Result<(), Violation> {
         let index = usize::from(call.downstream);
-        let downstream = self
-            .scenario
-            .downstreams
-            .get(index)
-            .ok_or(Violation::UnknownDownstream(call.downstream))?;
+        if index >= self.queues.len() {
+            return Err(Violation::UnknownDownstream(call.downstream));
+        }
         let (attempt, token) =
             self.ledger
                 .admit(&self.draws, call.request, call.ticket, call.downstream)?;
@@ -108,11 +124,10 @@ impl<'a> Downstreams<'a> {
         if calls > FREE_CALLS + CALLS_PER_REQUIRED * self.widest_class * requests {
             return Err(Violation::CallFlood { calls, requests });
         }
-        let work = downstream.distribution.sample(self.draws.latency(
-            call.request,
-            call.downstream,
-            attempt,
-        ));
+        let work = match self.foreseen[index] {
+            Some((request, work)) if request == call.request && attempt == 0 => work,
+            _ => self.work(call.request, call.downstream, attempt),
+        };
         let job = self.jobs.insert(Job {
             call,
             attempt,

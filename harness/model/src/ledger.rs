@@ -62,7 +62,7 @@ impl Ledger {
         }
     }
 
-    /// How many requests there are up to the latest one that had a call.
+    /// How many requests there are up to the latest one that has a page.
     pub(crate) fn requests(&self) -> u64 {
         self.retired + self.pages.len() as u64
     }
@@ -70,6 +70,16 @@ impl Ledger {
     fn page(&mut self, request: u64) -> Option<&mut Page> {
         self.pages
             .get_mut(usize::try_from(request.checked_sub(self.retired)?).ok()?)
+    }
+
+    /// The page of a request that is known to be real, unless it was retired.
+    pub(crate) fn open(&mut self, request: u64, secrets: Secrets) -> Option<&mut Page> {
+        while self.requests() <= request {
+            self.pages.push_back(Page::default());
+        }
+        let page = self.page(request)?;
+        page.secrets = Some(secrets);
+        Some(page)
     }
 
     /// Checks a call's ticket, and returns its attempt number and its token.
@@ -85,15 +95,11 @@ impl Ledger {
         if ticket != secrets.ticket {
             return Err(Violation::CallWithoutTicket(request));
         }
-        while self.requests() <= request {
-            self.pages.push_back(Page::default());
-        }
         let token = secrets.token(downstream);
-        let Some(page) = self.page(request) else {
+        let Some(page) = self.open(request, secrets) else {
             self.stale_calls = self.stale_calls.wrapping_add(1);
             return Ok((!self.stale_calls, token));
         };
-        page.secrets = Some(secrets);
         if let Some(visit) = page
             .visits
             .iter_mut()

@@ -53,6 +53,7 @@ impl postcard::ser_flavors::Flavor for Append<'_> {
 }
 
 /// Appends `message` to `out` as one frame. Scenario limits keep every message under [`MAX_FRAME`].
+#[inline]
 pub fn encode(message: &impl Serialize, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend_from_slice(&[0; HEADER]);
@@ -67,6 +68,7 @@ pub struct Frames<'a>(pub &'a [u8]);
 
 impl Frames<'_> {
     /// The next message, or `None` when what is left is less than a frame.
+    #[inline]
     pub fn decode<T: DeserializeOwned>(&mut self) -> Result<Option<T>, BadFrame> {
         let Some((header, rest)) = self.0.split_first_chunk::<HEADER>() else {
             return Ok(None);

@@ -50,16 +50,19 @@ pub struct Mailbox {
 
 impl Mailbox {
     /// Hands over the `n`th post, counting from one, and wakes the reader if it sleeps.
+    #[inline]
     pub fn post(&self, n: u32, time: u64, frames: &[u8]) {
         assert!(frames.len() <= CAPACITY);
         let (whole, tail) = frames.as_chunks::<WORD>();
         for (word, bytes) in self.words.iter().zip(whole) {
-            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+            word.store(u64::from_le_bytes(*bytes), Relaxed);
         }
         if !tail.is_empty() {
-            let mut bytes = [0; WORD];
-            bytes[..tail.len()].copy_from_slice(tail);
-            self.words[whole.len()].store(u64::from_ne_bytes(bytes), Relaxed);
+            let last = tail
+                .iter()
+                .rev()
+                .fold(0, |word, &byte| word << 8 | u64::from(byte));
+            self.words[whole.len()].store(last, Relaxed);
         }
         self.len.store(frames.len() as u32, Relaxed);
         self.time.store(time, Relaxed);
@@ -95,6 +98,7 @@ impl Mailbox {
     }
 
     /// Appends a copy of the posted frames to `out`, and returns the posted time.
+    #[inline]
     pub fn read(&self, out: &mut Vec<u8>) -> Result<u64, BadFrame> {
         let len = self.len.load(Relaxed) as usize;
         if len > CAPACITY {
@@ -102,7 +106,7 @@ impl Mailbox {
         }
         let end = out.len() + len;
         for word in &self.words[..len.div_ceil(WORD)] {
-            out.extend_from_slice(&word.load(Relaxed).to_ne_bytes());
+            out.extend_from_slice(&word.load(Relaxed).to_le_bytes());
         }
         out.truncate(end);
         Ok(self.time.load(Relaxed))
@@ -150,6 +154,7 @@ impl Shared {
 impl std::ops::Deref for Shared {
     type Target = Layout;
 
+    #[inline]
     fn deref(&self) -> &Layout {
         // SAFETY: the mapping is page-aligned, lives as long as `self` and cannot shrink, and `Layout`
         // is all atomics, for which any bits are valid.

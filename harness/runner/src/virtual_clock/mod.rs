@@ -21,14 +21,12 @@ const KEPT_REQUESTS: usize = 1 << 17;
 
 /// The program's side of the virtual clock: a process, or a policy that stands in for one.
 pub trait Turn {
-    /// It is `now`, and `inbox` has happened. Runs until idle, adds its calls and answers to `outbox`,
-    /// and returns the time of its next timer, or [`Nanos::NEVER`].
-    fn turn(
-        &mut self,
-        now: Nanos,
-        inbox: &[ToProgram],
-        outbox: &mut Vec<FromProgram>,
-    ) -> Result<Nanos, Error>;
+    /// It is `now`, and `inbox` has happened. The program may start on that while the harness works.
+    fn begin(&mut self, now: Nanos, inbox: &[ToProgram]);
+
+    /// Waits until the program is idle, adds its calls and answers to `outbox`, and returns the time of
+    /// its next timer, or [`Nanos::NEVER`].
+    fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error>;
 }
 
 /// Replays `scenario` against `program`.
@@ -61,7 +59,11 @@ pub fn drive(
             };
             inbox.push(message);
         }
-        let timer = program.turn(now, &inbox, &mut outbox)?;
+        program.begin(now, &inbox);
+        if let Some(ToProgram::Request(request)) = inbox.last() {
+            downstreams.foresee(request.id, request.class);
+        }
+        let timer = program.end(&mut outbox)?;
         if timer < now {
             return Err(Fault::Garbage("a time in the past".into()).into());
         }

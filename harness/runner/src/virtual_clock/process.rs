@@ -135,14 +135,8 @@ impl Process<'_> {
 }
 
 impl Turn for Process<'_> {
-    fn turn(
-        &mut self,
-        now: Nanos,
-        inbox: &[ToProgram],
-        outbox: &mut Vec<FromProgram>,
-    ) -> Result<Nanos, Error> {
+    fn begin(&mut self, now: Nanos, inbox: &[ToProgram]) {
         self.mailboxes.post(now, inbox);
-        // This is done while the program runs, so it costs nothing.
         self.now = now;
         self.meter.turns += 1;
         self.meter.messages += inbox.len() as u64;
@@ -150,7 +144,10 @@ impl Turn for Process<'_> {
             .iter()
             .filter(|message| matches!(message, ToProgram::Request(_)))
             .count() as u64;
-        let due = self.inspected.elapsed() > INSPECTION || self.meter.wants_reading(now);
+    }
+
+    fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
+        let due = self.inspected.elapsed() > INSPECTION || self.meter.wants_reading(self.now);
         self.wait(Fault::Hung)??;
         let timer = self.mailboxes.read(outbox).map_err(Fault::from)?;
         if due {
