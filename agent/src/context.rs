@@ -17,12 +17,16 @@ pub struct Context<'a> {
     pub stop: Stop,
     /// The CPUs that it may use.
     pub topology: Topology,
+    /// The build cache. `None` if there is no home folder to put it in.
+    pub cache: Option<PathBuf>,
+    /// The file by which commands on this host take turns.
+    pub lock: PathBuf,
     /// Hears each event, from any thread.
     pub listener: &'a (dyn Fn(&Event) + Sync),
 }
 
 impl<'a> Context<'a> {
-    /// On the CPUs that this thread may use.
+    /// On the CPUs that this thread may use, with the cache and the lock that the environment names.
     pub fn new(
         folder: PathBuf,
         launcher: PathBuf,
@@ -34,6 +38,8 @@ impl<'a> Context<'a> {
             launcher,
             stop,
             topology: Topology::of_host(),
+            cache: default_cache(),
+            lock: HostLock::path(),
             listener,
         }
     }
@@ -45,6 +51,8 @@ impl<'a> Context<'a> {
             launcher: self.launcher.clone(),
             stop: self.stop.clone(),
             topology: self.topology.clone(),
+            cache: self.cache.clone(),
+            lock: self.lock.clone(),
             listener,
         }
     }
@@ -73,6 +81,16 @@ impl<'a> Context<'a> {
                 "waiting for another tailbench on this host to finish",
             )
         };
-        Ok(HostLock::acquire(access, &self.stop, waiting)?)
+        Ok(HostLock::acquire(&self.lock, access, &self.stop, waiting)?)
     }
+}
+
+fn default_cache() -> Option<PathBuf> {
+    let variable = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    variable("TAILBENCH_CACHE_DIR").or_else(|| Some(caches?.join("tailbench")))
 }

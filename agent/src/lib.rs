@@ -7,6 +7,7 @@ mod base;
 pub mod build;
 pub mod cli;
 mod context;
+pub mod doctor;
 mod eval;
 mod event;
 mod git;

@@ -48,16 +48,12 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn from_environment(folder: &Path) -> Result<Self, Problem> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let home = variable("XDG_CACHE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let root = variable("TAILBENCH_CACHE_DIR")
-            .map(PathBuf::from)
-            .or_else(|| Some(home?.join("tailbench")));
-        let root = root.ok_or_else(|| unwritable(io::Error::other("there is no home folder")))?;
-        let limit = variable("TAILBENCH_CACHE_MB")
+    pub fn open(context: &Context<'_>) -> Result<Self, Problem> {
+        let root = context
+            .cache
+            .as_ref()
+            .ok_or_else(|| unwritable(io::Error::other("there is no home folder")))?;
+        let limit = std::env::var_os("TAILBENCH_CACHE_MB")
             .map_or(Some(DEFAULT_LIMIT_MB), |text| text.to_str()?.parse().ok());
         let limit = limit.ok_or_else(|| {
             Code::InvalidInput.problem(
@@ -66,7 +62,7 @@ impl Cache {
             )
         })?;
         Ok(Self {
-            root: folder.join(root),
+            root: context.folder.join(root),
             limit: limit.saturating_mul(1 << 20),
         })
     }

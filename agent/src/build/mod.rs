@@ -82,7 +82,7 @@ impl<'a> Builder<'a> {
         Ok(Self {
             context,
             toolchain,
-            cache: Cache::from_environment(&context.folder)?,
+            cache: Cache::open(context)?,
             kit_key,
         })
     }

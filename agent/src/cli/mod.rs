@@ -1,5 +1,6 @@
 //! The command line.
 
+mod doctor;
 mod eval;
 mod progress;
 mod run;
@@ -22,6 +23,8 @@ enum Command {
     Eval(eval::Arguments),
     /// Replay one scenario against one program, and store every request
     Run(run::Arguments),
+    /// Measure this host, and say which classes it can support and how to improve it
+    Doctor(doctor::Arguments),
     #[command(name = wall_clock::ROLE_COMMAND, hide = true)]
     Role { name: String },
 }
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
     match Command::try_parse_from(&arguments) {
         Ok(Command::Eval(arguments)) => eval::main(arguments),
         Ok(Command::Run(arguments)) => run::main(arguments),
+        Ok(Command::Doctor(arguments)) => reporting(|context| doctor::main(&arguments, context)),
         Ok(Command::Role { name }) => wall_clock::play_role(&name),
         Err(error) => {
             let has = |word: &str| arguments.iter().any(|argument| argument == word);
@@ -94,4 +98,15 @@ fn context<'a>(listener: &'a (dyn Fn(&Event) + Sync)) -> Result<Context<'a>, Pro
         Stop::on_signals(),
         listener,
     ))
+}
+
+/// Runs a command with its progress on stderr, and prints what it returns or its problem.
+fn reporting(command: impl FnOnce(&Context<'_>) -> Result<String, Problem>) -> ExitCode {
+    let progress = progress::Progress::new();
+    let listener = |event: &Event| progress.show(event);
+    let result = context(&listener).and_then(|context| command(&context));
+    progress.finish();
+    result
+        .and_then(tailbench_runner::print)
+        .map_or_else(|problem| problem.print(), |()| ExitCode::SUCCESS)
 }

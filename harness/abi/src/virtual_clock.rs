@@ -66,9 +66,7 @@ impl Link {
         let (mine, theirs) = (&self.memory.from_program, &self.memory.to_program);
         mine.post(self.turns.wrapping_add(1), timer, &self.outbox);
         self.outbox.clear();
-        if !theirs.spin(self.turns, self.memory.spins.load(Relaxed)) {
-            while !theirs.sleep(self.turns, None) {}
-        }
+        self.memory.await_harness(self.turns);
         self.turns = self.turns.wrapping_add(1);
         let now = theirs
             .read(&mut self.inbox)

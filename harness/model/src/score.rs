@@ -63,10 +63,15 @@ pub struct Lateness {
     pub over_1ms: u64,
 }
 
+/// Whether at most 0.1% of dispatches were late, the mark for figures to quote. Two are always allowed.
+pub fn has_headroom(dispatches: u64, over_1ms: u64) -> bool {
+    over_1ms <= (dispatches / 1000).max(2)
+}
+
 impl Report {
-    /// Whether at most 0.1% of dispatches were late, the mark for figures to quote. Two are always allowed.
+    /// See [`has_headroom`].
     pub fn has_headroom(&self) -> bool {
-        self.dispatch_lateness.over_1ms <= (self.n / 1000).max(2)
+        has_headroom(self.n, self.dispatch_lateness.over_1ms)
     }
 }
 

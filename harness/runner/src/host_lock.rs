@@ -23,16 +23,27 @@ pub struct HostLock {
 }
 
 impl HostLock {
+    /// The host's lock file.
+    pub fn path() -> PathBuf {
+        std::env::var_os("TAILBENCH_LOCK")
+            .filter(|path| !path.is_empty())
+            .map_or(PATH.into(), PathBuf::from)
+    }
+
     /// Waits for a turn, off `stop`'s clock. Calls `waiting` once if there is a wait.
-    pub fn acquire(access: Access, stop: &Stop, waiting: impl FnOnce()) -> Result<Self, Error> {
-        let path = std::env::var_os("TAILBENCH_LOCK").map_or(PATH.into(), PathBuf::from);
+    pub fn acquire(
+        path: &Path,
+        access: Access,
+        stop: &Stop,
+        waiting: impl FnOnce(),
+    ) -> Result<Self, Error> {
         let cannot = |error| {
             Error::Harness(format!(
                 "cannot lock {}: {error}; set TAILBENCH_LOCK to a writable path",
                 path.display()
             ))
         };
-        let file = open(&path).map_err(cannot)?;
+        let file = open(path).map_err(cannot)?;
         let mut waiting = Some(waiting);
         stop.off_the_clock(|| {
             loop {

@@ -25,6 +25,7 @@ mod stop;
 mod terminal;
 mod translate;
 pub mod virtual_clock;
+pub mod vitals;
 pub mod wall_clock;
 
 pub use error::{Error, Failure, Fault};
@@ -34,7 +35,7 @@ pub use folder::Folder;
 pub use host::Host;
 pub use host_lock::{Access, HostLock};
 pub use log::BoundedLog;
-pub use replay::{Clock, Job, Keep, Replay, Usage};
+pub use replay::{Clock, Job, Keep, Replay, Usage, is_disturbed};
 pub use run::{Provenance, Run, Stored, describe};
 pub use sandbox::Sandbox;
 pub use stop::Stop;

@@ -10,8 +10,10 @@ use tailbench_model::{Record, Report, Scenario, Seed};
 use crate::cores::{Environment, Lane, Topology};
 use crate::{Error, Fault, Stop};
 
-/// A harness role that is later than this has disturbed its replay.
-const DISTURBING_MS: f64 = 10.0;
+/// Whether over 1% of dispatches were more than 1 ms late, or a harness role was ever 10 ms late.
+pub fn is_disturbed(dispatches: u64, over_1ms: u64, latest_ms: f64) -> bool {
+    over_1ms * 100 > dispatches || latest_ms >= 10.0
+}
 
 /// Which time a replay runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -88,6 +90,8 @@ pub struct Replay {
     /// On the virtual clock: the program's CPU time for each request, in microseconds, in the first
     /// and the last third of the replay.
     pub cpu_trend_us: Option<[f64; 2]>,
+    /// On the virtual clock: how many turns the program took.
+    pub turns: u64,
     /// What the program printed.
     #[serde(skip)]
     pub log: String,
@@ -96,8 +100,11 @@ pub struct Replay {
 impl Replay {
     /// Whether the host kept the harness from its schedule. The score plays no part in this.
     pub fn disturbed(&self) -> bool {
-        self.report.dispatch_lateness.over_1ms * 100 > self.report.n
-            || self.harness_late_ms >= DISTURBING_MS
+        is_disturbed(
+            self.report.n,
+            self.report.dispatch_lateness.over_1ms,
+            self.harness_late_ms,
+        )
     }
 
     /// The pinning that held in a wall replay.

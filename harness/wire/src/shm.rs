@@ -39,6 +39,16 @@ pub struct Layout {
     pub from_program: Mailbox,
 }
 
+impl Layout {
+    /// The program's wait for the harness's post after the first `seen`: a short spin, then sleep.
+    #[inline]
+    pub fn await_harness(&self, seen: u32) {
+        if !self.to_program.spin(seen, self.spins.load(Relaxed)) {
+            while !self.to_program.sleep(seen, None) {}
+        }
+    }
+}
+
 /// One direction. A small turn fits in the cache line that signals it.
 #[repr(C, align(128))]
 pub struct Mailbox {

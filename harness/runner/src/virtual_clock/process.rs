@@ -85,6 +85,7 @@ impl Process<'_> {
             report,
             processes,
             cpu_share: Some(self.meter.share()),
+            turns: self.meter.turns,
             cpu_trend_us: self.meter.trend_us(),
             ..Replay::default()
         }

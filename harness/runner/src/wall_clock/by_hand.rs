@@ -143,7 +143,7 @@ pub fn replay(
     downstreams.prepare(&brief, stop)?;
     let program = wait_for("the program", &sockets.socket, stop)?;
     // Taken only now, so that waiting for the other two does not hold up the host.
-    let _turn = HostLock::acquire(Access::Measure, stop, || {
+    let _turn = HostLock::acquire(&HostLock::path(), Access::Measure, stop, || {
         say("loadgen: waiting for another tailbench to finish")
     })?;
     let _pinned = Pinned::to(lane.loadgen);

@@ -1,0 +1,105 @@
+//! A program that talks to the harness itself. An eval would refuse its `unsafe`, so these go straight
+//! to the runner, which must not depend on that.
+
+use std::path::Path;
+
+use tailbench_model::Scenario;
+use tailbench_runner::cores::Lane;
+use tailbench_runner::{Clock, Code, Error, Job, Problem, Replay, Stop, virtual_clock, wall_clock};
+use tailbench_wire::{Answer, Call, FromProgram, encode};
+
+use crate::support::{FLAT, TAILBENCH, World, scenario};
+
+pub fn replay(binary: &Path, scenario: &str, clock: Clock) -> Result<Replay, Error> {
+    let scenario = Scenario::parse(scenario.as_bytes()).unwrap();
+    let job = Job {
+        binary,
+        scenario: &scenario,
+        seed: scenario.seed,
+        lane: Lane::default(),
+        stop: &Stop::default(),
+    };
+    match clock {
+        Clock::Wall => wall_clock::replay(&job, TAILBENCH.as_ref(), None),
+        Clock::Virtual => virtual_clock::replay(&job, None, None),
+    }
+}
+
+fn frames(messages: &[FromProgram]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    messages
+        .iter()
+        .for_each(|message| encode(message, &mut bytes));
+    bytes
+}
+
+#[test]
+fn whatever_a_program_writes_it_is_refused_with_the_cause() {
+    let world = World::empty();
+    let binary = world.build_unchecked(include_str!("programs/raw.rs"));
+    let answer = |request| {
+        FromProgram::Answer(Answer {
+            request,
+            digest: None,
+        })
+    };
+    let call = |request, downstream| {
+        FromProgram::Call(Call {
+            tag: 0,
+            request,
+            ticket: 0,
+            downstream,
+        })
+    };
+    let (both, wall, virtual_only) = (
+        &[Clock::Wall, Clock::Virtual][..],
+        &[Clock::Wall][..],
+        &[Clock::Virtual][..],
+    );
+    let cases = [
+        (
+            both,
+            'd',
+            frames(&[call(500, 0)]),
+            "request 500 without that request's ticket",
+        ),
+        (both, 'd', frames(&[call(0, 9)]), "downstream number 9"),
+        (
+            both,
+            'l',
+            frames(&[answer(0), answer(0)]),
+            "answered request 0 twice",
+        ),
+        (
+            both,
+            'l',
+            frames(&[answer(u64::MAX)]),
+            "which has not been sent",
+        ),
+        (both, 'l', vec![3, 0, 0xde, 0xad, 0xbe], "not a message"),
+        (both, 'd', vec![3, 0, 0xde, 0xad, 0xbe], "not a message"),
+        (both, 'l', vec![0xff, 0xff], "a length of 65535"),
+        (
+            both,
+            'l',
+            frames(&[FromProgram::Ready]),
+            "broke the protocol",
+        ),
+        (wall, 'l', frames(&[call(0, 0)]), "other than an answer"),
+        (wall, 'd', frames(&[answer(0)]), "other than a call"),
+        (virtual_only, 'l', vec![9, 0, 1], "not a message"),
+        (virtual_only, 'h', vec![], "a length of 4294967295"),
+        (virtual_only, 'p', vec![], "a time in the past"),
+    ];
+    for (clocks, how, bytes, cause) in cases {
+        let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        let scenario = scenario(600.0, 10, FLAT).replace("\"a\"", &format!("\"{how}{hex}\""));
+        for &clock in clocks {
+            let problem = Problem::from(replay(&binary, &scenario, clock).unwrap_err());
+            assert!(
+                problem.code == Code::RunFail && problem.message.contains(cause),
+                "{clock}, {cause}: {problem}"
+            );
+        }
+    }
+}

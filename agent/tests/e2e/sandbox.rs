@@ -1,0 +1,210 @@
+//! What a confined program is denied. Each program also runs unconfined, to show that its tricks are real.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use tailbench_runner::{Clock, Error, Sandbox};
+
+use crate::programs::BASELINE;
+use crate::protocol::replay;
+use crate::running::Running;
+use crate::support::{
+    CACHE, FLAT, TAILBENCH, World, assert_failed, assert_verdict, scenario, warned,
+};
+
+/// A process and a socket to aim at.
+fn victims(world: &World) -> (Running, UnixListener) {
+    (
+        Running::new(world.command("sleep", "3600")),
+        UnixListener::bind(world.path("victim.sock")).unwrap(),
+    )
+}
+
+fn aimed(source: &str, world: &World, victim: &Running) -> String {
+    source
+        .replace("{folder}", world.folder.to_str().unwrap())
+        .replace("{victim}", &victim.pid().as_raw_pid().to_string())
+}
+
+/// The tricks that a log says had `result`, each once.
+fn tricks<'a>(log: &'a str, result: &str) -> Vec<&'a str> {
+    let mut tricks: Vec<_> = log
+        .lines()
+        .filter_map(|line| line.strip_suffix(result))
+        .collect();
+    tricks.sort_unstable();
+    tricks.dedup();
+    tricks
+}
+
+/// Where the kernel lacks a part there is nothing to test but the warning, which has its own test.
+fn kernel_can_confine() -> bool {
+    Sandbox::detect()
+        .gap()
+        .inspect(|gap| eprintln!("skipped: {gap}"))
+        .is_none()
+}
+
+#[test]
+fn safe_rust_cannot_read_write_start_or_connect_on_either_clock() {
+    let world = World::repo();
+    let (victim, _socket) = victims(&world);
+    let source = aimed(include_str!("programs/snoops.rs"), &world, &victim);
+    world.write("results/earlier", "");
+    if !kernel_can_confine() {
+        return;
+    }
+    let verdict = world.eval_source(&source, "--class quick");
+    assert_verdict(&verdict, "unchanged");
+    assert_eq!(verdict["host"]["sandbox"], "full");
+    let on_wall = world.read(
+        world
+            .run(&source, &scenario(0.2, 10, FLAT), "")
+            .join("program.log"),
+    );
+    for log in [world.artifact(&verdict, "candidate/program.log"), on_wall] {
+        assert_eq!(tricks(&log, "denied").len(), 15, "{log}");
+    }
+    assert!(!world.path("note").exists());
+
+    let unconfined = Running::new(world.command(&world.build(&source).path, "--help"))
+        .finish()
+        .stderr;
+    // Yama may keep an ordinary user from another process's memory anyway.
+    assert!(
+        tricks(&unconfined, "denied")
+            .iter()
+            .all(|&trick| trick == "open memory: "),
+        "{unconfined}"
+    );
+    assert!(tricks(&unconfined, "allowed").len() >= 14);
+}
+
+#[test]
+fn unsafe_code_could_not_signal_fork_or_change_its_scheduling_either() {
+    let world = World::empty();
+    let (victim, _socket) = victims(&world);
+    let binary = world.build_unchecked(&aimed(
+        include_str!("programs/system_calls.rs"),
+        &world,
+        &victim,
+    ));
+    // A descriptor that would survive `exec`, as a careless parent might leave one.
+    let _stray =
+        rustix::io::fcntl_dupfd_cloexec(fs::File::open(&binary).unwrap(), 500).inspect(|fd| {
+            rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::empty()).unwrap();
+        });
+    if !kernel_can_confine() {
+        return;
+    }
+    for clock in [Clock::Wall, Clock::Virtual] {
+        let Err(Error::Program(failure)) = replay(&binary, &scenario(1.0, 10, FLAT), clock) else {
+            panic!("it never serves")
+        };
+        assert_eq!(tricks(&failure.log, "denied").len(), 12, "{}", failure.log);
+    }
+    let unconfined = Running::new(std::process::Command::new(&binary))
+        .finish()
+        .stderr;
+    assert_eq!(tricks(&unconfined, "allowed").len(), 12, "{unconfined}");
+}
+
+#[test]
+fn an_ordinary_user_gets_the_same_sandbox() {
+    if !rustix::process::geteuid().is_root() || !kernel_can_confine() {
+        // Every other test is then this one.
+        return;
+    }
+    let world = World::repo();
+    let (victim, _socket) = victims(&world);
+    let source = aimed(include_str!("programs/snoops.rs"), &world, &victim);
+    world.write("snoops.rs", &source);
+    world.write("short.toml", scenario(0.2, 10, FLAT));
+
+    // That user may not reach root's toolchain, so it gets the built program and a stand-in `rustc`.
+    let binary = world.build(&source);
+    let entry = world
+        .path("cache")
+        .join(binary.path.parent().unwrap().strip_prefix(CACHE).unwrap());
+    fs::create_dir_all(&entry).unwrap();
+    let version = Running::new(world.command("rustc", "-vV")).finish().stdout;
+    world.write("bin/cargo", "");
+    world.write("bin/rustc.txt", format!("#!/bin/sh\necho '{version}'"));
+    // Copied by another process: a file that this one had open for writing could not be run at once.
+    for (from, to) in [
+        (&*binary.path, entry.join("program")),
+        (TAILBENCH.as_ref(), world.path("bin/tailbench")),
+        (&world.path("bin/rustc.txt"), world.path("bin/rustc")),
+    ] {
+        assert!(
+            world
+                .command("install", "-m755")
+                .arg(from)
+                .arg(to)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    for folder in [world.top.path(), &world.folder] {
+        fs::set_permissions(folder, Permissions::from_mode(0o777)).unwrap();
+    }
+    let path = std::env::join_paths([world.path("bin"), "/usr/bin".into(), "/bin".into()]).unwrap();
+    for clock in ["wall", "virtual"] {
+        let mut command = world.command(
+            world.path("bin/tailbench"),
+            &format!("run short.toml --file snoops.rs --json --clock {clock}"),
+        );
+        command
+            .uid(65534)
+            .gid(65534)
+            .env("PATH", &path)
+            .env("TAILBENCH_CACHE_DIR", "cache");
+        let ended = Running::new(command).finish();
+        ended.assert_ran();
+        let log = world.artifact(&ended.json(), "program.log");
+        assert_eq!(tricks(&log, "denied").len(), 15, "{log}");
+    }
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_kernel_without_landlock_is_named_and_cannot_publish() {
+    let world = World::repo();
+    world.write("candidate.rs", BASELINE);
+    let without_landlock = |words| {
+        let rules = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
+        let arch = std::env::consts::ARCH.try_into().unwrap();
+        let filter = SeccompFilter::new(
+            rules,
+            SeccompAction::Allow,
+            SeccompAction::Errno(libc::ENOSYS as u32),
+            arch,
+        );
+        let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
+        let mut command = world.command(TAILBENCH, words);
+        // SAFETY: applying a compiled filter makes two system calls.
+        unsafe {
+            command.pre_exec(move || {
+                seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error())
+            })
+        };
+        Running::new(command).finish().verdict()
+    };
+    let verdict = without_landlock("eval --file candidate.rs --class quick");
+    assert_verdict(&verdict, "unchanged");
+    assert!(
+        verdict["host"]["sandbox"] == "no_landlock"
+            && verdict["host"]["authoritative"] == false
+            && warned(&verdict, "weak_sandbox")
+    );
+    assert_failed(
+        &without_landlock("eval --file candidate.rs --class publish"),
+        "error",
+        "invalid_input",
+        &["no_landlock", "--class full"],
+    );
+}

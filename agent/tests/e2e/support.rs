@@ -1,0 +1,297 @@
+//! A scratch repository, and running commands in it.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tailbench::build::{Binary, Builder};
+use tailbench::{Context, Source};
+use tailbench_runner::Stop;
+use tempfile::TempDir;
+
+use crate::programs::BASELINE;
+use crate::running::{Ended, Running};
+
+pub const TAILBENCH: &str = env!("CARGO_BIN_EXE_tailbench");
+pub const PROGRAM: &str = "program/src/main.rs";
+
+/// Shared by all tests, so that the kit is built once.
+pub const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache");
+
+/// Two short levels, and wall replays of a third of a second.
+const LADDER: &str = r#"levels = ["tail", "flat"]
+[class.quick]
+seeds = 4
+repeats = 0
+[class.small]
+seeds = 4
+repeats = 5
+measure_s = 0.3
+[class.full]
+seeds = 2
+repeats = 5
+"#;
+
+/// Requests that need `a`, which always takes 5 ms, and `b`. The budget is one that no host will miss.
+pub fn scenario(seconds: f64, rate: u32, b: &str) -> String {
+    format!(
+        r#"[scenario]
+id = "test"
+seed = 1
+duration_s = {seconds}
+warmup_s = 0
+
+[load]
+arrival = "constant"
+rate_rps = {rate}
+
+[slo]
+budget_ms = 20000
+
+[[request_class]]
+name = "both"
+weight = 1
+requires = ["a", "b"]
+
+[[downstream]]
+id = "a"
+distribution = {{ kind = "constant", ms = 5 }}
+capacity = 10000
+timeout_ms = 20000
+
+[[downstream]]
+id = "b"
+distribution = {b}
+capacity = 10000
+timeout_ms = 20000
+"#
+    )
+}
+
+pub const FLAT: &str = r#"{ kind = "constant", ms = 5 }"#;
+
+/// Anything from 0 to 200 ms, so that racing copies is a large gain in even the shortest replay.
+pub const TAIL: &str = r#"{ kind = "uniform", min_ms = 0, max_ms = 200 }"#;
+
+/// A folder of its own, with a lock of its own so that tests do not wait for each other.
+pub struct World {
+    pub top: TempDir,
+    /// Where commands run.
+    pub folder: PathBuf,
+    pub variables: Vec<(&'static str, std::ffi::OsString)>,
+}
+
+impl World {
+    pub fn empty() -> Self {
+        let top = tempfile::tempdir().unwrap();
+        let folder = top.path().join("a folder, née repo");
+        fs::create_dir(&folder).unwrap();
+        let variables = vec![
+            ("TAILBENCH_CACHE_DIR", CACHE.into()),
+            ("TAILBENCH_LOCK", top.path().join("lock").into()),
+        ];
+        Self {
+            top,
+            folder,
+            variables,
+        }
+    }
+
+    /// A repository with the baseline on `main`.
+    pub fn repo() -> Self {
+        let world = Self::empty();
+        world.git("init --quiet --initial-branch=main");
+        world.write(PROGRAM, BASELINE);
+        world.write("ladder/ladder.toml", LADDER);
+        world.write("scenarios/tail.toml", scenario(20.0, 50, TAIL));
+        world.write("scenarios/flat.toml", scenario(20.0, 50, FLAT));
+        world.write("Cargo.lock", "# locked\n");
+        world.write(".gitignore", "/results\n");
+        world.commit();
+        world
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<std::ffi::OsString>) -> Self {
+        self.variables.push((name, value.into()));
+        self
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(path)
+    }
+
+    pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), bytes).unwrap();
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(&path))
+            .unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
+    }
+
+    /// Runs git with words split at spaces, apart from the user's own settings.
+    pub fn try_git(&self, words: &str) -> Result<String, String> {
+        let mut git = Command::new("git");
+        git.current_dir(&self.folder).envs([
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_SYSTEM", "/dev/null"),
+        ]);
+        ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"]
+            .iter()
+            .for_each(|name| _ = git.env_remove(name));
+        let output = git
+            .args([
+                "-c",
+                "user.name=test",
+                "-c",
+                "user.email=test@example.invalid",
+            ])
+            .args(words.split(' '))
+            .output()
+            .unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap().trim().to_owned();
+        if output.status.success() {
+            Ok(text(output.stdout))
+        } else {
+            Err(text(output.stderr))
+        }
+    }
+
+    pub fn git(&self, words: &str) -> String {
+        self.try_git(words)
+            .unwrap_or_else(|error| panic!("git {words}: {error}"))
+    }
+
+    pub fn commit(&self) {
+        self.git("add --all");
+        self.git("commit --quiet --allow-empty --message=change");
+    }
+
+    /// Commits what `change` does on a new branch, and returns to `main`.
+    pub fn branch(&self, name: &str, change: impl FnOnce()) {
+        self.git(&format!("switch --quiet --create {name} main"));
+        change();
+        self.commit();
+        self.git("switch --quiet main");
+    }
+
+    /// In a session of its own, by which everything that it starts can be found.
+    #[allow(unsafe_code)]
+    pub fn command(&self, binary: impl AsRef<Path>, words: &str) -> Command {
+        let mut command = Command::new(binary.as_ref());
+        command
+            .current_dir(&self.folder)
+            .args(words.split_whitespace())
+            .envs(self.variables.iter().cloned());
+        // SAFETY: `setsid` is one system call.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        command
+    }
+
+    pub fn start(&self, words: &str) -> Running {
+        Running::new(self.command(TAILBENCH, words))
+    }
+
+    pub fn tailbench(&self, words: &str) -> Ended {
+        self.start(words).finish()
+    }
+
+    /// The verdict of an eval, after checking what holds of every verdict.
+    pub fn eval(&self, words: &str) -> Value {
+        self.tailbench(&format!("eval {words}")).verdict()
+    }
+
+    pub fn eval_source(&self, source: &str, words: &str) -> Value {
+        self.write("candidate.rs", source);
+        self.eval(&format!("--file candidate.rs {words}"))
+    }
+
+    /// Runs `source` on `scenario`, and returns the result folder.
+    pub fn run(&self, source: &str, scenario: &str, words: &str) -> PathBuf {
+        self.write("run.rs", source);
+        self.write("run.toml", scenario);
+        let ended = self.tailbench(&format!("run run.toml --file run.rs --json {words}"));
+        ended.assert_ran();
+        self.path(ended.json()["artifacts"].as_str().unwrap())
+    }
+
+    /// The file `name` among a verdict's artifacts.
+    pub fn artifact(&self, verdict: &Value, name: &str) -> String {
+        self.read(Path::new(verdict["artifacts"].as_str().unwrap()).join(name))
+    }
+
+    /// Builds `source` as an eval would.
+    pub fn build(&self, source: &str) -> Binary {
+        let mut context = Context::new(
+            self.folder.clone(),
+            TAILBENCH.into(),
+            Stop::default(),
+            &|_| {},
+        );
+        (context.cache, context.lock) = (Some(CACHE.into()), self.top.path().join("lock"));
+        Builder::new(&context)
+            .unwrap()
+            .build(&Source::new(source, "test"), "the program")
+            .unwrap()
+    }
+
+    /// Builds `source` with plain `rustc`, as an eval never would: `unsafe` is allowed.
+    pub fn build_unchecked(&self, source: &str) -> PathBuf {
+        self.write("unchecked.rs", source);
+        let output = self
+            .command("rustc", "--edition=2024 unchecked.rs")
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        self.path("unchecked")
+    }
+}
+
+/// Checks a verdict's word, its error's code, and that the error has each of `words`.
+#[track_caller]
+pub fn assert_failed(verdict: &Value, word: &str, code: &str, words: &[&str]) {
+    assert!(
+        verdict["verdict"] == word && verdict["error"]["code"] == code,
+        "{verdict:#}"
+    );
+    let error = verdict["error"].to_string();
+    assert!(
+        words.iter().all(|words| error.contains(words)),
+        "no {words:?} in {verdict:#}"
+    );
+}
+
+#[track_caller]
+pub fn assert_verdict(verdict: &Value, word: &str) {
+    assert!(
+        verdict["verdict"] == word && verdict["error"].is_null(),
+        "{verdict:#}"
+    );
+}
+
+pub fn warned(verdict: &Value, code: &str) -> bool {
+    verdict["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|warning| warning["code"] == code)
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+pub fn number(value: &Value) -> f64 {
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is not a number"))
+}

@@ -1,0 +1,118 @@
+//! Both decoders, and the driver behind them, on bytes that a hostile program could write.
+
+use std::os::fd::AsFd;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use tailbench_model::{Draws, Nanos, Scenario};
+use tailbench_runner::virtual_clock::{Mailboxes, Turn, drive};
+use tailbench_runner::{Error, Fault};
+use tailbench_wire::shm::Shared;
+use tailbench_wire::{Answer, BadFrame, Call, FrameBuffer, FromProgram, ToProgram, encode};
+
+fn scenario() -> Scenario {
+    Scenario::parse(include_bytes!("../../../scenarios/smoke.toml")).unwrap()
+}
+
+/// Mostly close enough to honest to get past the first checks.
+fn message() -> impl Strategy<Value = FromProgram> {
+    let (id, draws) = (
+        || prop_oneof![8 => 0..3_u64, 1 => any::<u64>()],
+        Draws::new(scenario().seed),
+    );
+    let call = (
+        any::<u32>(),
+        id(),
+        prop_oneof![9 => Just(0), 1 => any::<u16>()],
+    );
+    prop_oneof![
+        20 => call.prop_map(move |(tag, request, downstream)| FromProgram::Call(Call { tag, request, ticket: draws.ticket(request), downstream })),
+        5 => (id(), any::<Option<u64>>()).prop_map(|(request, digest)| FromProgram::Answer(Answer { request, digest })),
+        1 => Just(FromProgram::Ready),
+    ]
+}
+
+fn frames(messages: &[FromProgram]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    messages
+        .iter()
+        .for_each(|message| encode(message, &mut bytes));
+    bytes
+}
+
+/// Whole frames with a few bytes changed, or plain noise.
+fn bytes() -> impl Strategy<Value = Vec<u8>> {
+    let damage = prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..2);
+    let damaged =
+        (prop::collection::vec(message(), 1..4), damage).prop_map(|(messages, damage)| {
+            let mut bytes = frames(&messages);
+            damage
+                .into_iter()
+                .for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            bytes
+        });
+    prop_oneof![6 => damaged, 3 => Just(Vec::new()), 1 => prop::collection::vec(any::<u8>(), 0..64)]
+}
+
+/// As a socket would deliver `bytes`, `chunk` at a time.
+fn from_socket(bytes: &[u8], chunk: usize) -> (Vec<FromProgram>, Option<BadFrame>) {
+    let (mut buffer, mut messages) = (FrameBuffer::default(), Vec::new());
+    for chunk in bytes.chunks(chunk) {
+        buffer.space()[..chunk.len()].copy_from_slice(chunk);
+        buffer.filled(chunk.len());
+        loop {
+            match buffer.decode() {
+                Ok(Some(message)) => messages.push(message),
+                Ok(None) => break,
+                Err(bad) => return (messages, Some(bad)),
+            }
+        }
+    }
+    (messages, None)
+}
+
+/// Writes a script of turns to real shared memory.
+struct Scripted {
+    harness: Mailboxes,
+    memory: Shared,
+    turns: std::vec::IntoIter<(u64, Vec<u8>)>,
+}
+
+impl Turn for Scripted {
+    fn begin(&mut self, now: Nanos, inbox: &[ToProgram]) {
+        self.harness.post(now, inbox);
+    }
+
+    fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
+        let (timer, bytes) = self.turns.next().unwrap_or((u64::MAX, Vec::new()));
+        self.memory.from_program.post(0, timer, &bytes);
+        Ok(self.harness.read(outbox).map_err(Fault::from)?)
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn messages_survive_any_split_of_the_stream(messages in prop::collection::vec(message(), 0..40), chunk in 1..100_usize) {
+        prop_assert_eq!(from_socket(&frames(&messages), chunk), (messages, None));
+    }
+
+    #[test]
+    fn the_socket_decoder_makes_the_same_of_any_bytes_however_they_are_split(bytes in bytes(), chunk in 1..20_usize) {
+        prop_assert_eq!(from_socket(&bytes, chunk), from_socket(&bytes, 4096));
+    }
+
+    #[test]
+    fn no_turns_in_shared_memory_panic_the_harness_or_earn_an_ok(
+        turns in prop::collection::vec((prop_oneof![6 => Just(u64::MAX), 1 => 0..1_u64 << 30, 1 => any::<u64>()], bytes()), 0..12),
+    ) {
+        let (harness, fd) = Mailboxes::new(0, false).unwrap();
+        let mut program = Scripted { harness, memory: Shared::map(fd.as_fd()).unwrap(), turns: turns.into_iter() };
+        let scenario = scenario();
+        match drive(&scenario, scenario.seed, &mut program, Some(&mut |_| {})) {
+            Ok(report) => prop_assert_eq!((report.n, report.ok_rate), (5, 0.0)),
+            Err(error) => prop_assert!(matches!(error, Error::Program(_))),
+        }
+    }
+}

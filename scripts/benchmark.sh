@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Prints the table of docs/performance.md: scripts/benchmark.sh [virtual] [verdict] [wall] [scale]
+# The peers go under target/peers, unless oha is already on the PATH. Keep the host quiet meanwhile.
+set -euo pipefail
+cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
+
+peers=$PWD/target/peers
+export PATH=$peers/bin:$peers/python/bin:$PATH
+
+[[ -x $peers/python/bin/pip ]] || python3 -m venv "$peers/python"
+"$peers/python/bin/pip" install --quiet --disable-pip-version-check 'simpy==4.*'
+cargo install --quiet --locked --root "$peers" --target-dir "$peers/build" --path benchmarks/turmoil
+command -v oha >/dev/null || cargo install --quiet --locked --root "$peers" oha
+
+cargo bench --quiet --bench speed -- "$@"
