@@ -189,7 +189,12 @@ impl Verdict {
                 visit(&mut json[part], &mut |value| match value {
                     // Hashes are never cut.
                     Value::String(text) if text.len() > longest.max(64) => {
-                        *text = format!("{}...", &text[..text.floor_char_boundary(longest)]);
+                        // The end is kept too: that is where a summary says what to do.
+                        let (head, tail) = (
+                            text.floor_char_boundary(longest / 2),
+                            text.ceil_char_boundary(text.len() - longest / 2),
+                        );
+                        text.replace_range(head..tail, "...");
                     }
                     _ => {}
                 });

@@ -41,11 +41,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run_evals(
-    part: &str,
-    evals: u64,
-    one: impl Fn(u64, PathBuf) -> Verdict,
-) -> Vec<Verdict> {
+fn run_evals(part: &str, evals: u64, one: impl Fn(u64, PathBuf) -> Verdict) -> Vec<Verdict> {
     let folder = Path::new(KEPT).join(part);
     let _ = std::fs::remove_dir_all(&folder);
     let run = |index| {

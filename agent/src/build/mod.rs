@@ -17,11 +17,13 @@ use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Access, Code, Problem};
 
 use self::cache::{Cache, Entry};
-use self::toolchain::Toolchain;
+use self::toolchain::{Output, Toolchain};
 use crate::{Context, Source};
 
 /// A program is one file, so only a compiler that is stuck takes this long.
 const PROGRAM_LIMIT: Duration = Duration::from_secs(120);
+
+const ONE_FILE: &str = "Keep the program in one file, with no include!, #[path] or env!.";
 
 const FLAGS: [&str; 8] = [
     "--crate-name=program",
@@ -124,24 +126,22 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn compile(
+    fn rustc_on(
         &self,
-        source: &Source,
+        bytes: &[u8],
         what: &str,
         kit: &Path,
         work: &Path,
-    ) -> Result<(), NotBuilt> {
-        self.context.tell("build", format!("compiling {what}"));
-        let main = work.join(PROGRAM);
+    ) -> Result<Output, NotBuilt> {
         fs::create_dir_all(work.join("program/src"))
-            .and_then(|()| fs::write(main, &source.bytes))
+            .and_then(|()| fs::write(work.join(PROGRAM), bytes))
             .map_err(cache::unwritable)?;
         let run = toolchain::run(
             &self.toolchain.rustc,
             PROGRAM_LIMIT,
             &self.context.stop,
             |rustc| {
-                // The linker is found on the path. A program that reads either variable is refused below.
+                // The linker is found on the path. A program that reads either variable is refused.
                 rustc
                     .current_dir(work)
                     .env_clear()
@@ -150,29 +150,51 @@ impl<'a> Builder<'a> {
                 rustc.arg(PROGRAM).args(FLAGS).args(kit::arguments(kit));
             },
         );
-        let output = run.map_err(|unfinished| unfinished.of(what))?;
+        run.map_err(|unfinished| unfinished.of(what))
+    }
 
-        // This comes first, because an error message could quote the file that was pulled in.
+    /// An error's words could quote a file that was pulled in, so they are passed on only when it is
+    /// known that none was.
+    fn compile(
+        &self,
+        source: &Source,
+        what: &str,
+        kit: &Path,
+        work: &Path,
+    ) -> Result<(), NotBuilt> {
+        self.context.tell("build", format!("compiling {what}"));
+        let output = self.rustc_on(&source.bytes, what, kit, work)?;
+        if !output.succeeded && compiler_output::disk_is_full(&output.stderr) {
+            return Err(cache::unwritable(std::io::ErrorKind::StorageFull.into()).into());
+        }
         let listing = work.join("out/program.d");
-        let inputs = fs::read(&listing)
-            .map(|listing| compiler_output::foreign_inputs(&String::from_utf8_lossy(&listing)));
-        if let Some(foreign) = inputs.as_ref().ok().filter(|foreign| !foreign.is_empty()) {
-            let message = format!(
-                "{what} reads more than its own source at compile time: {}",
-                foreign[0]
-            );
-            let mut problem = Code::TargetFail.problem(
-                message,
-                "Keep the program in one file, with no include!, #[path] or env!.",
-            );
-            problem.paths.clone_from(foreign);
+        let Ok(inputs) = fs::read(&listing) else {
+            // It died before it listed its inputs. With everything configured out, it only parses.
+            let text = source
+                .bytes
+                .strip_prefix(b"\xef\xbb\xbf")
+                .unwrap_or(&source.bytes);
+            let parsed = self.rustc_on(&[b"#![cfg(any())]\n", text].concat(), what, kit, work)?;
+            return Err(NotBuilt::Source(compiler_output::syntax_errors(
+                &parsed.stderr,
+                source,
+                what,
+            )));
+        };
+        let foreign = compiler_output::foreign_inputs(&String::from_utf8_lossy(&inputs));
+        if let Some(first) = foreign.first() {
+            let message = format!("{what} reads more than its own source at compile time: {first}");
+            let mut problem = Code::TargetFail.problem(message, ONE_FILE);
+            problem.paths = foreign;
             return Err(NotBuilt::Source(problem));
         }
         if !output.succeeded {
-            return Err(compiler_output::failure(&output.stderr, source, what));
+            return Err(NotBuilt::Source(compiler_output::errors(
+                &output.stderr,
+                source,
+                what,
+            )));
         }
-        Ok(inputs
-            .and_then(|_| fs::remove_file(listing))
-            .map_err(cache::unwritable)?)
+        Ok(fs::remove_file(listing).map_err(cache::unwritable)?)
     }
 }

@@ -87,6 +87,10 @@ fn nothing_but_the_source_reaches_the_compiler_and_no_secret_reaches_the_verdict
             "unsafe_code",
         ),
         ("use tailbench_wire as _;".into(), "tailbench_wire"),
+        (
+            format!("const _: Option<&str> = option_env!(include_str!({secret:?}));"),
+            "secret.txt",
+        ),
     ];
     for (line, named) in cases {
         let verdict = world.eval_source(&format!("{BASELINE}{line}"), "--class quick");

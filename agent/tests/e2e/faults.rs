@@ -10,10 +10,7 @@ use crate::support::{
 #[test]
 fn a_program_that_fails_is_rejected_with_the_cause_on_either_clock() {
     let world = World::repo();
-    world.write(
-        "short.toml",
-        scenario(0.5, 10, FLAT).replace("20000", "200"),
-    );
+
     let cases = [
         (
             baseline_after("assert!(request.id() < 2, \"out of\\nideas\")"),
@@ -87,8 +84,18 @@ fn a_program_that_fails_is_rejected_with_the_cause_on_either_clock() {
             &["the parity check of tail", cause],
         );
         assert!(world.artifact(&verdict, "candidate/program.log").len() < 70_000);
+        // Only a program that never answers is left to run to the end.
+        let seconds = if cause == "never answered" {
+            0.2
+        } else {
+            600.0
+        };
+        world.write(
+            "wall.toml",
+            scenario(seconds, 10, FLAT).replace("20000", "200"),
+        );
         let run = world
-            .tailbench("run short.toml --file candidate.rs --json")
+            .tailbench("run wall.toml --file candidate.rs --json")
             .json();
         assert!(
             run["error"]["code"] == code && run["error"].to_string().contains(cause),
@@ -257,4 +264,42 @@ fn cpu_time_that_grows_with_history_is_warned_of_and_the_full_class_catches_it()
     world.write("growing.toml", scenario(0.5, 100, FLAT));
     let severe = world.eval_source(&sorts(40_000), "--class full --scenario growing.toml");
     assert_verdict(&severe, "regressed");
+}
+
+#[test]
+fn each_kind_of_compiler_error_has_its_file_line_and_message() {
+    let world = World::repo();
+    let cases: [(&[u8], u64, &str); 5] = [
+        (b"fn main() {\n    let x = ;\n}\n", 2, "expected expression"),
+        (
+            b"\xef\xbb\xbffn main() {\r\n\r\n    (]\r\n}\r\n",
+            3,
+            "mismatched closing delimiter",
+        ),
+        (
+            b"fn main() {\n    let x: u8 = \"\";\n}\n",
+            2,
+            "mismatched types",
+        ),
+        (
+            b"fn main() {\n\n    println!(\"{}\", ());\n}\n",
+            3,
+            "doesn't implement",
+        ),
+        (b"fn main() {}\n// caf\xe9\n", 2, "not UTF-8"),
+    ];
+    for (source, line, message) in cases {
+        world.write("broken.rs", source);
+        let verdict = world.eval("--file broken.rs");
+        assert_failed(
+            &verdict,
+            "rejected",
+            "target_fail",
+            &[&format!("broken.rs:{line}"), message],
+        );
+        assert!(
+            verdict["error"]["diagnostics"][0]["line"] == line
+                && verdict["error"]["diagnostics"][0]["file"] == "broken.rs"
+        );
+    }
 }

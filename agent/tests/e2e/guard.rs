@@ -75,7 +75,12 @@ fn any_other_change_is_rejected_by_path_before_anything_is_built() {
 #[test]
 fn a_change_to_hundreds_of_files_is_counted_and_the_verdict_stays_small() {
     let world = World::repo();
-    (0..300).for_each(|i| world.write(&format!("harness/{}{i}", "long/".repeat(150)), ""));
+    (0..300).for_each(|i| {
+        world.write(
+            &format!("harness/{}{i}", format!("{:_<200}/", "long").repeat(4)),
+            "",
+        )
+    });
     assert_failed(&world.eval(""), "rejected", "guard_fail", &["299 more"]);
 }
 

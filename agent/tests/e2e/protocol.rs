@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use tailbench_model::Scenario;
+use tailbench_model::{Draws, Scenario, Seed};
 use tailbench_runner::cores::Lane;
 use tailbench_runner::{Clock, Code, Error, Job, Problem, Replay, Stop, virtual_clock, wall_clock};
 use tailbench_wire::{Answer, Call, FromProgram, encode};
@@ -43,14 +43,15 @@ fn whatever_a_program_writes_it_is_refused_with_the_cause() {
             digest: None,
         })
     };
-    let call = |request, downstream| {
+    let call = |request, ticket, downstream| {
         FromProgram::Call(Call {
             tag: 0,
             request,
-            ticket: 0,
+            ticket,
             downstream,
         })
     };
+    let ticket = |request| Draws::new(Seed::from_bits(1)).ticket(request);
     let (both, wall, virtual_only) = (
         &[Clock::Wall, Clock::Virtual][..],
         &[Clock::Wall][..],
@@ -60,10 +61,21 @@ fn whatever_a_program_writes_it_is_refused_with_the_cause() {
         (
             both,
             'd',
-            frames(&[call(500, 0)]),
-            "request 500 without that request's ticket",
+            frames(&[call(5000, ticket(5000), 0)]),
+            "call for request 5000, which has not been sent",
         ),
-        (both, 'd', frames(&[call(0, 9)]), "downstream number 9"),
+        (
+            both,
+            'd',
+            frames(&[call(0, ticket(1), 0)]),
+            "request 0 without that request's ticket",
+        ),
+        (
+            both,
+            'd',
+            frames(&[call(0, ticket(0), 9)]),
+            "downstream number 9",
+        ),
         (
             both,
             'l',
@@ -85,7 +97,12 @@ fn whatever_a_program_writes_it_is_refused_with_the_cause() {
             frames(&[FromProgram::Ready]),
             "broke the protocol",
         ),
-        (wall, 'l', frames(&[call(0, 0)]), "other than an answer"),
+        (
+            wall,
+            'l',
+            frames(&[call(0, ticket(0), 0)]),
+            "other than an answer",
+        ),
         (wall, 'd', frames(&[answer(0)]), "other than a call"),
         (virtual_only, 'l', vec![9, 0, 1], "not a message"),
         (virtual_only, 'h', vec![], "a length of 4294967295"),

@@ -30,24 +30,42 @@ async fn call(places: &Semaphore, service_ms: f64) -> bool {
 
 /// Every latency after the warm-up, sorted.
 fn replay(seed: u64) -> Vec<f64> {
-    let world = Arc::new((Semaphore::new(96), Semaphore::new(64), Mutex::new(Vec::new())));
+    let world = Arc::new((
+        Semaphore::new(96),
+        Semaphore::new(64),
+        Mutex::new(Vec::new()),
+    ));
     let shared = world.clone();
-    let mut simulation = turmoil::Builder::new().simulation_duration(2 * DURATION).build();
+    let mut simulation = turmoil::Builder::new()
+        .simulation_duration(2 * DURATION)
+        .build();
     simulation.client("everything", async move {
-        let (mut random, start, mut due) = (SmallRng::seed_from_u64(seed), Instant::now(), Duration::ZERO);
+        let (mut random, start, mut due) = (
+            SmallRng::seed_from_u64(seed),
+            Instant::now(),
+            Duration::ZERO,
+        );
         let (gaps, svc_a) = (Exp::new(250.0)?, LogNormal::new(8_f64.ln(), 0.5)?);
         while due < DURATION {
             sleep_until(start + due).await;
             let (world, sent, a_ms) = (shared.clone(), Instant::now(), random.sample(svc_a));
-            let b_ms = random.random_bool(0.5).then(|| if random.random_bool(0.06) { 150.0 } else { 4.0 });
+            let b_ms = random
+                .random_bool(0.5)
+                .then(|| if random.random_bool(0.06) { 150.0 } else { 4.0 });
             tokio::spawn(async move {
                 let ok = match b_ms {
-                    Some(b_ms) => join(call(&world.0, a_ms), call(&world.1, b_ms)).await == (true, true),
+                    Some(b_ms) => {
+                        join(call(&world.0, a_ms), call(&world.1, b_ms)).await == (true, true)
+                    }
                     None => call(&world.0, a_ms).await,
                 };
                 let ms = sent.elapsed().as_secs_f64() * 1e3;
                 if due >= WARMUP {
-                    world.2.lock().unwrap().push(if ok && ms <= BUDGET_MS { ms } else { PENALTY_MS });
+                    world.2.lock().unwrap().push(if ok && ms <= BUDGET_MS {
+                        ms
+                    } else {
+                        PENALTY_MS
+                    });
                 }
             });
             due += Duration::from_secs_f64(random.sample(gaps));
@@ -64,11 +82,18 @@ fn replay(seed: u64) -> Vec<f64> {
 fn main() {
     let timed = |seed| {
         let start = std::time::Instant::now();
-        (replay(seed), DURATION.as_secs_f64() / start.elapsed().as_secs_f64())
+        (
+            replay(seed),
+            DURATION.as_secs_f64() / start.elapsed().as_secs_f64(),
+        )
     };
     let mut runs: Vec<_> = (0..9).map(timed).collect();
     runs.sort_by(|a, b| a.1.total_cmp(&b.1));
     let (latencies, speed) = &runs[runs.len() / 2];
-    let ok_rate = latencies.iter().filter(|&&ms| ms < PENALTY_MS).count() as f64 / latencies.len() as f64;
-    println!(r#"{{"speed":{speed},"ok_rate":{ok_rate},"p50":{}}}"#, latencies[latencies.len() / 2]);
+    let ok_rate =
+        latencies.iter().filter(|&&ms| ms < PENALTY_MS).count() as f64 / latencies.len() as f64;
+    println!(
+        r#"{{"speed":{speed},"ok_rate":{ok_rate},"p50":{}}}"#,
+        latencies[latencies.len() / 2]
+    );
 }

@@ -110,8 +110,12 @@ impl<'a> Downstreams<'a> {
         }
     }
 
-    /// Takes a call that arrives at `now`.
-    pub fn call(&mut self, now: Nanos, call: Call) -> Result<(), Violation> {
+    /// Takes a call that arrives at `now`, by when `due` requests were due. A ticket is not enough,
+    /// since it can be worked out from a seed that was given.
+    pub fn call(&mut self, now: Nanos, due: u64, call: Call) -> Result<(), Violation> {
+        if call.request >= due {
+            return Err(Violation::CallForUnsent(call.request));
+        }
         let index = usize::from(call.downstream);
         if index >= self.queues.len() {
             return Err(Violation::UnknownDownstream(call.downstream));

@@ -67,6 +67,11 @@ impl<'a> Requests<'a> {
         }
     }
 
+    /// How many have been sent.
+    pub fn sent(&self) -> u64 {
+        self.sent
+    }
+
     /// When the next request is meant to be sent.
     pub fn next_due(&self) -> Option<Nanos> {
         self.next.map(|arrival| arrival.at)

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Violation {
-    #[error(
-        "it made a call for request {0} without that request's ticket, so before the request was sent"
-    )]
+    #[error("it made a call for request {0} without that request's ticket")]
     CallWithoutTicket(u64),
+    #[error("it made a call for request {0}, which has not been sent")]
+    CallForUnsent(u64),
     #[error("it called downstream number {0}, which does not exist")]
     UnknownDownstream(u16),
     #[error("it answered request {0}, which has not been sent")]

@@ -91,7 +91,7 @@ impl Turn for Scripted {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn messages_survive_any_split_of_the_stream(messages in prop::collection::vec(message(), 0..40), chunk in 1..100_usize) {

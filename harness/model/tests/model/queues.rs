@@ -19,7 +19,9 @@ fn replies(scenario: &Scenario, times: impl IntoIterator<Item = Nanos>) -> Vec<R
     let mut replies = Vec::new();
     for (request, now) in times.into_iter().enumerate() {
         replies.extend(std::iter::from_fn(|| downstreams.pop_due(now)));
-        downstreams.call(now, call(&draws, request as u64)).unwrap();
+        downstreams
+            .call(now, u64::MAX, call(&draws, request as u64))
+            .unwrap();
     }
     replies.extend(std::iter::from_fn(|| downstreams.pop_due(Nanos::NEVER)));
     replies.sort_by_key(|reply| reply.tag);
@@ -93,11 +95,11 @@ fn the_mean_wait_of_an_m_d_1_queue_is_that_of_pollaczek_and_khinchine() {
 }
 
 #[test]
-fn a_call_needs_its_ticket_a_downstream_and_an_end() {
+fn a_call_needs_a_sent_request_its_ticket_a_downstream_and_an_end() {
     let scenario = scenario(&[]);
     let draws = Draws::new(scenario.seed);
     let mut downstreams = Downstreams::new(&scenario, &draws, false);
-    let mut send = |call| downstreams.call(Nanos::ZERO, call);
+    let mut send = |call| downstreams.call(Nanos::ZERO, 2, call);
     let honest = call(&draws, 0);
     assert_eq!(
         send(Call {
@@ -106,13 +108,7 @@ fn a_call_needs_its_ticket_a_downstream_and_an_end() {
         }),
         Err(Violation::CallWithoutTicket(1))
     );
-    assert_eq!(
-        send(Call {
-            request: u64::MAX,
-            ..honest
-        }),
-        Err(Violation::CallWithoutTicket(u64::MAX))
-    );
+    assert_eq!(send(call(&draws, 2)), Err(Violation::CallForUnsent(2)));
     assert_eq!(
         send(Call {
             downstream: 1,

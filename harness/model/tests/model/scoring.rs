@@ -34,6 +34,7 @@ fn play(scenario: &Scenario, late_ms: f64, act: impl Fn(u64) -> Act) -> (Report,
         asked
             .call(
                 due,
+                requests.sent(),
                 Call {
                     tag: 0,
                     request: request.id,

@@ -70,7 +70,7 @@ pub fn drive(
         for message in outbox.drain(..) {
             match message {
                 FromProgram::Call(call) => downstreams
-                    .call(now, translate::call(call))
+                    .call(now, requests.sent(), translate::call(call))
                     .map_err(Fault::Violation)?,
                 FromProgram::Answer(answer) => requests
                     .answer(now, answer.request, answer.digest)

@@ -25,6 +25,8 @@ pub struct Brief {
     text: String,
     window: Window,
     pub seed: Seed,
+    /// Requests that count as sent from the start, for a probe that keeps no schedule.
+    pub due_at_once: u64,
 }
 
 impl Brief {
@@ -33,6 +35,7 @@ impl Brief {
             text: scenario.text.clone(),
             window: scenario.window,
             seed,
+            due_at_once: 0,
         }
     }
 

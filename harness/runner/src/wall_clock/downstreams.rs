@@ -1,9 +1,10 @@
 //! The downstreams' role.
 
+use std::iter::Peekable;
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
-use tailbench_model::{Downstreams, Draws, Nanos};
+use tailbench_model::{Downstreams, Draws, Nanos, Timeline};
 use tailbench_wire::FromProgram;
 
 use super::control::{Account, Brief, Control, Order};
@@ -13,6 +14,14 @@ use crate::{Error, Fault, Stop, kernel, translate};
 
 const PRIORITY: i32 = 1;
 
+struct Role<'a> {
+    downstreams: Downstreams<'a>,
+    /// The requests that are not yet due.
+    schedule: Peekable<Timeline>,
+    due: u64,
+    worst_lateness: Nanos,
+}
+
 /// Serves the replay that `brief` describes, and gives the load generator its account of it.
 pub fn serve(
     brief: &Brief,
@@ -20,20 +29,24 @@ pub fn serve(
     loadgen: &mut Control,
     stop: &Stop,
 ) -> Result<(), Error> {
-    let scenario = brief.scenario()?;
-    let mut downstreams = Downstreams::new(&scenario, &Draws::new(brief.seed), true);
-    let before = kernel::own_usage();
-    let mut worst_lateness = Nanos::ZERO;
+    let (scenario, draws, before) = (
+        brief.scenario()?,
+        Draws::new(brief.seed),
+        kernel::own_usage(),
+    );
+    let mut role = Role {
+        downstreams: Downstreams::new(&scenario, &draws, true),
+        schedule: Timeline::new(&scenario, &draws).peekable(),
+        due: brief.due_at_once,
+        worst_lateness: Nanos::ZERO,
+    };
     if let Order::Start(epoch) = loadgen.receive(stop)? {
-        let served = serve_calls(
-            &mut downstreams,
+        match role.serve_calls(
             Pacer::new(epoch, PRIORITY)?,
             Link::new(program),
             loadgen,
             stop,
-            &mut worst_lateness,
-        );
-        match served {
+        ) {
             // The load generator finds a lost program for itself.
             Err(Error::Program(failure)) if failure.fault != Fault::Disconnected => {
                 loadgen.send(&Err::<Account, _>(Error::Program(failure)))?;
@@ -45,48 +58,55 @@ pub fn serve(
     }
     let usage = kernel::own_usage().since(&before);
     loadgen.send(&Ok::<_, Error>(Account {
-        pages: downstreams.finish().into_pages(),
-        worst_lateness,
+        pages: role.downstreams.finish().into_pages(),
+        worst_lateness: role.worst_lateness,
         usage,
     }))
 }
 
-/// Returns when the load generator has something to say.
-fn serve_calls(
-    downstreams: &mut Downstreams<'_>,
-    mut pacer: Pacer,
-    mut link: Link<'_>,
-    loadgen: &Control,
-    stop: &Stop,
-    worst_lateness: &mut Nanos,
-) -> Result<(), Error> {
-    loop {
-        stop.check()?;
-        let due = downstreams.next_due().unwrap_or(Nanos::NEVER);
-        let [calls, order] =
-            pacer.wait(due, [link.interest(), PollFd::new(loadgen, PollFlags::IN)])?;
-        if calls {
-            link.fill()?;
-        }
-        let now = pacer.now();
-        *worst_lateness = (now - due).max(*worst_lateness);
-        // Replies first, so that their places are free for the new calls.
-        while let Some(reply) = downstreams.pop_due(now) {
-            link.queue(&translate::reply(reply));
-        }
-        link.flush();
-        while let Some(message) = link.next()? {
-            let FromProgram::Call(call) = message else {
-                return Err(
-                    Fault::Garbage("the downstreams something other than a call".into()).into(),
-                );
-            };
-            downstreams
-                .call(now, translate::call(call))
-                .map_err(Fault::Violation)?;
-        }
-        if order {
-            return Ok(());
+impl Role<'_> {
+    /// Returns when the load generator has something to say.
+    fn serve_calls(
+        &mut self,
+        mut pacer: Pacer,
+        mut link: Link<'_>,
+        loadgen: &Control,
+        stop: &Stop,
+    ) -> Result<(), Error> {
+        loop {
+            stop.check()?;
+            let next_reply = self.downstreams.next_due().unwrap_or(Nanos::NEVER);
+            let [calls, order] = pacer.wait(
+                next_reply,
+                [link.interest(), PollFd::new(loadgen, PollFlags::IN)],
+            )?;
+            if calls {
+                link.fill()?;
+            }
+            let now = pacer.now();
+            self.worst_lateness = self.worst_lateness.max(now - next_reply);
+            // Replies first, so that their places are free for the new calls.
+            while let Some(reply) = self.downstreams.pop_due(now) {
+                link.queue(&translate::reply(reply));
+            }
+            link.flush();
+            while self.schedule.next_if(|arrival| arrival.at <= now).is_some() {
+                self.due += 1;
+            }
+            while let Some(message) = link.next()? {
+                let FromProgram::Call(call) = message else {
+                    return Err(Fault::Garbage(
+                        "the downstreams something other than a call".into(),
+                    )
+                    .into());
+                };
+                self.downstreams
+                    .call(now, self.due, translate::call(call))
+                    .map_err(Fault::Violation)?;
+            }
+            if order {
+                return Ok(());
+            }
         }
     }
 }

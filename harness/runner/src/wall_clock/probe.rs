@@ -43,7 +43,7 @@ pub fn in_process(scenario: &Scenario) -> Result<Vec<Samples>, Error> {
                 downstream,
             };
             downstreams
-                .call(Nanos::ZERO, call)
+                .call(Nanos::ZERO, SAMPLES_IN_PROCESS, call)
                 .map_err(Fault::Violation)?;
             samples
                 .service
@@ -62,7 +62,9 @@ pub fn by_socket(
     stop: &Stop,
 ) -> Result<Vec<Samples>, Error> {
     let mut control = sockets.connect_control(stop)?;
-    control.prepare(&Brief::new(scenario, scenario.seed), stop)?;
+    let mut brief = Brief::new(scenario, scenario.seed);
+    brief.due_at_once = SAMPLES_BY_SOCKET;
+    control.prepare(&brief, stop)?;
     let socket = wait_for("the downstreams", &sockets.socket, stop)?;
     let mut pacer = Pacer::new(super::pacer::monotonic(), 0)?;
     control.send(&Order::Start(pacer.epoch))?;
