@@ -17,7 +17,15 @@ pub enum Base<'a> {
     Shipped,
 }
 
-impl Base<'_> {
+impl<'a> Base<'a> {
+    /// The commit `name`, or else the default base.
+    pub fn of(repo: &'a Repo, name: Option<&str>) -> Result<Self, Problem> {
+        Ok(Self::Commit(
+            repo,
+            name.map_or_else(|| repo.default_base(), |name| repo.resolve(name))?,
+        ))
+    }
+
     fn file(&self, path: &str) -> Result<Option<Vec<u8>>, Problem> {
         match self {
             Self::Commit(repo, commit) => repo.file(commit, path),
@@ -129,4 +137,17 @@ pub fn level_from_file(folder: &Path, given: &Path) -> Result<Level, Problem> {
         },
         scenario,
     })
+}
+
+/// Refuses a level that would give every program the same empty figures.
+pub fn check_comparable(level: &Level) -> Result<(), Problem> {
+    let scenario = &level.scenario;
+    if scenario.rate_rps * (scenario.window.duration - scenario.window.warmup).secs() < 1.0 {
+        let message = format!(
+            "{} has less than one request after its warm-up, so there is nothing to compare",
+            level.name
+        );
+        return Err(Code::InvalidInput.problem(message, "Raise its `duration_s` or `rate_rps`."));
+    }
+    Ok(())
 }

@@ -5,14 +5,18 @@
 
 mod base;
 pub mod build;
+pub mod capacity;
 pub mod cli;
+pub mod compare;
 mod context;
 pub mod doctor;
 mod eval;
 mod event;
 mod git;
+mod measuring;
 mod shipped;
 mod source;
+pub mod sweep;
 mod verdict;
 mod warning;
 

@@ -7,6 +7,9 @@ use tailbench_model::toml_file::MAX_BYTES;
 use tailbench_runner::project::{self, PROGRAM};
 use tailbench_runner::{Code, Problem, Provenance};
 
+use crate::Warning;
+use crate::git::Repo;
+
 /// How a user names a program.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,6 +24,26 @@ pub enum Choice {
 }
 
 impl Choice {
+    /// The chosen program, with no guard. Outside a repository the default is the embedded baseline.
+    pub(crate) fn unguarded(&self, folder: &Path) -> Result<(Source, Option<Warning>), Problem> {
+        Ok(match (self, Repo::find(folder), project::root(folder)) {
+            (Self::File(path), ..) => (Source::read(folder, path)?, None),
+            (Self::Ref(name), ..) => {
+                let repo = Repo::required(folder)?;
+                let commit = repo.resolve(name)?;
+                let left_out =
+                    repo.has_uncommitted_edits(&commit)
+                        .then(|| Warning::UncommittedEdits {
+                            branch: name.clone(),
+                        });
+                (repo.program(&commit, Code::InvalidInput)?, left_out)
+            }
+            (Self::Default, Ok(Some(repo)), _) => (repo.working_program()?, None),
+            (Self::Default, _, Some(root)) => (Source::read(root, Path::new(PROGRAM))?, None),
+            (Self::Default, _, None) => (Source::shipped(), None),
+        })
+    }
+
     /// From a pair of flags, of which at most one is given.
     pub fn from_flags(reference: Option<String>, file: Option<PathBuf>) -> Self {
         reference

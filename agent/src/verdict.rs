@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailbench_ladder::{Class, LevelVerdict, Outcome};
+use tailbench_ladder::{Class, Holdout, LevelVerdict, Outcome};
 use tailbench_model::Seed;
 use tailbench_runner::cores::Environment;
 use tailbench_runner::{Folder, Host, Problem, Provenance, Sandbox};
@@ -81,6 +81,8 @@ pub struct Gates {
     pub regression: Gate,
     /// The limits of `ladder.toml` hold.
     pub limits: Gate,
+    /// The gain carries over to unseen levels.
+    pub holdout: Gate,
 }
 
 /// The machine that measured.
@@ -123,6 +125,8 @@ pub struct Verdict {
     pub baseline: Option<Provenance>,
     pub gates: Gates,
     pub levels: Vec<LevelVerdict>,
+    /// `None` unless unseen levels were run.
+    pub holdout: Option<Holdout>,
     pub host: HostSummary,
     pub warnings: Vec<Note>,
     pub error: Option<Problem>,
@@ -147,6 +151,7 @@ impl Verdict {
             baseline: None,
             gates: Gates::default(),
             levels: Vec::new(),
+            holdout: None,
             host: host.into(),
             warnings: Vec::new(),
             error: None,
@@ -177,12 +182,7 @@ impl Verdict {
 
     /// As it is printed and stored: figures to seven digits, and long text cut until the whole fits.
     pub fn to_json(&self) -> Value {
-        let mut json = serde_json::to_value(self).expect("verdicts serialise");
-        visit(&mut json, &mut |value| {
-            if let Some(figure) = value.as_f64().filter(|_| value.is_f64()) {
-                *value = (format!("{figure:.6e}").parse().unwrap_or(figure) + 0.0).into();
-            }
-        });
+        let mut json = rounded(self);
         let room = MAX_BYTES * self.levels.len().max(5) / 5;
         for longest in [1000, 500, 250, 120, 60] {
             for part in ["summary", "warnings", "error", "candidate", "baseline"] {
@@ -205,6 +205,22 @@ impl Verdict {
         }
         json
     }
+}
+
+/// In seconds, to a tenth.
+pub(crate) fn tenths(time: std::time::Duration) -> f64 {
+    (time.as_secs_f64() * 10.0).round() / 10.0
+}
+
+/// `value` as JSON, with its figures to seven digits.
+pub(crate) fn rounded(value: &impl Serialize) -> Value {
+    let mut json = serde_json::to_value(value).expect("results serialise");
+    visit(&mut json, &mut |value| {
+        if let Some(figure) = value.as_f64().filter(|_| value.is_f64()) {
+            *value = (format!("{figure:.6e}").parse().unwrap_or(figure) + 0.0).into();
+        }
+    });
+    json
 }
 
 fn visit(value: &mut Value, leaf: &mut impl FnMut(&mut Value)) {

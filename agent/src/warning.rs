@@ -49,7 +49,18 @@ pub enum Warning {
     BrokenLimit {
         broken: Vec<String>,
     },
+    Overfit {
+        levels: Vec<String>,
+    },
     NotStored(String),
+    NotRanked {
+        program: String,
+        why: String,
+    },
+    NotVaried {
+        levels: Vec<String>,
+        why: String,
+    },
 }
 
 impl Warning {
@@ -67,6 +78,9 @@ impl Warning {
             Self::CpuGrowth { .. } => "cpu_growth",
             Self::NoisyHost { .. } => "noisy_host",
             Self::BrokenLimit { .. } => "broken_limit",
+            Self::Overfit { .. } => "overfit",
+            Self::NotRanked { .. } => "not_ranked",
+            Self::NotVaried { .. } => "not_varied",
             Self::NotStored(_) => "not_stored",
         }
     }
@@ -98,6 +112,9 @@ impl fmt::Display for Warning {
             ),
             Self::NoisyHost { levels } => write!(f, "The host disturbed more wall replays than may be repeated, on {}, so the verdict cannot be improved. Run again when it is quieter.", levels.join(", ")),
             Self::BrokenLimit { broken } => write!(f, "The candidate breaks limits of ladder.toml: {}.", broken.join("; ")),
+            Self::Overfit { levels } => write!(f, "The result on {} does not carry over to siblings with other names and numbers. Learn from calls, not from names, budgets or constants that fit one level.", levels.join(", ")),
+            Self::NotRanked { program, why } => write!(f, "{program} is not ranked: {why}."),
+            Self::NotVaried { levels, why } => write!(f, "--vary leaves out {}: {why}", levels.join(", ")),
             Self::NotStored(why) => write!(f, "This verdict was not stored: {why}."),
         }
     }

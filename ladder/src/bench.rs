@@ -21,12 +21,14 @@ pub enum Stage {
     Virtual,
     /// Replays on the wall clock.
     Wall,
+    /// Virtual replays of levels that no program has seen.
+    Holdout,
 }
 
 impl Stage {
     /// Its name in events.
     pub fn name(self) -> &'static str {
-        ["parity", "virtual", "wall"][self as usize]
+        ["parity", "virtual", "wall", "holdout"][self as usize]
     }
 }
 
@@ -41,6 +43,20 @@ pub struct Progress<'a> {
     pub total: usize,
     /// An estimate for this stage, once there is something to go by.
     pub left: Option<Duration>,
+}
+
+impl<'a> Progress<'a> {
+    /// Estimates what is left from the pace since `start`.
+    pub fn since(start: Instant, stage: Stage, level: &'a str, done: usize, total: usize) -> Self {
+        let left = (done > 0).then(|| start.elapsed().mul_f64((total - done) as f64 / done as f64));
+        Self {
+            stage,
+            level,
+            done,
+            total,
+            left,
+        }
+    }
 }
 
 /// What made a replay end the whole batch.
@@ -176,15 +192,13 @@ impl<'a> Bench<'a> {
                     return results;
                 };
                 let done = (index + 1).saturating_sub(lanes.len());
-                let left = (done > 0)
-                    .then(|| start.elapsed().mul_f64((total - done) as f64 / done as f64));
-                (self.progress)(Progress {
+                (self.progress)(Progress::since(
+                    start,
                     stage,
-                    level: &cell_of(item).level.name,
+                    &cell_of(item).level.name,
                     done,
                     total,
-                    left,
-                });
+                ));
                 let result = work(lane, item);
                 if result.is_err() {
                     next.store(total, Relaxed);

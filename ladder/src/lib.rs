@@ -3,25 +3,31 @@
 //! [`Plan::measure`] runs the replays and [`judge`] decides each level. The second does no I/O.
 
 mod bench;
+pub mod capacity;
 mod figures;
+mod holdout;
 mod judge;
 mod measure;
 mod plan;
+mod policies;
+pub mod ranking;
 mod rules;
+mod sibling;
 pub mod stats;
+pub mod vary;
 
 pub use bench::{Bench, Cell, Progress, Stage, Stopped, Trouble};
 pub use figures::{Figures, Pair, Side};
+pub use holdout::{HeldOut, Holdout, SiblingReplay};
 pub use judge::{
     Delta, Evidence, Judged, Lack, LevelVerdict, Noise, Outcome, Reason, Repeat, Settle, Standard,
     Wall, judge, overall, score,
 };
 pub use measure::{Measured, WallReplay};
 pub use plan::{Level, Plan};
+pub use policies::{BASELINE, POLICIES, REFERENCE};
 pub use rules::{Class, Effort, Limits, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Rules};
+pub use sibling::sibling;
 
 /// The rules that ship with the tool.
 pub const DEFAULT_RULES: &str = include_str!("../ladder.toml");
-
-/// The baseline that ships with the tool.
-pub const BASELINE: &str = include_str!("../policies/concurrent.rs");

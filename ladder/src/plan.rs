@@ -36,6 +36,8 @@ impl Level {
 pub struct Plan {
     pub levels: Vec<Level>,
     pub effort: Effort,
+    /// Whether each seed also gets a sibling of its level.
+    pub holdout: bool,
     /// Every replay's seed comes from this one.
     pub seed: Seed,
     /// Gives the candidate other draws than the baseline, so that one program can be compared with
@@ -76,7 +78,7 @@ impl Plan {
             .iter()
             .map(|level| replay_s(&level.scenario))
             .sum::<f64>()
-            * f64::from(self.effort.seeds + self.effort.repeats);
+            * f64::from(self.effort.seeds * if self.holdout { 3 } else { 1 } + self.effort.repeats);
         Duration::from_secs(120) + self.wall_time() * 3 + Duration::from_secs_f64(virtual_s)
     }
 }

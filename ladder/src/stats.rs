@@ -29,6 +29,14 @@ pub fn median(values: &[f64]) -> f64 {
     }
 }
 
+/// Keeps a ratio finite when every latency is zero.
+pub(crate) const LEAST_COST: f64 = 1e-6;
+
+/// The logarithm of baseline cost over candidate cost.
+pub fn log_gain(costs: crate::Pair<f64>) -> f64 {
+    (costs.baseline.max(LEAST_COST) / costs.candidate.max(LEAST_COST)).ln()
+}
+
 fn t_quantile(p: f64, n: usize) -> f64 {
     StudentsT::new(0.0, 1.0, n as f64 - 1.0).map_or(f64::INFINITY, |t| t.inverse_cdf(p))
 }
@@ -71,9 +79,30 @@ impl Estimate {
         ]
     }
 
-    /// Whether the interval lies to one side of zero.
-    pub fn excludes_zero(self) -> bool {
-        self.mean.abs() > self.half_width
+    /// Whether the interval lies to one side of zero, and the mean is at least `least` in size.
+    pub fn counts(self, least: f64) -> bool {
+        self.mean.abs() > self.half_width && self.mean.abs() >= least
+    }
+
+    /// The mean of `after` minus that of `before`, for unpaired values, with Welch's interval at 95%.
+    /// A side with one value borrows the other's deviation. `None` if both have one.
+    pub fn of_change(before: &[f64], after: &[f64]) -> Option<Self> {
+        let sds = [before, after].map(standard_deviation);
+        let sd = sds[0].into_iter().chain(sds[1]).reduce(f64::max)?;
+        let [(a, n), (b, m)] = [(sds[0], before.len() as f64), (sds[1], after.len() as f64)]
+            .map(|(own, n)| (own.unwrap_or(sd).powi(2) / n, n));
+        let freedom = if n.min(m) < 2.0 {
+            n.max(m) - 1.0
+        } else {
+            (a + b).powi(2) / (a * a / (n - 1.0) + b * b / (m - 1.0))
+        };
+        let half_width = StudentsT::new(0.0, 1.0, freedom)
+            .map_or(0.0, |t| t.inverse_cdf(1.0 - ALPHA / 2.0) * (a + b).sqrt());
+        Some(Self {
+            mean: mean(after.iter().copied()) - mean(before.iter().copied()),
+            sd,
+            half_width,
+        })
     }
 }
 
@@ -115,6 +144,23 @@ mod tests {
         // For a paired t test at 5% with a power of 90%, half a standard deviation needs 44 pairs.
         assert!((44..=45).contains(&samples_needed(0.5, 1.0, 1, 10_000)));
         assert_eq!(samples_needed(1e-9, 1.0, 1, 10_000), 10_000);
+    }
+
+    #[test]
+    fn an_unpaired_change_has_welchs_interval() {
+        // Equal deviations of 1 in three values each: four degrees of freedom.
+        let change = Estimate::of_change(&[1.0, 2.0, 3.0], &[11.0, 12.0, 13.0]).unwrap();
+        assert!(
+            change.mean == 10.0
+                && (change.half_width - 2.776 * (2.0_f64 / 3.0).sqrt()).abs() < 1e-3
+        );
+        assert_eq!(
+            Estimate::of_change(&[1.0, 1.0], &[3.0, 3.0])
+                .unwrap()
+                .half_width,
+            0.0
+        );
+        assert_eq!(Estimate::of_change(&[1.0], &[3.0]), None);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `tailbench doctor`.
 
-use tailbench_runner::Problem;
 use tailbench_runner::vitals::Delays;
+use tailbench_runner::{Printed, Problem};
 
 use crate::Context;
 use crate::doctor::{Diagnosis, examine};
@@ -10,16 +10,17 @@ use crate::doctor::{Diagnosis, examine};
 pub struct Arguments {
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
-pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<String, Problem> {
+pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
     let diagnosis = examine(context)?;
     Ok(if arguments.json {
         serde_json::json!(diagnosis).to_string()
     } else {
         text(&diagnosis)
-    })
+    }
+    .into())
 }
 
 fn text(

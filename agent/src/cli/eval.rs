@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Repeat an earlier eval's virtual figures [default: a fresh secret seed]
     #[arg(long, value_name = "S")]
     seed: Option<Seed>,
+    /// Also judge on unseen siblings of the levels, as full and publish do
+    #[arg(long)]
+    holdout: bool,
     /// Exit with 9 on a regression or a broken limit
     #[arg(long)]
     gate: bool,
@@ -75,6 +78,7 @@ pub fn main(arguments: Arguments) -> ExitCode {
         repeats: arguments.repeat,
         seeds: arguments.seeds,
         seed: arguments.seed,
+        holdout: arguments.holdout,
         gate: arguments.gate,
         timeout: arguments.timeout_s,
         out: arguments.out,
@@ -112,7 +116,7 @@ fn finish(verdict: &Verdict) -> ExitCode {
     if !verdict.levels.is_empty() {
         say(format_args!(
             "{}\n\n{}\nscore {:.3}",
-            table::levels(&verdict.levels),
+            table::verdict(verdict),
             verdict.summary,
             verdict.score
         ));

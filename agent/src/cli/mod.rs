@@ -1,9 +1,12 @@
 //! The command line.
 
+mod capacity;
+mod compare;
 mod doctor;
 mod eval;
 mod progress;
 mod run;
+mod sweep;
 mod table;
 
 use std::ffi::OsString;
@@ -11,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tailbench_runner::{Code, Problem, Stop, project, wall_clock};
+use tailbench_runner::{Code, Printed, Problem, Stop, project, wall_clock};
 
 use crate::{Choice, Context, Event};
 
@@ -23,6 +26,12 @@ enum Command {
     Eval(eval::Arguments),
     /// Replay one scenario against one program, and store every request
     Run(run::Arguments),
+    /// Rank many programs across the levels, on common seeds
+    Sweep(sweep::Arguments),
+    /// Find the most throughput that a program sustains under an objective
+    Capacity(capacity::Arguments),
+    /// Compare two stored runs against their replay noise
+    Compare(compare::Arguments),
     /// Measure this host, and say which classes it can support and how to improve it
     Doctor(doctor::Arguments),
     #[command(name = wall_clock::ROLE_COMMAND, hide = true)]
@@ -51,11 +60,24 @@ pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     match Command::try_parse_from(&arguments) {
         Ok(Command::Eval(arguments)) => eval::main(arguments),
-        Ok(Command::Run(arguments)) => run::main(arguments),
-        Ok(Command::Doctor(arguments)) => reporting(|context| doctor::main(&arguments, context)),
+        Ok(Command::Run(arguments)) => reporting(arguments.flags.json, |context| {
+            run::main(arguments, context)
+        }),
+        Ok(Command::Sweep(arguments)) => {
+            reporting(arguments.json, |context| sweep::main(&arguments, context))
+        }
+        Ok(Command::Capacity(arguments)) => {
+            reporting(arguments.json, |context| capacity::main(arguments, context))
+        }
+        Ok(Command::Compare(arguments)) => {
+            reporting(arguments.json, |context| compare::main(&arguments, context))
+        }
+        Ok(Command::Doctor(arguments)) => {
+            reporting(arguments.json, |context| doctor::main(&arguments, context))
+        }
         Ok(Command::Role { name }) => wall_clock::play_role(&name),
         Err(error) => {
-            let has = |word: &str| arguments.iter().any(|argument| argument == word);
+            let json = arguments.iter().any(|argument| argument == "--json");
             let command = arguments
                 .iter()
                 .skip(1)
@@ -65,9 +87,7 @@ pub fn main() -> ExitCode {
                 .filter(|_| error.use_stderr())
             {
                 Some(command @ "eval") => eval::refuse(bad_flag(&error, command)),
-                Some(command @ "run") if has("--json") => {
-                    tailbench_runner::Stored::failed(bad_flag(&error, command)).print(true)
-                }
+                Some(command) if json => reporting(json, |_| Err(bad_flag(&error, command))),
                 _ => error.exit(),
             }
         }
@@ -100,13 +120,23 @@ fn context<'a>(listener: &'a (dyn Fn(&Event) + Sync)) -> Result<Context<'a>, Pro
     ))
 }
 
-/// Runs a command with its progress on stderr, and prints what it returns or its problem.
-fn reporting(command: impl FnOnce(&Context<'_>) -> Result<String, Problem>) -> ExitCode {
+/// Runs a command with its progress on stderr. With `json`, even a failure prints an object.
+fn reporting(
+    json: bool,
+    command: impl FnOnce(&Context<'_>) -> Result<Printed, Problem>,
+) -> ExitCode {
     let progress = progress::Progress::new();
     let listener = |event: &Event| progress.show(event);
     let result = context(&listener).and_then(|context| command(&context));
     progress.finish();
-    result
-        .and_then(tailbench_runner::print)
-        .map_or_else(|problem| problem.print(), |()| ExitCode::SUCCESS)
+    let failed = |problem| {
+        let output = json.then(|| {
+            serde_json::json!({ "schema": "tailbench.error.v1", "error": problem }).to_string()
+        });
+        Printed {
+            error: Some(problem),
+            ..output.unwrap_or_default().into()
+        }
+    };
+    result.unwrap_or_else(failed).finish()
 }

@@ -1,19 +1,16 @@
 //! `tailbench run`.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use tailbench_runner::project::{self, PROGRAM};
 use tailbench_runner::{
-    Access, Clock, Code, Job, Problem, Run, RunFlags, Stored, virtual_clock, wall_clock,
+    Access, Clock, Job, Problem, Run, RunFlags, Stored, virtual_clock, wall_clock,
 };
 
-use super::ProgramFlags;
-use super::progress::Progress;
+use super::{Printed, ProgramFlags};
 use crate::base::level_from_file;
 use crate::build::Builder;
-use crate::git::Repo;
-use crate::{Choice, Context, Event, Source, Warning};
+use crate::compare::{Comparison, Conditions, StoredRun, compare};
+use crate::{Choice, Context, Event, Warning};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,16 +21,33 @@ pub struct Arguments {
     /// Which time to run on
     #[arg(long, default_value_t = Clock::Wall)]
     clock: Clock,
+    /// Compare with this stored run, or with `auto` for the newest that matches
+    #[arg(long, value_name = "RUN_ID")]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
-pub fn main(arguments: Arguments) -> ExitCode {
-    let (progress, json) = (Progress::new(), arguments.flags.json);
-    let listener = |event: &Event| progress.show(event);
-    let stored = super::context(&listener).and_then(|context| run(arguments, &context));
-    progress.finish();
-    stored.unwrap_or_else(Stored::failed).print(json)
+pub fn main(arguments: Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
+    let json = arguments.flags.json;
+    let (stored, comparison) =
+        run(arguments, context).unwrap_or_else(|problem| (Stored::failed(problem), None));
+    let output = if json {
+        let mut output = serde_json::json!(stored);
+        output["comparison"] = serde_json::json!(comparison);
+        output.to_string()
+    } else {
+        [stored.text()]
+            .into_iter()
+            .chain(comparison.as_ref().map(super::compare::text))
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    };
+    Ok(Printed {
+        output,
+        warnings: stored.warnings,
+        error: stored.error,
+    })
 }
 
 fn run(
@@ -41,15 +55,30 @@ fn run(
         scenario,
         program,
         clock,
+        baseline,
         flags,
     }: Arguments,
     context: &Context<'_>,
-) -> Result<Stored, Problem> {
+) -> Result<(Stored, Option<Comparison>), Problem> {
     let scenario = flags
         .window
         .apply(&level_from_file(&context.folder, &scenario)?.scenario)?;
     Run::fits(&scenario, clock)?;
-    let (source, warning) = unguarded(&program.into(), &context.folder)?;
+    let (seed, results) = (
+        flags.seed.unwrap_or(scenario.seed),
+        context.results(flags.out.as_deref()),
+    );
+    let conditions = Conditions::planned(&scenario, clock, context.host().environment);
+    // A baseline that was named is refused before anything runs. With none to be found, the run goes ahead.
+    let baseline = match baseline {
+        Some(auto) if auto == Path::new("auto") => {
+            Some(StoredRun::newest(&results, &conditions, seed))
+        }
+        Some(named) => Some(Ok(StoredRun::find(&context.folder, &results, &named)
+            .and_then(|run| run.conditions.admit(&conditions).map(|()| run))?)),
+        None => None,
+    };
+    let (source, warning) = Choice::from(program).unguarded(&context.folder)?;
     let builder = Builder::new(context)?;
     let binary = builder.build(&source, "the program")?;
 
@@ -60,21 +89,16 @@ fn run(
         .map(Warning::to_string)
         .chain(host.sandbox.gap().map(Into::into))
         .collect();
-    let lanes = if clock == Clock::Wall {
-        topology.wall_lanes()
-    } else {
-        topology.virtual_lanes()
-    };
     let job = Job {
         binary: &binary.path,
         scenario: &scenario,
-        seed: flags.seed.unwrap_or(scenario.seed),
-        lane: lanes[0],
+        seed,
+        lane: topology.lanes_for(clock)[0],
         stop: &context.stop,
     };
     let run = Run {
         scenario: &scenario,
-        seed: job.seed,
+        seed,
         clock,
         repeat: flags.repeat,
         provenance: source.provenance,
@@ -82,47 +106,34 @@ fn run(
         topology,
         host,
     };
-    let mut stored = run.store(
-        &context.folder,
-        &context.results(flags.out.as_deref()),
-        |index, keep| {
-            if clock == Clock::Virtual {
-                return virtual_clock::replay(&job, None, keep);
-            }
-            let total = flags.repeat.unwrap_or(1);
-            let left = scenario.window.duration.secs() * f64::from(total - index);
-            let event = Event::new(
-                "wall",
-                format!("{index} of {total} replays of {}", scenario.id),
-            );
-            (context.listener)(&Event {
-                scenario: Some(scenario.id.clone()),
-                seconds_left: Some(left.ceil() as u64),
-                ..event
-            });
-            wall_clock::replay(&job, &context.launcher, keep)
-        },
-    );
-    stored.warnings.extend(warnings);
-    Ok(stored)
-}
-
-/// The chosen program, with no guard. Outside a repository the default is the embedded baseline.
-pub fn unguarded(choice: &Choice, folder: &Path) -> Result<(Source, Option<Warning>), Problem> {
-    Ok(match (choice, Repo::find(folder), project::root(folder)) {
-        (Choice::File(path), ..) => (Source::read(folder, path)?, None),
-        (Choice::Ref(name), ..) => {
-            let repo = Repo::required(folder)?;
-            let commit = repo.resolve(name)?;
-            let left_out = repo
-                .has_uncommitted_edits(&commit)
-                .then(|| Warning::UncommittedEdits {
-                    branch: name.clone(),
-                });
-            (repo.program(&commit, Code::InvalidInput)?, left_out)
+    let mut stored = run.store(&context.folder, &results, |index, keep| {
+        if clock == Clock::Virtual {
+            return virtual_clock::replay(&job, None, keep);
         }
-        (Choice::Default, Ok(Some(repo)), _) => (repo.working_program()?, None),
-        (Choice::Default, _, Some(root)) => (Source::read(root, Path::new(PROGRAM))?, None),
-        (Choice::Default, _, None) => (Source::shipped(), None),
-    })
+        let total = flags.repeat.unwrap_or(1);
+        let left = scenario.window.duration.secs() * f64::from(total - index);
+        let event = Event::new(
+            "wall",
+            format!("{index} of {total} replays of {}", scenario.id),
+        );
+        (context.listener)(&Event {
+            scenario: Some(scenario.id.clone()),
+            seconds_left: Some(left.ceil() as u64),
+            ..event
+        });
+        wall_clock::replay(&job, &context.launcher, keep)
+    });
+    stored.warnings.extend(warnings);
+    let against = |(baseline, folder): (Result<StoredRun, Problem>, &String)| {
+        compare(
+            &baseline?,
+            &StoredRun::find(&context.folder, &results, folder.as_ref())?,
+        )
+    };
+    let comparison = baseline
+        .zip(stored.artifacts.as_ref())
+        .map(against)
+        .transpose();
+    stored.error = stored.error.take().or(comparison.as_ref().err().cloned());
+    Ok((stored, comparison.ok().flatten()))
 }

@@ -1,7 +1,9 @@
 //! Tables for people.
 
 use comfy_table::{CellAlignment, Table, presets};
-use tailbench_ladder::{Figures, LevelVerdict};
+use tailbench_ladder::{Figures, HeldOut, LevelVerdict};
+
+use crate::Verdict;
 
 /// Plain columns. The first `left` hold words, and the rest figures.
 pub fn plain(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, left: usize) -> String {
@@ -21,7 +23,36 @@ pub fn plain(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, left:
     table.trim_fmt()
 }
 
-pub fn levels(levels: &[LevelVerdict]) -> String {
+pub fn verdict(verdict: &Verdict) -> String {
+    let row = |level: &HeldOut| {
+        let ratio = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}x"));
+        let word = format!(
+            "{}{}",
+            level.verdict,
+            if level.overfit { ", overfit" } else { "" }
+        );
+        vec![
+            level.level.clone(),
+            word,
+            ratio(level.seen_ratio),
+            ratio(level.ratio),
+        ]
+    };
+    let holdout = verdict.holdout.iter().map(|holdout| {
+        plain(
+            &["siblings of", "verdict", "gain seen", "gain unseen"],
+            holdout.levels.iter().map(row),
+            2,
+        )
+    });
+    [levels(&verdict.levels)]
+        .into_iter()
+        .chain(holdout)
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+fn levels(levels: &[LevelVerdict]) -> String {
     let row = |level: &LevelVerdict| {
         let both = |show: fn(Figures) -> String| {
             level

@@ -1,7 +1,7 @@
 //! From what was measured to the verdict's levels, gates and warnings.
 
 use tailbench_ladder::{
-    Class, Judged, Measured, Outcome, Pair, Side, Standard, judge, overall, score,
+    Class, Holdout, Judged, Measured, Outcome, Pair, Side, Standard, judge, overall, score,
 };
 use tailbench_runner::Code;
 use tailbench_runner::cores::Environment;
@@ -59,7 +59,17 @@ impl Eval<'_> {
             );
         }
 
+        let holdout = (!self.siblings.is_empty())
+            .then(|| Holdout::judge(&judged, &self.measured, &self.siblings, standard));
+        let held_out = holdout.iter().flat_map(|holdout| &holdout.levels);
+        let overfit: Vec<String> = held_out
+            .filter(|level| level.overfit)
+            .map(|level| level.level.clone())
+            .collect();
+
         let verdict = &mut self.verdict;
+        verdict.gates.holdout = Gate::of(holdout.is_some(), overfit.is_empty());
+        verdict.holdout = holdout;
         verdict.gates.parity = Gate::Pass;
         verdict.gates.headroom = Gate::of(
             !replays.is_empty(),
@@ -80,7 +90,7 @@ impl Eval<'_> {
             outcome,
             &verdict.levels,
             inputs.effort.repeats > 0,
-            !broken.is_empty(),
+            verdict.gates,
         );
 
         let publish = self.request.class == Class::Publish;
@@ -96,6 +106,8 @@ impl Eval<'_> {
                 .map(|first| format!("a limit is broken: {first}")),
             (publish && verdict.gates.headroom == Gate::Fail)
                 .then(|| "over 0.1% of a wall replay's dispatches were late".into()),
+            (publish && !overfit.is_empty())
+                .then(|| format!("the candidate is overfit to {}", overfit.join(", "))),
             (publish && !self.host.authoritative())
                 .then(|| "the processes could not be pinned".into()),
         ];
@@ -107,6 +119,7 @@ impl Eval<'_> {
             );
         }
         warnings.extend((!broken.is_empty()).then_some(Warning::BrokenLimit { broken }));
+        warnings.extend((!overfit.is_empty()).then_some(Warning::Overfit { levels: overfit }));
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 }

@@ -5,7 +5,7 @@ use tailbench_runner::project;
 use tailbench_runner::{Clock, Code, Problem, Run};
 
 use super::{Eval, Request};
-use crate::base::{Base, level_from_file};
+use crate::base::{Base, check_comparable, level_from_file};
 use crate::git::{Named, Repo};
 use crate::{Choice, Gate, Source, Warning};
 
@@ -32,11 +32,11 @@ impl Eval<'_> {
         };
         let base = match (&repo, &request.baseline) {
             (None, _) => Base::Shipped,
-            (Some(repo), Choice::Ref(name)) => Base::Commit(repo, repo.resolve(name)?),
-            (Some(repo), Choice::File(_)) if !needs_git => repo
-                .default_base()
-                .map_or(Base::Shipped, |commit| Base::Commit(repo, commit)),
-            (Some(repo), _) => Base::Commit(repo, repo.default_base()?),
+            (Some(repo), Choice::Ref(name)) => Base::of(repo, Some(name))?,
+            (Some(repo), Choice::File(_)) if !needs_git => {
+                Base::of(repo, None).unwrap_or(Base::Shipped)
+            }
+            (Some(repo), _) => Base::of(repo, None)?,
         };
         let baseline = match &request.baseline {
             Choice::File(path) => Source::read(folder, path)?,
@@ -55,7 +55,10 @@ impl Eval<'_> {
         };
         let effort = effort(request, &rules)?;
         for level in &levels {
-            check_level(level, effort)?;
+            check_comparable(level)?;
+            if effort.repeats > 0 {
+                Run::fits(&level.shortened(effort.window), Clock::Wall)?;
+            }
             for ignored in &level.scenario.warnings {
                 self.warn(Warning::IgnoredKey(ignored.in_file(&level.name)));
             }
@@ -161,20 +164,4 @@ fn effort(request: &Request, rules: &Rules) -> Result<Effort, Problem> {
         return Err(Code::InvalidCli.problem(message, "Leave out --seeds and --repeat."));
     }
     Ok(effort)
-}
-
-fn check_level(level: &Level, effort: Effort) -> Result<(), Problem> {
-    let scenario = &level.scenario;
-    if scenario.rate_rps * (scenario.window.duration - scenario.window.warmup).secs() < 1.0 {
-        let message = format!(
-            "{} has less than one request after its warm-up, so there is nothing to compare",
-            level.name
-        );
-        return Err(Code::InvalidInput.problem(message, "Raise its `duration_s` or `rate_rps`."));
-    }
-    if effort.repeats > 0 {
-        Run::fits(&level.shortened(effort.window), Clock::Wall)
-    } else {
-        Ok(())
-    }
 }

@@ -10,14 +10,13 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tailbench_ladder::{
-    Bench, Class, Measured, Pair, Plan, Progress, Side, Stage, Stopped, Trouble,
-};
+use tailbench_ladder::{Bench, Class, Measured, Pair, Plan, SiblingReplay, Side, Stopped, Trouble};
 use tailbench_model::Seed;
 use tailbench_runner::{Access, Code, Error, Host, Problem};
 
 use self::inputs::Inputs;
 use crate::build::{Builder, NotBuilt};
+use crate::measuring::{explain, fresh_seed, progress_events};
 use crate::{Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning};
 
 /// What to evaluate. The default is the working tree against the base, in the default class.
@@ -40,6 +39,8 @@ pub struct Request {
     pub seeds: Option<u32>,
     /// In place of a fresh secret one.
     pub seed: Option<Seed>,
+    /// Whether to judge on unseen siblings of the levels too. The full and publish classes always do.
+    pub holdout: bool,
     /// Whether a regression or a broken limit is an error.
     pub gate: bool,
     /// Waiting for the host does not count towards it.
@@ -77,6 +78,7 @@ struct Eval<'a> {
     inputs: Option<Inputs>,
     rustc: Option<String>,
     measured: Vec<Pair<Measured>>,
+    siblings: Vec<Vec<SiblingReplay>>,
     /// What a program printed in the replay that ended the eval.
     last_words: Option<(Side, String)>,
 }
@@ -98,6 +100,7 @@ pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
         inputs: None,
         rustc: None,
         measured: Vec::new(),
+        siblings: Vec::new(),
         last_words: None,
     };
     let result = catch_unwind(AssertUnwindSafe(|| eval.run())).unwrap_or_else(|panic| {
@@ -115,7 +118,7 @@ pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
     if let Err(Failure(ruling, problem)) = result {
         eval.verdict.fail(ruling, problem);
     }
-    eval.verdict.elapsed_s = (clock.elapsed().as_secs_f64() * 10.0).round() / 10.0;
+    eval.verdict.elapsed_s = crate::verdict::tenths(clock.elapsed());
     let level = if eval.verdict.error.is_some() {
         Severity::Error
     } else {
@@ -168,6 +171,7 @@ impl Eval<'_> {
         let plan = Plan {
             levels: inputs.levels.clone(),
             effort: inputs.effort,
+            holdout: request.holdout || matches!(request.class, Class::Full | Class::Publish),
             seed,
             salt: request.salt,
         };
@@ -187,6 +191,11 @@ impl Eval<'_> {
         self.measured = plan
             .measure(&bench, &context.launcher)
             .map_err(|stopped| self.explain(stopped))?;
+        if plan.holdout {
+            self.siblings = plan
+                .measure_siblings(&bench)
+                .map_err(|stopped| self.explain(stopped))?;
+        }
         self.conclude(&inputs);
         Ok(())
     }
@@ -235,84 +244,5 @@ impl Eval<'_> {
             },
             problem,
         )
-    }
-}
-
-/// Why a batch of replays stopped, with the program's log if that was the fault of `who`.
-pub(crate) fn explain(stopped: &Stopped, who: &str) -> (Problem, Option<String>) {
-    let phase = ["the parity check", "a virtual replay", "a wall replay"][stopped.stage as usize];
-    let place = format!("in {phase} of {}", stopped.level);
-    match &stopped.trouble {
-        Trouble::Incorrect(replay) => {
-            let message = format!(
-                "{who} gave {} incorrect answers out of {} {place}",
-                replay.report.n_incorrect, replay.report.n
-            );
-            let hint = "Answer each request with the digest of its own values, one from every required downstream.";
-            (
-                Code::ParityFail.problem(message, hint),
-                Some(replay.log.clone()),
-            )
-        }
-        Trouble::Replay(error) => {
-            let mut problem = Problem::from(error.clone());
-            let Error::Program(failure) = error else {
-                problem.message = format!("{error} {place}");
-                return (problem, None);
-            };
-            let what = if failure.started {
-                "failed"
-            } else {
-                "did not start"
-            };
-            problem.message = format!(
-                "{who} {what} {place} (replay seed {}): {}",
-                stopped.seed, failure.fault
-            );
-            (problem, Some(failure.log.clone()))
-        }
-    }
-}
-
-pub(crate) fn fresh_seed() -> Result<Seed, Problem> {
-    let bits = getrandom::u64().map_err(|error| {
-        Code::Internal.problem(
-            format!("cannot draw a seed: {error}"),
-            "Give one with --seed.",
-        )
-    })?;
-    Ok(Seed::from_bits(bits))
-}
-
-/// Turns progress into events: one as each stage starts, then at most one a second.
-pub(crate) fn progress_events<'a>(
-    context: &'a Context<'a>,
-    wall_time: Duration,
-) -> impl Fn(Progress<'_>) + Sync + 'a {
-    let last = Mutex::new(None::<(Stage, Instant)>);
-    move |Progress {
-              stage,
-              level,
-              done,
-              total,
-              left,
-          }| {
-        let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.is_some_and(|(before, at)| before == stage && at.elapsed() < Duration::from_secs(1))
-        {
-            return;
-        }
-        *last = Some((stage, Instant::now()));
-        let (what, left) = match stage {
-            Stage::Parity => ("parity checks", None),
-            Stage::Virtual => ("virtual replays", left.map(|left| left + wall_time)),
-            Stage::Wall => ("pairs of wall replays", left.or(Some(wall_time))),
-        };
-        let event = Event::new(stage.name(), format!("{done} of {total} {what}"));
-        (context.listener)(&Event {
-            scenario: Some(level.into()),
-            seconds_left: left.map(|left| left.as_secs()),
-            ..event
-        });
     }
 }

@@ -75,7 +75,7 @@ impl Eval<'_> {
         let mut replays = String::new();
         for side in Side::BOTH {
             let mut log = BoundedLog::default();
-            for (level, pair) in inputs.levels.iter().zip(&self.measured) {
+            for (position, (level, pair)) in inputs.levels.iter().zip(&self.measured).enumerate() {
                 for (kind, index, seed, replay) in each_replay(&pair[side]) {
                     replays += &format!("{}\n", line(&level.name, side, kind, index, seed, replay));
                     if !replay.log.is_empty() {
@@ -83,6 +83,25 @@ impl Eval<'_> {
                             format!("--- {} {kind} {index}\n{}", level.name, replay.log).as_bytes(),
                         );
                     }
+                }
+                for (index, sibling) in self
+                    .siblings
+                    .get(position)
+                    .into_iter()
+                    .flatten()
+                    .enumerate()
+                {
+                    let lines = sibling.replays.iter().map(|pair| {
+                        line(
+                            &level.name,
+                            side,
+                            "sibling",
+                            index,
+                            sibling.seed,
+                            &pair[side],
+                        )
+                    });
+                    replays.extend(lines.map(|line| format!("{line}\n")));
                 }
                 for (index, wall) in pair[side].walls.iter().enumerate() {
                     folder.write(
@@ -98,6 +117,13 @@ impl Eval<'_> {
             );
         }
         folder.write("replays.jsonl", replays);
+        let siblings = inputs.levels.iter().zip(&self.siblings).flat_map(|(level, siblings)| siblings.iter().enumerate().map(move |(index, sibling)| {
+            let line = json!({ "schema": "tailbench.sibling.v1", "level": level.name, "index": index, "scenario": sibling.level.scenario.to_json() });
+            format!("{line}\n")
+        }));
+        if !self.siblings.is_empty() {
+            folder.write("siblings.jsonl", siblings.collect::<String>());
+        }
     }
 }
 

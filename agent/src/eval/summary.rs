@@ -2,6 +2,8 @@
 
 use tailbench_ladder::{LevelVerdict, Outcome, Reason, Settle};
 
+use crate::{Gate, Gates};
+
 /// The levels that came out as `outcome`.
 pub fn names(levels: &[LevelVerdict], outcome: Outcome) -> String {
     having(levels, outcome)
@@ -28,7 +30,7 @@ pub fn write(
     outcome: Outcome,
     levels: &[LevelVerdict],
     used_wall_clock: bool,
-    broke_a_limit: bool,
+    gates: Gates,
 ) -> String {
     let (what, next) = match outcome {
         Outcome::Improved => improved(levels, used_wall_clock),
@@ -36,10 +38,14 @@ pub fn write(
         Outcome::Inconclusive => inconclusive(levels),
         Outcome::Unchanged => unchanged(levels, used_wall_clock),
     };
-    let next = if broke_a_limit && outcome == Outcome::Improved {
-        "It breaks a limit of ladder.toml, so fix that before you keep it".into()
-    } else {
-        next
+    let next = match outcome {
+        Outcome::Improved if gates.limits == Gate::Fail => {
+            "It breaks a limit of ladder.toml, so fix that before you keep it"
+        }
+        Outcome::Improved if gates.holdout == Gate::Fail => {
+            "The gain does not carry over to unseen levels, so make the program learn what it now assumes"
+        }
+        _ => &next,
     };
     format!("{what}. {next}.")
 }

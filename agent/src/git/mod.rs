@@ -2,6 +2,7 @@
 
 mod guard;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use git2::{Commit, ErrorCode, Oid, Repository};
@@ -146,6 +147,29 @@ impl Repo {
                     "Check the name, or run `git fetch`.",
                 )
             })
+    }
+
+    /// The local branches that match `pattern`, then the remote ones that have no local form.
+    pub fn branches_matching(&self, pattern: &str) -> Vec<String> {
+        let under = |prefix: &str| {
+            let found = self
+                .git
+                .references_glob(&format!("{prefix}{pattern}"))
+                .into_iter()
+                .flatten()
+                .flatten();
+            let names = found
+                .filter(|found| found.target().is_some())
+                .map(|found| String::from_utf8_lossy(found.shorthand_bytes()).into_owned());
+            names.collect::<BTreeSet<_>>()
+        };
+        let local = under("refs/heads/");
+        let remote = &under("refs/remotes/origin/") | &under("refs/remotes/");
+        let only_remote = remote.into_iter().filter(|name| {
+            name.split_once('/')
+                .is_none_or(|(_, branch)| !local.contains(branch))
+        });
+        local.iter().cloned().chain(only_remote).collect()
     }
 
     /// The first of `main`, `master` and their `origin/` forms.

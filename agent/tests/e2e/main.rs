@@ -3,10 +3,13 @@
 //! No test asserts on time. Where a busy host could rightly change a verdict, a test allows for that.
 
 mod by_hand;
+mod capacity;
 mod cheating;
 mod clocks;
+mod compare;
 mod faults;
 mod guard;
+mod holdout;
 mod inputs;
 mod interruptions;
 mod programs;
@@ -16,4 +19,5 @@ mod repositories;
 mod running;
 mod sandbox;
 mod support;
+mod sweep;
 mod verdicts;

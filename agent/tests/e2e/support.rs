@@ -223,8 +223,8 @@ impl World {
         self.read(Path::new(verdict["artifacts"].as_str().unwrap()).join(name))
     }
 
-    /// Builds `source` as an eval would.
-    pub fn build(&self, source: &str) -> Binary {
+    /// For calling the library as the command line would.
+    pub fn context(&self) -> Context<'static> {
         let mut context = Context::new(
             self.folder.clone(),
             TAILBENCH.into(),
@@ -232,7 +232,12 @@ impl World {
             &|_| {},
         );
         (context.cache, context.lock) = (Some(CACHE.into()), self.top.path().join("lock"));
-        Builder::new(&context)
+        context
+    }
+
+    /// Builds `source` as an eval would.
+    pub fn build(&self, source: &str) -> Binary {
+        Builder::new(&self.context())
             .unwrap()
             .build(&Source::new(source, "test"), "the program")
             .unwrap()

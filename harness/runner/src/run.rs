@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 use std::path::Path;
-use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,8 +9,11 @@ use tailbench_model::{Report, Scenario, Seed};
 
 use crate::cores::Topology;
 use crate::{
-    Clock, Code, Error, Folder, Host, Keep, Problem, Replay, print, project, records, wall_clock,
+    Clock, Code, Error, Folder, Host, Keep, Problem, Replay, project, records, wall_clock,
 };
+
+/// The `schema` of `run.json`.
+pub const RUN_SCHEMA: &str = "tailbench.run.v1";
 
 /// Which program ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,9 +171,9 @@ impl Run<'_> {
             .map(|(role, usage)| (role.clone(), usage["cores"].clone()))
             .collect();
         json!({
-            "schema": "tailbench.run.v1",
+            "schema": RUN_SCHEMA,
             "run_id": run_id,
-            "started": format!("{started:.0}"),
+            "started": format!("{started:.6}"),
             "scenario": self.scenario.to_json(),
             "scenario_hash": self.scenario.hash,
             "seed": self.seed,
@@ -231,25 +233,8 @@ impl Stored {
         self.error = self.error.take().or(worst.map(failure));
     }
 
-    /// Prints it, as JSON or for people, and returns the exit status.
-    pub fn print(&self, json: bool) -> ExitCode {
-        for warning in &self.warnings {
-            crate::say(format_args!("warning: {warning}"));
-        }
-        let text = if json {
-            serde_json::to_string(self).expect("results serialise")
-        } else {
-            self.text()
-        };
-        let printed = if text.is_empty() { Ok(()) } else { print(text) };
-        printed
-            .err()
-            .as_ref()
-            .or(self.error.as_ref())
-            .map_or(ExitCode::SUCCESS, Problem::print)
-    }
-
-    fn text(&self) -> String {
+    /// For people.
+    pub fn text(&self) -> String {
         let mut text = String::new();
         for (index, report) in self.replays.iter().enumerate() {
             if self.replays.len() > 1 {
@@ -272,7 +257,7 @@ impl Stored {
 }
 
 /// Why a replay's figures should not be used.
-fn failure(report: &Report) -> Problem {
+pub fn failure(report: &Report) -> Problem {
     let message = format!(
         "RUN FAILED: {}",
         report.failure_reason.as_deref().unwrap_or_default()

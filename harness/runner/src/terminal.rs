@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
 
 use crate::{Code, Problem};
 
@@ -18,5 +19,43 @@ pub fn print(line: impl Display) -> Result<(), Problem> {
             "Free some space, or redirect it elsewhere.",
         )),
         _ => Ok(()),
+    }
+}
+
+/// How a command ends. It can have both a result and a problem.
+#[derive(Debug, Default)]
+#[allow(missing_docs)]
+pub struct Printed {
+    /// For stdout.
+    pub output: String,
+    pub warnings: Vec<String>,
+    pub error: Option<Problem>,
+}
+
+impl From<String> for Printed {
+    fn from(output: String) -> Self {
+        Self {
+            output,
+            ..Self::default()
+        }
+    }
+}
+
+impl Printed {
+    /// Prints it all, and returns the exit status.
+    pub fn finish(&self) -> ExitCode {
+        self.warnings
+            .iter()
+            .for_each(|warning| say(format_args!("warning: {warning}")));
+        let printed = if self.output.is_empty() {
+            Ok(())
+        } else {
+            print(&self.output)
+        };
+        printed
+            .err()
+            .as_ref()
+            .or(self.error.as_ref())
+            .map_or(ExitCode::SUCCESS, Problem::print)
     }
 }

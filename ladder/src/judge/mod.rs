@@ -5,11 +5,8 @@ mod level;
 mod tests;
 
 pub use self::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
-use crate::stats::{Estimate, mean, median, samples_needed, standard_deviation};
+use crate::stats::{Estimate, LEAST_COST, mean, median, samples_needed, standard_deviation};
 use crate::{Figures, MAX_REPEATS, MAX_SEEDS, Pair};
-
-/// Keeps a ratio finite when every latency is zero.
-const LEAST_COST: f64 = 1e-6;
 
 /// One seed on the wall clock, with its twins on the virtual clock.
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +103,7 @@ fn every(values: &[f64], holds: impl Fn(f64) -> bool) -> bool {
 /// The first rule that fits decides. `m` is the smallest change that counts, in milliseconds.
 fn decide(evidence: &Evidence, cost: &Differences, m: f64, floor: f64) -> Reason {
     let (v, delta) = (cost.estimate, cost.delta());
-    let counts = !evidence.seeds.is_empty() && v.excludes_zero() && v.mean.abs() >= m;
+    let counts = !evidence.seeds.is_empty() && v.counts(m);
     let worse_in_every_pair = every(&cost.raw, |raw| raw >= m);
     let doubters = cost.r.iter().filter(|&r| v.mean + r >= 0.0).count();
     // The raw pairs are checked too, since a program could cancel a bad wall replay with a bad twin.

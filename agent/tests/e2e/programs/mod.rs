@@ -30,3 +30,5 @@ pub fn endless_build(name: &str) -> String {
         "// {name}\n#[allow(long_running_const_eval)]\nconst _: () = loop {{}};\nfn main() {{}}"
     )
 }
+
+pub const CAPACITY_AWARE: &str = tailbench_ladder::REFERENCE.1;

@@ -15,7 +15,7 @@ pub const MAX_REQUESTS: f64 = 50e6;
 const MIN_DURATION_S: f64 = 0.001;
 const MAX_DURATION_S: f64 = 604_800.0;
 
-/// A system and the load on it. Only [`Scenario::parse`] makes one.
+/// A system and the load on it. Only validation makes one.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -89,6 +89,15 @@ impl Scenario {
         scenario.hash = sha256_hex(meaning.to_string());
         scenario.text = text;
         Ok(scenario)
+    }
+
+    /// Validates a scenario in the shape of [`to_json`](Self::to_json).
+    pub fn from_json(file: &serde_json::Value) -> Result<Self, Invalid> {
+        Self::parse(
+            toml::to_string(file)
+                .map_err(|error| Invalid::new(error.to_string()))?
+                .as_bytes(),
+        )
     }
 
     /// The same scenario for another length of time. Where only the duration is given and the warm-up

@@ -9,7 +9,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use tailbench_runner::cores::Topology;
 use tailbench_runner::wall_clock::by_hand::{self, Sockets};
-use tailbench_runner::{Clock, Host, Problem, Provenance, Run, RunFlags, Sandbox, Stop, project};
+use tailbench_runner::{
+    Clock, Host, Printed, Problem, Provenance, Run, RunFlags, Sandbox, Stop, project,
+};
 
 /// Sends a scenario's load to a program, and scores what comes back.
 #[derive(Parser)]
@@ -93,5 +95,15 @@ fn run(
             )
         },
     );
-    Ok(stored.print(flags.json))
+    let output = if flags.json {
+        serde_json::json!(stored).to_string()
+    } else {
+        stored.text()
+    };
+    Ok(Printed {
+        output,
+        warnings: stored.warnings,
+        error: stored.error,
+    }
+    .finish())
 }

@@ -1,0 +1,84 @@
+//! The programs of a sweep.
+
+use tailbench_ladder::{POLICIES, REFERENCE};
+use tailbench_runner::{Code, Problem};
+
+use super::Request;
+use crate::base::Base;
+use crate::git::Repo;
+use crate::{Choice, Context, Source, Warning};
+
+pub struct Entrant {
+    pub name: String,
+    pub source: Source,
+}
+
+/// The baseline first, and the index of the capacity-aware program. With none named, the working
+/// tree's program takes part.
+pub fn gather(
+    request: &Request,
+    context: &Context<'_>,
+    repo: Option<&Repo>,
+    base: &Base<'_>,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Vec<Entrant>, usize), Problem> {
+    let mut choices = Vec::new();
+    for pattern in &request.branches {
+        let names = repo
+            .filter(|_| pattern.contains(['*', '?', '[']))
+            .map_or(vec![pattern.clone()], |repo| {
+                repo.branches_matching(pattern)
+            });
+        if names.is_empty() {
+            return Err(Code::InvalidInput.problem(
+                format!("no branch matches `{pattern}`"),
+                "See `git branch --all`.",
+            ));
+        }
+        choices.extend(names.into_iter().map(Choice::Ref));
+    }
+    choices.extend(request.files.iter().cloned().map(Choice::File));
+    if choices.is_empty() && !request.policies && repo.is_some() {
+        choices.push(Choice::Default);
+    }
+
+    let mut entrants = vec![Entrant {
+        name: "baseline".into(),
+        source: base.program()?,
+    }];
+    let mut add = |name: String, source: Source| {
+        if let Some(same) = entrants
+            .iter()
+            .position(|known| known.name == name && known.source.bytes == source.bytes)
+        {
+            return same;
+        }
+        let mut names = [name.clone()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{name} ({number})")));
+        let name = names
+            .find(|name| entrants.iter().all(|known| known.name != *name))
+            .unwrap_or_default();
+        entrants.push(Entrant { name, source });
+        entrants.len() - 1
+    };
+    let policy =
+        |(name, text): (&str, &str)| Source::new(text, format!("ladder/policies/{name}.rs"));
+    let reference = add(REFERENCE.0.into(), policy(REFERENCE));
+    for (name, text) in POLICIES.into_iter().filter(|_| request.policies) {
+        add(name.into(), policy((name, text)));
+    }
+    for choice in choices {
+        let (source, warning) = choice.unguarded(&context.folder)?;
+        warnings.extend(warning);
+        add(
+            if choice == Choice::Default {
+                "working tree".into()
+            } else {
+                source.provenance.program_variant.clone()
+            },
+            source,
+        );
+    }
+    Ok((entrants, reference))
+}

@@ -1,0 +1,25 @@
+//! The reference programs, each a drop-in `program/src/main.rs`.
+
+macro_rules! policy {
+    ($name:literal) => {
+        ($name, include_str!(concat!("../policies/", $name, ".rs")))
+    };
+}
+
+/// The baseline that ships with the tool.
+pub const BASELINE: &str = policy!("concurrent").1;
+
+/// The one that a sweep measures every program's distance from.
+pub const REFERENCE: (&str, &str) = policy!("capacity_aware");
+
+/// Each one's name and source.
+pub const POLICIES: [(&str, &str); 8] = [
+    policy!("serial"),
+    policy!("concurrent"),
+    policy!("timeout_and_retry"),
+    policy!("fixed_hedge"),
+    policy!("copies"),
+    policy!("learned_hedge"),
+    policy!("budgeted_hedge"),
+    REFERENCE,
+];
