@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use tailbench_runner::{
-    Access, Clock, Job, Problem, Run, RunFlags, Stored, virtual_clock, wall_clock,
+    Access, Clock, Job, Problem, Run, RunFlags, Stored, project, virtual_clock, wall_clock,
 };
 
 use super::{Printed, ProgramFlags};
 use crate::base::level_from_file;
 use crate::build::Builder;
 use crate::compare::{Comparison, Conditions, StoredRun, compare};
+use crate::git::Repo;
 use crate::{Choice, Context, Event, Warning};
 
 #[derive(clap::Args)]
@@ -60,6 +61,7 @@ fn run(
     }: Arguments,
     context: &Context<'_>,
 ) -> Result<(Stored, Option<Comparison>), Problem> {
+    let path = project::locate_scenario(&context.folder, &scenario);
     let scenario = flags
         .window
         .apply(&level_from_file(&context.folder, &scenario)?.scenario)?;
@@ -78,7 +80,12 @@ fn run(
             .and_then(|run| run.conditions.admit(&conditions).map(|()| run))?)),
         None => None,
     };
-    let (source, warning) = Choice::from(program).unguarded(&context.folder)?;
+    let (mut source, warning) = Choice::from(program).unguarded(&context.folder)?;
+    if let (Ok(Some(repo)), Some(commit)) =
+        (Repo::find(&context.folder), &source.provenance.git_sha)
+    {
+        source.provenance.git_dirty |= repo.is_edited(commit, &path);
+    }
     let builder = Builder::new(context)?;
     let binary = builder.build(&source, "the program")?;
 

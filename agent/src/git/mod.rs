@@ -221,6 +221,17 @@ impl Repo {
         matches!(self.file(commit, path), Ok(Some(committed)) if plain(&committed) == plain(bytes))
     }
 
+    /// Whether the file at `path` is one of `commit`'s, and has been edited since.
+    pub fn is_edited(&self, commit: &str, path: &Path) -> bool {
+        let edited = || {
+            let (commit, path) = (self.lookup(commit)?, path.canonicalize().ok()?);
+            let inside = path.strip_prefix(&self.root).ok()?.to_str()?;
+            self.file(&commit, inside).ok()??;
+            Some(!self.holds(&commit, inside, &project::read_bounded(&path).ok()?))
+        };
+        edited() == Some(true)
+    }
+
     /// The working tree's program.
     pub fn working_program(&self) -> Result<Source, Problem> {
         let bytes = Source::read(&self.root, Path::new(PROGRAM))?.bytes;

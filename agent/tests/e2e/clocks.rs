@@ -297,3 +297,20 @@ fn a_run_with_incorrect_answers_says_that_it_failed() {
         "{ended:#?}"
     );
 }
+
+#[test]
+fn a_run_on_an_edited_scenario_is_not_described_by_its_commit() {
+    let world = World::repo();
+    world.write("scenarios/flat.toml", scenario(1.0, 10, FLAT));
+    let dirty = |level| {
+        world
+            .artifact(
+                &world
+                    .tailbench(&format!("run {level} --clock virtual --json"))
+                    .json(),
+                "run.json",
+            )
+            .contains("\"git_dirty\": true")
+    };
+    assert_eq!(["flat", "tail"].map(dirty), [true, false]);
+}

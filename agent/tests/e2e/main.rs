@@ -18,6 +18,7 @@ mod reference;
 mod repositories;
 mod running;
 mod sandbox;
+mod stored;
 mod support;
 mod sweep;
 mod verdicts;

@@ -1,6 +1,10 @@
 //! Whole evals of honest programs.
 
 use serde_json::{Value, json};
+use tailbench::{Choice, Request};
+use tailbench_ladder::Class;
+use tailbench_model::Seed;
+use tailbench_runner::cores::{Cpu, Topology};
 
 use crate::programs::{BASELINE, COPIES, SERIAL, baseline_after, handler};
 use crate::support::{PROGRAM, World, assert_failed, assert_verdict, json_lines, number, warned};
@@ -257,4 +261,49 @@ fn what_wins_four_levels_of_the_ladder_loses_the_fifth_and_so_the_eval() {
         .abs()
             < 1e-6
     );
+}
+
+#[test]
+fn more_cores_change_no_virtual_figure_and_mix_up_no_wall_pair() {
+    let world = World::repo();
+    world.write("candidate.rs", COPIES);
+    // A pin to a core that is not there fails, which leaves that process unpinned.
+    let on = |cores: usize, class| {
+        let (mut context, mut request) = (world.context(), Request::default());
+        context.topology = Topology(
+            (0..cores)
+                .map(|id| Cpu {
+                    id,
+                    physical: id,
+                    isolated: false,
+                })
+                .collect(),
+        );
+        (request.candidate, request.seed, request.class) = (
+            Choice::File("candidate.rs".into()),
+            Some(Seed::from_bits(1)),
+            class,
+        );
+        tailbench::eval(&request, &context).to_json()
+    };
+    let (alone, together) = (on(1, Class::Quick), on(9, Class::Small));
+    for (level, side) in [
+        (0, "baseline"),
+        (0, "candidate"),
+        (1, "baseline"),
+        (1, "candidate"),
+    ] {
+        assert!(
+            alone["levels"][level][side].is_object()
+                && alone["levels"][level][side] == together["levels"][level][side]
+        );
+    }
+    for replay in json_lines(&world.artifact(&together, "replays.jsonl")) {
+        let calls = if replay["side"] == "candidate" {
+            8.0
+        } else {
+            2.0
+        };
+        assert_eq!(replay["report"]["calls_per_request"], calls, "{replay}");
+    }
 }

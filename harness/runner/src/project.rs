@@ -67,15 +67,22 @@ pub fn locate(folder: &Path, given: &Path) -> PathBuf {
     from_top.unwrap_or(here)
 }
 
-/// Reads a scenario by its path, or by its name under `scenarios/`.
-pub fn scenario(folder: &Path, given: &Path) -> Result<Scenario, Problem> {
+/// Finds a scenario by its path, or by its name under `scenarios/`.
+pub fn locate_scenario(folder: &Path, given: &Path) -> PathBuf {
     let named = locate(
         folder,
-        &Path::new("scenarios").join(given).with_extension("toml"),
+        &Path::new("scenarios")
+            .join(given)
+            .with_added_extension("toml"),
     );
-    let path = Some(locate(folder, given))
-        .filter(|path| path.exists() || !named.exists())
-        .unwrap_or(named);
+    Some(locate(folder, given))
+        .filter(|path| path.is_file() || !named.exists())
+        .unwrap_or(named)
+}
+
+/// Reads the scenario that [`locate_scenario`] finds.
+pub fn scenario(folder: &Path, given: &Path) -> Result<Scenario, Problem> {
+    let path = locate_scenario(folder, given);
     let bytes = read_bounded(&path).map_err(|error| {
         Code::InvalidInput.problem(
             format!("cannot read the scenario {}: {error}", given.display()),
