@@ -1,4 +1,5 @@
 use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::Rng;
 
 use crate::draws::{Purpose, uniform};
 use crate::{Draws, Nanos, Scenario, inverse_cdf};
@@ -69,7 +70,7 @@ impl Iterator for Timeline {
     type Item = Arrival;
 
     fn next(&mut self) -> Option<Arrival> {
-        let u = uniform(&mut self.gaps);
+        let u = uniform(self.gaps.next_u64());
         let after = |mean_gaps: f64| self.last + Nanos::from_secs(mean_gaps / self.rate);
         self.last = match self.process {
             ArrivalProcess::Constant => Nanos::from_secs(self.count as f64 / self.rate),
@@ -83,7 +84,7 @@ impl Iterator for Timeline {
         }
         self.count += 1;
         let weights = &self.cumulative_weights;
-        let pick = uniform(&mut self.classes) * weights[weights.len() - 1];
+        let pick = uniform(self.classes.next_u64()) * weights[weights.len() - 1];
         let class = weights.partition_point(|&sum| sum < pick) as u16;
         Some(Arrival {
             at: self.last,

@@ -91,7 +91,7 @@ impl<'a> Downstreams<'a> {
             calls: 0,
             widest_class: widths.max().unwrap_or(1),
             foreseen: vec![None; scenario.downstreams.len()],
-            ledger: Ledger::new(keep_spans),
+            ledger: Ledger::new(keep_spans, scenario.room()),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Stored results name a seed in place of their records, so nothing here may change between releases.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::str::FromStr;
 
@@ -70,9 +71,18 @@ pub(crate) enum Purpose {
     Entropy = 5,
 }
 
+const BLOCK: usize = 16;
+const KEPT_BLOCKS: usize = 128;
+
+/// A stream and a position in it, with the words there. No stream is numbered zero.
+type Block = ((u64, u64), [[u64; 2]; BLOCK]);
+
 /// The draws of one seed.
 #[derive(Clone)]
-pub struct Draws([u8; 32]);
+pub struct Draws {
+    key: [u8; 32],
+    blocks: RefCell<Vec<Block>>,
+}
 
 /// What the harness knows about a request and the program must earn.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,43 +102,49 @@ impl Secrets {
         x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         x ^ (x >> 31)
     }
-
-    pub fn next(stream: &mut ChaCha8Rng) -> Self {
-        Self {
-            ticket: stream.next_u64(),
-            salt: stream.next_u64(),
-        }
-    }
 }
 
 impl Draws {
     /// The draws of `seed`.
     pub fn new(seed: Seed) -> Self {
-        Self(seed.key("tailbench draws", 0))
+        Self {
+            key: seed.key("tailbench draws", 0),
+            blocks: vec![Block::default(); KEPT_BLOCKS].into(),
+        }
     }
 
     pub(crate) fn stream(&self, purpose: Purpose, lane: u64) -> ChaCha8Rng {
-        let mut stream = ChaCha8Rng::from_seed(self.0);
+        let mut stream = ChaCha8Rng::from_seed(self.key);
         stream.set_stream((purpose as u64) << 56 | lane);
         stream
     }
 
-    /// Each request owns two `u64`s of a stream.
-    fn of_request(&self, purpose: Purpose, lane: u64, request: u64) -> ChaCha8Rng {
-        let mut stream = self.stream(purpose, lane);
-        stream.set_word_pos(u128::from(request) * 4);
-        stream
+    /// Each request owns two `u64`s of a stream. ChaCha makes those of [`BLOCK`] requests at once, and
+    /// neighbours are wanted at about the same time, so the latest blocks are kept.
+    fn of_request(&self, purpose: Purpose, lane: u64, request: u64) -> [u64; 2] {
+        let key = ((purpose as u64) << 56 | lane, request / BLOCK as u64);
+        let slot = (key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48).wrapping_add(key.1) as usize
+            % KEPT_BLOCKS;
+        let (kept, words) = &mut self.blocks.borrow_mut()[slot];
+        if *kept != key {
+            let mut stream = self.stream(purpose, lane);
+            stream.set_word_pos(u128::from(key.1) * BLOCK as u128 * 4);
+            *words = std::array::from_fn(|_| [stream.next_u64(), stream.next_u64()]);
+            *kept = key;
+        }
+        words[request as usize % BLOCK]
     }
 
     /// The two uniform values that decide one attempt's latency.
     pub fn latency(&self, request: u64, downstream: u16, attempt: u32) -> [f64; 2] {
         let lane = u64::from(downstream) << 32 | u64::from(attempt);
-        let mut stream = self.of_request(Purpose::Latency, lane, request);
-        [uniform(&mut stream), uniform(&mut stream)]
+        self.of_request(Purpose::Latency, lane, request)
+            .map(uniform)
     }
 
     pub(crate) fn secrets(&self, request: u64) -> Secrets {
-        Secrets::next(&mut self.of_request(Purpose::Secrets, 0, request))
+        let [ticket, salt] = self.of_request(Purpose::Secrets, 0, request);
+        Secrets { ticket, salt }
     }
 
     /// What a call for `request` must show.
@@ -143,6 +159,6 @@ impl Draws {
 }
 
 /// Strictly between 0 and 1.
-pub(crate) fn uniform(stream: &mut ChaCha8Rng) -> f64 {
-    ((stream.next_u64() >> 12) as f64 + 0.5) / (1_u64 << 52) as f64
+pub(crate) fn uniform(word: u64) -> f64 {
+    ((word >> 12) as f64 + 0.5) / (1_u64 << 52) as f64
 }

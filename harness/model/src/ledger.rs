@@ -55,8 +55,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(keeps_spans: bool) -> Self {
+    pub(crate) fn new(keeps_spans: bool, room: usize) -> Self {
         Self {
+            pages: VecDeque::with_capacity(room),
             keeps_spans,
             ..Self::default()
         }

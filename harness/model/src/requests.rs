@@ -2,10 +2,8 @@
 
 use std::collections::VecDeque;
 
-use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::draws::{Purpose, Secrets};
 use crate::{Arrival, Draws, Nanos, Scenario, Timeline, Violation};
 
 /// A request to send now.
@@ -42,7 +40,7 @@ pub(crate) enum Answer {
 pub struct Requests<'a> {
     scenario: &'a Scenario,
     timeline: Timeline,
-    secrets: ChaCha8Rng,
+    draws: Draws,
     next: Option<Arrival>,
     /// The latest requests, up to the last one sent.
     kept: VecDeque<Sent>,
@@ -59,8 +57,8 @@ impl<'a> Requests<'a> {
             scenario,
             next: timeline.next(),
             timeline,
-            secrets: draws.stream(Purpose::Secrets, 0),
-            kept: VecDeque::new(),
+            draws: draws.clone(),
+            kept: VecDeque::with_capacity(scenario.room()),
             sent: 0,
             answered: 0,
             last_deadline: Nanos::ZERO,
@@ -81,7 +79,7 @@ impl<'a> Requests<'a> {
     pub fn pop_due(&mut self, now: Nanos) -> Option<Dispatch> {
         let Arrival { at, class } = self.next.filter(|arrival| arrival.at <= now)?;
         self.next = self.timeline.next();
-        let secrets = Secrets::next(&mut self.secrets);
+        let secrets = self.draws.secrets(self.sent);
         let requires = self.scenario.classes[usize::from(class)].requires.iter();
         let digest = requires.fold(0_u64, |sum, &downstream| {
             sum.wrapping_add(secrets.token(downstream))

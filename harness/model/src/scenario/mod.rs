@@ -126,6 +126,11 @@ impl Scenario {
         self.rate_rps * self.window.duration.secs()
     }
 
+    /// How many requests to make room for at once, since growing copies and faults in memory mid-replay.
+    pub(crate) fn room(&self) -> usize {
+        (self.expected_requests() * 1.05).min(65_536.0) as usize
+    }
+
     /// How long after the last deadline a replay waits for late answers.
     pub fn grace(&self) -> Nanos {
         let timeouts = self.downstreams.iter().map(|downstream| downstream.timeout);

@@ -12,8 +12,11 @@ use tailbench_model::Nanos;
 
 use crate::kernel::set_realtime;
 
-/// About how long an idle core takes to wake.
-const SPIN: Nanos = Nanos(50_000);
+/// An idle core of a virtual machine can take nearly this long to wake.
+const SPIN: Nanos = Nanos(90_000);
+
+/// The spin looks at the sockets, except when this little is left.
+const BLIND: Nanos = Nanos(3_000);
 
 /// Spinning may take one part in this many of the time, so at high rates it stops.
 const SPIN_SHARE: u64 = 10;
@@ -92,16 +95,23 @@ impl Pacer {
                 .cloned()
                 .unwrap_or_else(|| PollFd::new(&self.timer, PollFlags::IN))
         });
-        let no_wait = Timespec::default();
-        match rustix::event::poll(&mut polled[..=N], (!sleeps).then_some(&no_wait)) {
-            Err(rustix::io::Errno::INTR) => return Ok([false; N]),
-            result => result?,
-        };
-        if polled[..N].iter().all(|socket| socket.revents().is_empty()) {
-            self.spun = self.spun + (due - monotonic());
-            while monotonic() < due {
+        let (no_wait, mut spinning_since) = (Timespec::default(), (!sleeps).then_some(start));
+        loop {
+            match rustix::event::poll(&mut polled[..=N], spinning_since.map(|_| &no_wait)) {
+                Err(rustix::io::Errno::INTR) => return Ok([false; N]),
+                result => result?,
+            };
+            let now = monotonic();
+            let since = *spinning_since.get_or_insert(now);
+            let quiet = polled[..N].iter().all(|socket| socket.revents().is_empty());
+            if quiet && now + BLIND < due {
+                continue;
+            }
+            while quiet && monotonic() < due {
                 std::hint::spin_loop();
             }
+            self.spun = self.spun + (if quiet { due } else { now.min(due) } - since);
+            break;
         }
         Ok(std::array::from_fn(|i| {
             !(polled[i].revents() - PollFlags::OUT).is_empty()
