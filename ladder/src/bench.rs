@@ -12,6 +12,9 @@ use tailbench_runner::{Error, Job, Replay, Stop, virtual_clock};
 
 use crate::Level;
 
+/// Once this many bytes of a program's logs are held, those of its later replays are dropped.
+const KEPT_LOGS: usize = 1 << 20;
+
 /// A part of an eval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -98,6 +101,8 @@ pub struct Bench<'a> {
     pub(crate) topology: &'a Topology,
     stop: &'a Stop,
     progress: &'a (dyn Fn(Progress<'_>) + Sync),
+    /// By program.
+    logged: Vec<AtomicUsize>,
     /// CPU shares, by program and level.
     too_slow: Mutex<BTreeMap<(usize, String), f64>>,
 }
@@ -110,9 +115,7 @@ impl<'a> Bench<'a> {
         stop: &'a Stop,
         progress: &'a (dyn Fn(Progress<'_>) + Sync),
     ) -> Self {
-        Self {
-            binaries,
-            topology,
+        Self { logged: binaries.iter().map(|_| AtomicUsize::new(0)).collect(), binaries, topology,
             stop,
             progress,
             too_slow: Mutex::default(),
@@ -157,10 +160,25 @@ impl<'a> Bench<'a> {
                             .insert(key, cpu_share);
                         Ok(None)
                     }
-                    result => cell.accept(stage, result).map(Some),
+                    result => self.accept(cell, stage, result).map(Some),
                 }
             },
         )
+    }
+
+    /// Lets a replay through if it finished with no incorrect answer.
+    pub(crate) fn accept(&self, cell: &Cell<'_>, stage: Stage, result: Result<Replay, Error>) -> Result<Replay, Stopped> {
+        let trouble = match result {
+            Ok(mut replay) if replay.report.n_incorrect == 0 => {
+                if self.logged[cell.program].fetch_add(replay.log.len(), Relaxed) > KEPT_LOGS {
+                    replay.log = String::new();
+                }
+                return Ok(replay);
+            }
+            Ok(replay) => Trouble::Incorrect(Box::new(replay)),
+            Err(error) => Trouble::Replay(error),
+        };
+        Err(Stopped { program: cell.program, level: cell.level.name.clone(), stage, seed: cell.seed, trouble })
     }
 
     pub(crate) fn job<'b>(&'b self, cell: &Cell<'b>, lane: Lane) -> Job<'b> {
@@ -225,24 +243,3 @@ impl<'a> Bench<'a> {
     }
 }
 
-impl Cell<'_> {
-    /// Lets a replay through if it finished with no incorrect answer.
-    pub(crate) fn accept(
-        &self,
-        stage: Stage,
-        result: Result<Replay, Error>,
-    ) -> Result<Replay, Stopped> {
-        let trouble = match result {
-            Ok(replay) if replay.report.n_incorrect == 0 => return Ok(replay),
-            Ok(replay) => Trouble::Incorrect(Box::new(replay)),
-            Err(error) => Trouble::Replay(error),
-        };
-        Err(Stopped {
-            program: self.program,
-            level: self.level.name.clone(),
-            stage,
-            seed: self.seed,
-            trouble,
-        })
-    }
-}

@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tailbench_model::{Nanos, Scenario, Seed, Window};
 use tailbench_runner::cores::Lane;
-use tailbench_runner::{Replay, records, wall_clock};
+use tailbench_runner::records::Gzipped;
+use tailbench_runner::virtual_clock::TURN_ALLOWANCE;
+use tailbench_runner::{Replay, wall_clock};
 
-use crate::stats::median;
+use crate::stats::{mean, median};
 use crate::{
     Bench, Cell, Evidence, Figures, Lack, Level, Pair, Plan, Repeat, Side, Stage, Stopped,
 };
@@ -132,13 +134,13 @@ impl Plan {
         let replay = |lane: Lane, cell: &Cell<'_>| {
             let mut disturbed = Vec::new();
             loop {
-                let mut lines = Vec::new();
+                let mut records = Gzipped::default();
                 let result = wall_clock::replay(
                     &bench.job(cell, lane),
                     launcher,
-                    Some(&mut |record| records::write(&mut lines, record)),
+                    Some(&mut |record| records.add(record)),
                 );
-                let replay = cell.accept(Stage::Wall, result)?;
+                let replay = bench.accept(cell, Stage::Wall, result)?;
                 if !replay.disturbed()
                     || retries
                         .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
@@ -148,7 +150,7 @@ impl Plan {
                         seed: cell.seed,
                         replay,
                         twin: None,
-                        records: records::gzip(&lines),
+                        records: records.finish(),
                         disturbed,
                     });
                 }
@@ -177,16 +179,12 @@ impl Plan {
 }
 
 impl Measured {
-    /// Microseconds of CPU for each request, early and late in a replay, if that grows.
-    pub fn cpu_growth(&self) -> Option<[f64; 2]> {
-        let trends: Vec<[f64; 2]> = self
-            .virtuals
-            .iter()
-            .filter_map(|(_, replay)| replay.cpu_trend_us)
-            .collect();
-        let [early, late] = [0, 1]
-            .map(|third| median(&trends.iter().map(|trend| trend[third]).collect::<Vec<_>>()));
-        (late > early * GROWTH.0 && late > early + GROWTH.1).then_some([early, late])
+    fn cpu_trends(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.virtuals.iter().filter_map(|(_, replay)| replay.cpu_trend_us)
+    }
+
+    fn turns_per_request(&self) -> f64 {
+        mean(self.virtuals.iter().map(|(_, replay)| replay.turns as f64 / replay.report.n.max(1) as f64))
     }
 
     /// Whether a wall replay that counts was disturbed.
@@ -196,6 +194,17 @@ impl Measured {
 }
 
 impl Pair<Measured> {
+    /// The candidate's microseconds of CPU for each request, early and late in a replay, if that grows.
+    ///
+    /// On a busy host the cost of a turn can jump in mid-replay, for any program. So the rise must also
+    /// be more than the candidate's turns could cost, going by the dearest that the baseline met.
+    pub fn cpu_growth(&self) -> Option<[f64; 2]> {
+        let [early, late] = [0, 1].map(|third| median(&self.candidate.cpu_trends().map(|trend| trend[third]).collect::<Vec<_>>()));
+        let dearest = self.baseline.cpu_trends().flatten().fold(0.0, f64::max) / self.baseline.turns_per_request();
+        let noise = (2.0 * dearest).min(2.0 * TURN_ALLOWANCE.ms() * 1e3) * self.candidate.turns_per_request();
+        (late > early * GROWTH.0 && late > early + GROWTH.1.max(noise)).then_some([early, late])
+    }
+
     /// The figures that decide the level.
     pub fn evidence(&self) -> Evidence {
         let figures = |replay: &Replay| Figures::from(&replay.report);
@@ -222,5 +231,27 @@ impl Pair<Measured> {
             lack: too_slow
                 .or((baseline.disturbed() || candidate.disturbed()).then_some(Lack::Disturbed)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Three replays of two turns a request, each with this CPU time for a request early and late.
+    fn measured(trend: [f64; 2]) -> Measured {
+        let mut replay = Replay::default();
+        (replay.report.n, replay.turns, replay.cpu_trend_us) = (100, 200, Some(trend));
+        Measured { virtuals: vec![(Seed::from_bits(0), replay); 3], ..Measured::default() }
+    }
+
+    #[test]
+    fn cpu_growth_must_be_more_than_the_host_did_to_the_baseline() {
+        let grows = |baseline, candidate| Pair { baseline, candidate }.map(|&trend| measured(trend)).cpu_growth().is_some();
+        assert!(grows([3.0, 3.0], [5.0, 25.0]));
+        assert!(!grows([3.0, 3.0], [3.0, 12.0]) && !grows([3.0, 3.0], [500.0, 700.0]));
+        assert!(!grows([3.0, 25.0], [3.0, 40.0]));
+        // A baseline that grows too excuses no more than turns can cost.
+        assert!(grows([50.0, 250.0], [50.0, 250.0]));
     }
 }

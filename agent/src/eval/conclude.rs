@@ -146,7 +146,7 @@ fn warnings(levels: &[(&str, &Pair<Measured>)]) -> Vec<Warning> {
     }
     let growth = levels
         .iter()
-        .filter_map(|(name, pair)| Some((name, pair.candidate.cpu_growth()?)));
+        .filter_map(|(name, pair)| Some((name, pair.cpu_growth()?)));
     if let Some((level, [early_us, late_us])) =
         growth.max_by(|(_, a), (_, b)| a[1].total_cmp(&b[1]))
     {

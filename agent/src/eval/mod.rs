@@ -115,6 +115,7 @@ pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
             )
             .into())
     });
+    context.stop.allow(Duration::MAX);
     if let Err(Failure(ruling, problem)) = result {
         eval.verdict.fail(ruling, problem);
     }

@@ -180,8 +180,7 @@ fn a_comment_changes_nothing() {
     assert!(
         verdict["levels"][0]["wall"].is_null()
             && verdict["gates"]["headroom"] == "skip"
-            && verdict["warnings"] == json!([])
-    );
+            && verdict["warnings"] == json!([]), "{verdict:#}");
     assert!(verdict["summary"].as_str().unwrap().contains("--seeds"));
 }
 
@@ -214,7 +213,7 @@ fn each_eval_draws_a_fresh_seed_and_giving_it_back_repeats_the_figures() {
 fn a_pause_is_invisible_to_the_virtual_clock_and_regresses_on_the_wall_clock() {
     let (world, pauses) = (
         World::repo(),
-        baseline_after("if request.id() == 3 { compute(150) }"),
+        baseline_after("if request.id() == 3 { compute(100) }"),
     );
     assert_verdict(
         &world.eval_source(&pauses, "--levels flat --class quick"),

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tailbench_wire::socket::{Listener, connect};
 
 use crate::serve::fail;
-use crate::session::{Handler, VERBOSE};
+use crate::replay::{Handler, VERBOSE};
 use crate::{sys, wall_clock};
 
 const USAGE: &str = "\

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tailbench_wire as wire;
 
-use crate::{Error, session};
+use crate::{Error, replay};
 
 /// What a successful call returns.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,9 +72,9 @@ impl Future for Call {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.state {
             State::Unsent => {
-                let tag = session::expect_reply(cx.waker());
+                let tag = replay::expect_reply(cx.waker());
                 self.state = State::Sent { tag };
-                session::send(wire::FromProgram::Call(wire::Call {
+                replay::send(wire::FromProgram::Call(wire::Call {
                     tag,
                     request: self.request,
                     ticket: self.ticket,
@@ -83,7 +83,7 @@ impl Future for Call {
                 Poll::Pending
             }
             State::Sent { tag } => {
-                let reply = ready!(session::poll_reply(tag, cx.waker()));
+                let reply = ready!(replay::poll_reply(tag, cx.waker()));
                 self.state = State::Resolved;
                 Poll::Ready(match reply.served {
                     Some(served) => Ok(Value {
@@ -105,7 +105,7 @@ impl Future for Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if let State::Sent { tag } = self.state {
-            session::abandon(tag);
+            replay::abandon(tag);
         }
     }
 }

@@ -28,7 +28,7 @@ mod error;
 mod interpose;
 mod request;
 mod serve;
-mod session;
+mod replay;
 #[allow(unsafe_code)]
 mod sys;
 mod virtual_clock;

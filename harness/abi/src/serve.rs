@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tailbench_wire::INHERIT_FLAG;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::session::Handler;
+use crate::replay::Handler;
 use crate::{Digest, Error, Request, by_hand, interpose, sys, virtual_clock, wall_clock};
 
 /// Serves one replay: runs `handler` for each request, as a task on a current-thread Tokio runtime.

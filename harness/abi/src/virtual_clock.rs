@@ -15,7 +15,7 @@ use tailbench_wire::shm::{CAPACITY, NO_TIMER, Shared};
 use tailbench_wire::{Frames, FromProgram, MAX_FRAME, encode};
 
 use crate::serve::runtime;
-use crate::session::{Handler, Session};
+use crate::replay::{Handler, Replay};
 use crate::sys;
 
 /// A program that waits for time to pass without going idle would wait for ever. So this much passes...
@@ -171,7 +171,7 @@ pub fn serve(handler: Handler) -> io::Result<()> {
     }));
     send(&FromProgram::Ready);
 
-    let mut session = Session::new(handler, origin);
+    let mut replay = Replay::new(handler, origin);
     let mut batch = Vec::new();
     let result = runtime.block_on(poll_fn(|cx| {
         with_link(|link| {
@@ -181,10 +181,10 @@ pub fn serve(handler: Handler) -> io::Result<()> {
         });
         let mut frames = Frames(&batch);
         while let Some(message) = frames.decode().map_err(io::Error::other)? {
-            session.receive(message);
+            replay.receive(message);
         }
         batch.clear();
-        if session.ended {
+        if replay.ended {
             Poll::Ready(Ok(()))
         } else {
             Poll::Pending

@@ -11,7 +11,7 @@ use tailbench_wire::{FrameBuffer, FromProgram, encode};
 use tokio::io::unix::AsyncFd;
 
 use crate::serve::runtime;
-use crate::session::{Handler, Session};
+use crate::replay::{Handler, Replay};
 use crate::sys;
 
 struct Writer {
@@ -55,7 +55,7 @@ impl Reader {
     }
 
     /// Delivers at most one buffer of messages, so that handlers run between buffers.
-    fn deliver(&mut self, cx: &mut Context<'_>, session: &mut Session) -> io::Result<()> {
+    fn deliver(&mut self, cx: &mut Context<'_>, replay: &mut Replay) -> io::Result<()> {
         while let Poll::Ready(mut ready) = self.socket.poll_read_ready(cx)? {
             let space = self.buffer.space();
             let (read, room) = (sys::receive(self.socket.get_ref(), space), space.len());
@@ -65,14 +65,14 @@ impl Reader {
                     continue;
                 }
                 Ok(0) | Err(_) => {
-                    session.ended = true;
+                    replay.ended = true;
                     break;
                 }
                 Ok(read) => read,
             };
             self.buffer.filled(read);
             while let Some(message) = self.buffer.decode().map_err(io::Error::other)? {
-                session.receive(message);
+                replay.receive(message);
             }
             if read == room {
                 cx.waker().wake_by_ref();
@@ -99,12 +99,12 @@ pub fn serve(handler: Handler, load: UnixStream, downstreams: UnixStream) -> io:
     }));
     send(&FromProgram::Ready);
 
-    let mut session = Session::new(handler, 0);
+    let mut replay = Replay::new(handler, 0);
     let result = runtime.block_on(poll_fn(|cx| {
         for reader in &mut readers {
-            reader.deliver(cx, &mut session)?;
+            reader.deliver(cx, &mut replay)?;
         }
-        if session.ended {
+        if replay.ended {
             Poll::Ready(Ok(()))
         } else {
             Poll::Pending

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
+use flate2::write::GzEncoder;
 use tailbench_model::{RECORD_SCHEMA, Record};
 
 use crate::{Code, Problem};
@@ -16,13 +17,25 @@ pub fn write(mut out: impl Write, record: &Record<'_>) {
     let _ = out.write_all(&line);
 }
 
-/// Compresses lines that were gathered in memory.
-pub fn gzip(lines: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder
-        .write_all(lines)
-        .and_then(|()| encoder.finish())
-        .expect("writing to memory does not fail")
+/// Records, compressed in memory as they come.
+pub struct Gzipped(GzEncoder<Vec<u8>>);
+
+impl Default for Gzipped {
+    fn default() -> Self {
+        Self(GzEncoder::new(Vec::new(), flate2::Compression::fast()))
+    }
+}
+
+impl Gzipped {
+    /// Appends `record` as a line.
+    pub fn add(&mut self, record: &Record<'_>) {
+        write(&mut self.0, record);
+    }
+
+    /// The bytes of a `.gz` file.
+    pub fn finish(self) -> Vec<u8> {
+        self.0.finish().expect("writing to memory does not fail")
+    }
 }
 
 /// Hands each record of the file to `each`. Fails unless the requests count up from zero.

@@ -6,7 +6,7 @@ use tailbench_model::Nanos;
 pub const MAX_CPU_SHARE: f64 = 0.05;
 
 /// What a turn may cost anyway: spinning, sleeping and waking, and Tokio's bookkeeping.
-const TURN: u64 = 20_000;
+pub const TURN_ALLOWANCE: Nanos = Nanos(20_000);
 
 /// Turns earn that allowance only for a message, or once in this much simulated time.
 const QUANTUM: u64 = 100_000;
@@ -63,7 +63,7 @@ impl Meter {
 
     fn own_cpu(&self) -> f64 {
         let earned = self.turns.min(self.messages + self.last.now.0 / QUANTUM);
-        (self.last.cpu - Nanos(TURN * earned)).secs()
+        (self.last.cpu - Nanos(TURN_ALLOWANCE.0 * earned)).secs()
     }
 
     pub fn share(&self) -> f64 {

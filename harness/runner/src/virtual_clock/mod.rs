@@ -9,7 +9,7 @@ use tailbench_wire::shm::CAPACITY;
 use tailbench_wire::{FromProgram, MAX_FRAME, ToProgram};
 
 pub use self::mailboxes::Mailboxes;
-pub use self::meter::MAX_CPU_SHARE;
+pub use self::meter::{MAX_CPU_SHARE, TURN_ALLOWANCE};
 pub use self::process::replay;
 use crate::{Error, Fault, Keep, translate};
 

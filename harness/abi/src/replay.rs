@@ -95,7 +95,7 @@ fn resolve(reply: Reply) {
 }
 
 /// One replay, as the program sees it.
-pub struct Session {
+pub struct Replay {
     handler: Handler,
     /// What to add to a deadline in a message to get this process's monotonic time.
     origin: u64,
@@ -104,7 +104,7 @@ pub struct Session {
     pub ended: bool,
 }
 
-impl Session {
+impl Replay {
     pub fn new(handler: Handler, origin: u64) -> Self {
         Self {
             handler,
