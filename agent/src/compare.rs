@@ -1,7 +1,7 @@
 //! Comparing stored runs against their replay noise.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -10,6 +10,8 @@ use tailbench_ladder::{Figures, Outcome, Rules};
 use tailbench_model::{Report, Scenario, Seed};
 use tailbench_runner::cores::Environment;
 use tailbench_runner::{Clock, Code, Problem, RUN_SCHEMA};
+
+use crate::stored::{self, Unreadable};
 
 const ONE_SEED: &str = "One seed says nothing about seed noise, which is far larger than replay noise: use `tailbench eval` to decide whether a change helps.";
 
@@ -88,23 +90,7 @@ pub struct StoredRun {
 impl StoredRun {
     /// Finds a run by its id under `results`, or by the path of its folder from `here`.
     pub fn find(here: &Path, results: &Path, given: &Path) -> Result<Self, Problem> {
-        let found = [
-            results.join(given),
-            tailbench_runner::project::locate(here, given),
-        ]
-        .into_iter()
-        .find(|folder| folder.is_dir());
-        let missing = || {
-            Code::InvalidInput.problem(
-                format!(
-                    "there is no run {} under {}",
-                    given.display(),
-                    results.display()
-                ),
-                "Give a run's id, or the path of its folder.",
-            )
-        };
-        Self::read(&found.ok_or_else(missing)?)
+        Self::read(&stored::find(here, results, given)?)
     }
 
     /// The newest whole run under `results` with these conditions and this seed.
@@ -130,47 +116,31 @@ impl StoredRun {
     }
 
     fn read(folder: &Path) -> Result<Self, Problem> {
-        let unreadable = |why: &dyn std::fmt::Display| {
-            Code::AggregateFail.problem(
-                format!("cannot read the run {}: {why}", folder.display()),
-                "Give a whole folder that `tailbench run` wrote.",
-            )
-        };
-        fn json<T: serde::de::DeserializeOwned>(path: PathBuf) -> Result<T, String> {
-            let name = path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-            let bytes = fs::read(path).map_err(|error| format!("{name}: {error}"))?;
-            serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
-                .map_err(|error| format!("{name}: {error}"))
-        }
-        if folder
-            .extension()
-            .is_some_and(|extension| extension == "partial")
-        {
-            return Err(unreadable(&"it was never finished"));
-        }
-        let run: Value = json(folder.join("run.json")).map_err(|why| unreadable(&why))?;
+        let run: Value = stored::json(folder, "run.json")?;
         if run["schema"] != RUN_SCHEMA {
-            return Err(unreadable(&format_args!(
-                "its schema is {}, and this version reads {RUN_SCHEMA}",
-                run["schema"]
-            )));
+            return Err(Unreadable::new(
+                folder,
+                format_args!(
+                    "its schema is {}, and this version reads {RUN_SCHEMA}",
+                    run["schema"]
+                ),
+            )
+            .into());
         }
+        let numbered = !folder.join("report.json").exists();
         let report = |index| {
-            let plain = folder.join("report.json");
-            json::<Report>(if index == 0 && plain.exists() {
-                plain
-            } else {
-                folder.join(format!("report.{index}.json"))
-            })
+            stored::json(
+                folder,
+                &if numbered || index > 0 {
+                    format!("report.{index}.json")
+                } else {
+                    "report.json".into()
+                },
+            )
         };
         let reports: Vec<Report> = (0..run["replays"].as_array().map_or(0, Vec::len))
             .map(report)
-            .collect::<Result<_, _>>()
-            .map_err(|why| unreadable(&why))?;
+            .collect::<Result<_, _>>()?;
         let fields = || {
             let (text, head) = (
                 |key| run.get(key)?.as_str().map(String::from),
@@ -191,7 +161,7 @@ impl StoredRun {
                 started: text("started")?,
             })
         };
-        let stored = fields().ok_or_else(|| unreadable(&"run.json lacks a field"))?;
+        let stored = fields().ok_or_else(|| Unreadable::new(folder, "run.json lacks a field"))?;
         if stored.reports.is_empty()
             || stored
                 .reports

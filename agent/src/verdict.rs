@@ -116,6 +116,8 @@ pub struct Verdict {
     pub verdict: Ruling,
     pub summary: String,
     pub score: f64,
+    /// From `--note`.
+    pub note: Option<String>,
     pub class: Class,
     /// `None` if the eval ended before one was drawn.
     pub seed: Option<Seed>,
@@ -144,6 +146,7 @@ impl Verdict {
             verdict: Ruling::Error,
             summary: String::new(),
             score: 0.0,
+            note: None,
             class,
             seed: None,
             fresh_seed: false,
@@ -185,7 +188,14 @@ impl Verdict {
         let mut json = rounded(self);
         let room = MAX_BYTES * self.levels.len().max(5) / 5;
         for longest in [1000, 500, 250, 120, 60] {
-            for part in ["summary", "warnings", "error", "candidate", "baseline"] {
+            for part in [
+                "summary",
+                "note",
+                "warnings",
+                "error",
+                "candidate",
+                "baseline",
+            ] {
                 visit(&mut json[part], &mut |value| match value {
                     // Hashes are never cut.
                     Value::String(text) if text.len() > longest.max(64) => {

@@ -29,6 +29,10 @@ pub enum Warning {
         why: String,
     },
     SameProgram,
+    TriedBefore {
+        times: usize,
+        last: Box<crate::Verdict>,
+    },
     IgnoredKey(String),
     IgnoredSeed,
     WeakSandbox(Sandbox),
@@ -70,6 +74,7 @@ impl Warning {
             Self::BaseMoved { .. } => "base_moved",
             Self::EmbeddedBaseline { .. } => "embedded_baseline",
             Self::SameProgram => "same_program",
+            Self::TriedBefore { .. } => "tried_before",
             Self::IgnoredKey(_) => "ignored_key",
             Self::IgnoredSeed => "ignored_seed",
             Self::WeakSandbox(_) => "weak_sandbox",
@@ -96,6 +101,7 @@ impl fmt::Display for Warning {
             }
             Self::EmbeddedBaseline { why } => write!(f, "The embedded ladder is used, and the embedded baseline unless --base-file is given, because {why}."),
             Self::SameProgram => f.write_str("The candidate and the baseline are the same source. If you made an edit, check that it was saved and is on the ref that you named."),
+            Self::TriedBefore { times, last } => write!(f, "This source was tried {times} time(s) before, last in {} ({}: {}). Confirming it in a larger class is sound; repeating it until it passes finds only noise.", last.run_id, last.class, last.verdict),
             Self::IgnoredKey(what) => write!(f, "{what}."),
             Self::IgnoredSeed => f.write_str("--seed is ignored: the publish class always draws a fresh one."),
             Self::WeakSandbox(sandbox) => f.write_str(sandbox.gap().unwrap_or_default()),

@@ -50,6 +50,9 @@ pub struct Arguments {
     /// Give up after this long, not counting waits for the host [default: a multiple of the planned time]
     #[arg(long, value_name = "T", value_parser = seconds)]
     timeout_s: Option<Duration>,
+    /// Say what this change tries, for `tailbench history`
+    #[arg(long, value_name = "TEXT", value_parser = note, allow_hyphen_values = true)]
+    note: Option<String>,
     /// Print events as JSON Lines, with the verdict as the last line
     #[arg(long)]
     events: bool,
@@ -68,6 +71,15 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("a time limit is a number of seconds above 0")
 }
 
+/// A longer note would be cut to keep the verdict small, so it is refused whole.
+fn note(text: &str) -> Result<String, &'static str> {
+    if text.len() > 500 {
+        Err("a note is at most 500 bytes")
+    } else {
+        Ok(text.into())
+    }
+}
+
 pub fn main(arguments: Arguments) -> ExitCode {
     let request = Request {
         candidate: arguments.program.into(),
@@ -81,6 +93,7 @@ pub fn main(arguments: Arguments) -> ExitCode {
         holdout: arguments.holdout,
         gate: arguments.gate,
         timeout: arguments.timeout_s,
+        note: arguments.note,
         out: arguments.out,
         ..Request::default()
     };

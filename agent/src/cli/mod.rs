@@ -4,6 +4,7 @@ mod capacity;
 mod compare;
 mod doctor;
 mod eval;
+mod history;
 mod progress;
 mod run;
 mod sweep;
@@ -26,6 +27,10 @@ enum Command {
     Eval(eval::Arguments),
     /// Replay one scenario against one program, and store every request
     Run(run::Arguments),
+    /// List every stored eval, and the best so far
+    History(history::Arguments),
+    /// Show a stored eval's verdict, and what its candidate changed
+    Show(history::ShowArguments),
     /// Rank many programs across the levels, on common seeds
     Sweep(sweep::Arguments),
     /// Find the most throughput that a program sustains under an objective
@@ -62,6 +67,12 @@ pub fn main() -> ExitCode {
         Ok(Command::Eval(arguments)) => eval::main(arguments),
         Ok(Command::Run(arguments)) => reporting(arguments.flags.json, |context| {
             run::main(arguments, context)
+        }),
+        Ok(Command::History(arguments)) => {
+            reporting(arguments.json, |context| history::list(&arguments, context))
+        }
+        Ok(Command::Show(arguments)) => reporting(arguments.common.json, |context| {
+            history::one(&arguments, context)
         }),
         Ok(Command::Sweep(arguments)) => {
             reporting(arguments.json, |context| sweep::main(&arguments, context))

@@ -17,7 +17,7 @@ use tailbench_runner::{Access, Code, Error, Host, Problem};
 use self::inputs::Inputs;
 use crate::build::{Builder, NotBuilt};
 use crate::measuring::{explain, fresh_seed, progress_events};
-use crate::{Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning};
+use crate::{Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning, history};
 
 /// What to evaluate. The default is the working tree against the base, in the default class.
 #[derive(Clone, Debug, Default)]
@@ -45,6 +45,8 @@ pub struct Request {
     pub gate: bool,
     /// Waiting for the host does not count towards it.
     pub timeout: Option<Duration>,
+    /// What was tried, for the history.
+    pub note: Option<String>,
     /// In place of `results/`.
     pub out: Option<PathBuf>,
     /// See [`Plan::salt`].
@@ -149,9 +151,20 @@ impl Eval<'_> {
     fn run(&mut self) -> Result<(), Failure> {
         let (request, context) = (self.request, self.context);
         context.stop.allow(request.timeout.unwrap_or(Duration::MAX));
+        self.verdict.note.clone_from(&request.note);
         self.check_host()?;
         let inputs = self.gather()?;
         self.inputs = Some(inputs.clone());
+        let mut tries = history::tries(
+            &context.results(request.out.as_deref()),
+            &inputs.sources.candidate.provenance,
+        );
+        if let Some(last) = tries.pop() {
+            self.warn(Warning::TriedBefore {
+                times: tries.len() + 1,
+                last: Box::new(last),
+            });
+        }
 
         let builder = Builder::new(context)?;
         self.rustc = Some(builder.rustc());

@@ -254,7 +254,10 @@ fn cpu_time_that_grows_with_history_is_warned_of_and_the_full_class_catches_it()
         "{mild:#}"
     );
     let steady = baseline_after("(0..100_000).for_each(|i| _ = black_box(i))");
-    assert_eq!(world.eval_source(&steady, "--class quick --levels flat --seeds 7")["warnings"], serde_json::json!([]));
+    assert_eq!(
+        world.eval_source(&steady, "--class quick --levels flat --seeds 7")["warnings"],
+        serde_json::json!([])
+    );
 
     world.write("growing.toml", scenario(0.5, 100, FLAT));
     let severe = world.eval_source(&sorts(40_000), "--class full --scenario growing.toml");

@@ -9,6 +9,7 @@ mod clocks;
 mod compare;
 mod faults;
 mod guard;
+mod history;
 mod holdout;
 mod inputs;
 mod interruptions;

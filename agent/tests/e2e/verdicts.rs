@@ -180,7 +180,9 @@ fn a_comment_changes_nothing() {
     assert!(
         verdict["levels"][0]["wall"].is_null()
             && verdict["gates"]["headroom"] == "skip"
-            && verdict["warnings"] == json!([]), "{verdict:#}");
+            && verdict["warnings"] == json!([]),
+        "{verdict:#}"
+    );
     assert!(verdict["summary"].as_str().unwrap().contains("--seeds"));
 }
 

@@ -1,0 +1,222 @@
+//! Every stored eval, and the best so far. The result folders are the only record, so there is no index
+//! to go stale.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tailbench_ladder::Class;
+use tailbench_model::sha256_hex;
+use tailbench_runner::{Code, Problem, Provenance};
+
+use crate::stored::{self, Unreadable};
+use crate::{Gate, Ruling, Verdict};
+
+/// One stored eval.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Entry {
+    pub run_id: String,
+    pub note: Option<String>,
+    pub verdict: Ruling,
+    pub score: f64,
+    pub class: Class,
+    pub candidate: Option<Provenance>,
+    pub baseline: Option<Provenance>,
+    /// Evals are ranked against each other only if they share this: a hash of their baseline, class,
+    /// levels and rules.
+    pub group: Option<String>,
+    /// Why it has no group.
+    pub unranked: Option<&'static str>,
+    /// Whether it is the best of its group.
+    pub best: bool,
+    #[serde(skip)]
+    keepable: bool,
+}
+
+/// The output of `tailbench history --json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct History {
+    /// `tailbench.history.v1`.
+    pub schema: &'static str,
+    /// Oldest first.
+    pub evals: Vec<Entry>,
+    /// The id of the best of each group that has an improvement, the most recent last.
+    pub best: Vec<String>,
+    /// The folders that could not be read, and why.
+    pub unreadable: Vec<String>,
+}
+
+/// One stored eval, whole.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Shown {
+    pub schema: &'static str,
+    pub verdict: Verdict,
+    /// From the baseline to the candidate, in unified form. `None` if the eval ended before it had both.
+    pub diff: Option<String>,
+}
+
+/// The eval folders under `results`, oldest first, each with its verdict.
+fn verdicts(results: &Path) -> impl Iterator<Item = (PathBuf, Result<Verdict, Unreadable>)> {
+    let folders = fs::read_dir(results)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let mut folders: Vec<_> = folders
+        .filter(|folder| !stored::is_partial(folder) && folder.join("verdict.json").exists())
+        .collect();
+    // Names order evals to the second. Within one, `-10` must follow `-9`.
+    folders.sort_by_cached_key(|folder| {
+        let name = folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        (name.split('-').next().map(String::from), name.len(), name)
+    });
+    folders
+        .into_iter()
+        .map(|folder| (folder.clone(), stored::json(&folder, "verdict.json")))
+}
+
+/// The earlier evals under `results` whose candidate had this hash, oldest first.
+pub(crate) fn tries(results: &Path, candidate: &Provenance) -> Vec<Verdict> {
+    let same = |verdict: &Verdict| {
+        verdict
+            .candidate
+            .as_ref()
+            .is_some_and(|earlier| earlier.program_sha256 == candidate.program_sha256)
+    };
+    // One that ended for another reason says nothing of the source.
+    let judged =
+        |verdict: &Verdict| verdict.verdict != Ruling::Error && verdict.gates.guard != Gate::Fail;
+    verdicts(results)
+        .filter_map(|(_, verdict)| verdict.ok())
+        .filter(same)
+        .filter(judged)
+        .collect()
+}
+
+fn entry(folder: &Path, verdict: Verdict) -> Result<Entry, Unreadable> {
+    let compared = !verdict.levels.is_empty();
+    let plan: Value = if compared {
+        stored::json(folder, "eval.json")?
+    } else {
+        Value::Null
+    };
+    let reasons = [
+        (!compared, "it reached no comparison"),
+        (
+            plan["whole_ladder"] != true,
+            "it was not on the whole ladder",
+        ),
+        (!verdict.fresh_seed, "its seed was given"),
+    ];
+    let unranked = reasons
+        .into_iter()
+        .find(|(holds, _)| *holds)
+        .map(|(_, reason)| reason);
+    let mut levels = plan["levels"].as_array().cloned().unwrap_or_default();
+    levels.sort_by_key(|level| level["level"].to_string());
+    let baseline = verdict
+        .baseline
+        .as_ref()
+        .map(|baseline| &baseline.program_sha256);
+    let shared = json!([
+        baseline,
+        verdict.class,
+        plan["seeds"],
+        plan["repeats"],
+        plan["min_effect"],
+        levels
+    ]);
+    Ok(Entry {
+        group: unranked
+            .is_none()
+            .then(|| sha256_hex(shared.to_string())[..12].into()),
+        unranked,
+        best: false,
+        keepable: verdict.verdict == Ruling::Improved
+            && verdict.gates.limits != Gate::Fail
+            && verdict.gates.holdout != Gate::Fail,
+        run_id: verdict.run_id,
+        note: verdict.note,
+        verdict: verdict.verdict,
+        score: verdict.score,
+        class: verdict.class,
+        candidate: verdict.candidate,
+        baseline: verdict.baseline,
+    })
+}
+
+/// Reads every eval under `results`. A damaged folder is named, and hides no other.
+pub fn history(results: &Path) -> History {
+    let (mut evals, mut unreadable) = (Vec::new(), Vec::new());
+    for (folder, verdict) in verdicts(results) {
+        match verdict.and_then(|verdict| entry(&folder, verdict)) {
+            Ok(entry) => evals.push(entry),
+            Err(why) => unreadable.push(why.to_string()),
+        }
+    }
+    let mut leaders = std::collections::BTreeMap::<String, usize>::new();
+    for (index, entry) in evals.iter().enumerate().filter(|(_, entry)| entry.keepable) {
+        if let Some(leader) = entry
+            .group
+            .clone()
+            .map(|group| leaders.entry(group).or_insert(index))
+            && entry.score > evals[*leader].score
+        {
+            *leader = index;
+        }
+    }
+    leaders
+        .into_values()
+        .for_each(|index| evals[index].best = true);
+    let best = evals
+        .iter()
+        .filter(|entry| entry.best)
+        .map(|entry| entry.run_id.clone())
+        .collect();
+    History {
+        schema: "tailbench.history.v1",
+        evals,
+        best,
+        unreadable,
+    }
+}
+
+/// Reads the eval `given`, by its id under `results` or by its path from `here`.
+pub fn show(here: &Path, results: &Path, given: &Path) -> Result<Shown, Problem> {
+    let folder = stored::find(here, results, given)?;
+    let verdict = stored::json(&folder, "verdict.json")?;
+    let [before, after] = ["baseline/main.rs", "candidate/main.rs"]
+        .map(|name| Some((fs::read(folder.join(name)).ok()?, Path::new(name))));
+    let diff = |((before, from), (after, to)): ((Vec<u8>, &Path), (Vec<u8>, &Path))| {
+        let patch = git2::Patch::from_buffers(&before, Some(from), &after, Some(to), None)
+            .and_then(|mut patch| patch.to_buf());
+        let text = patch.map(|patch| {
+            if before == after {
+                String::new()
+            } else {
+                String::from_utf8_lossy(&patch).into()
+            }
+        });
+        text.map_err(|error| {
+            Code::Internal.problem(
+                format!("cannot compare the two programs: {error}"),
+                "Report this bug.",
+            )
+        })
+    };
+    Ok(Shown {
+        schema: "tailbench.show.v1",
+        verdict,
+        diff: before.zip(after).map(diff).transpose()?,
+    })
+}

@@ -1,0 +1,98 @@
+//! `tailbench history` and `tailbench show`.
+
+use serde_json::{Value, json};
+
+use crate::programs::{COPIES, SERIAL, handler};
+use crate::support::{World, warned};
+
+#[test]
+fn the_best_is_taken_only_among_evals_that_can_be_compared() {
+    let world = World::repo();
+    assert_eq!(world.tailbench("history --json").json()["evals"], json!([]));
+    let (best, better) = (
+        handler("race(&request, 64).await"),
+        handler("race(&request, 16).await"),
+    );
+    let eval = |source: &str, words: &str| {
+        world.eval_source(source, &format!("--class quick {words}"))["run_id"].clone()
+    };
+    eval(COPIES, "--note four");
+    let leader = eval(&better, "");
+    eval(SERIAL, "");
+    eval(&best, "--levels tail");
+    eval(&best, "--seed 1");
+    eval("fn main( {", "");
+    let with_more_seeds = eval(COPIES, "--seeds 5");
+
+    let history = world.tailbench("history --json").json();
+    assert_eq!(history["best"], json!([leader, with_more_seeds]));
+    let unranked: Vec<&Value> = history["evals"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|eval| &eval["unranked"])
+        .collect();
+    assert_eq!(
+        json!(unranked),
+        json!([
+            null,
+            null,
+            null,
+            "it was not on the whole ladder",
+            "its seed was given",
+            "it reached no comparison",
+            null
+        ])
+    );
+    assert!(
+        history["evals"][0]["note"] == "four"
+            && history["evals"][0]["candidate"]["program_sha256"]
+                == *tailbench_model::sha256_hex(COPIES)
+    );
+
+    world.write(
+        &format!("results/{}/verdict.json", leader.as_str().unwrap()),
+        "{",
+    );
+    let damaged = world.tailbench("history");
+    assert!(
+        damaged.code == Some(0)
+            && damaged.stderr.contains(leader.as_str().unwrap())
+            && damaged.stdout.contains("best  four"),
+        "{damaged:#?}"
+    );
+    assert_eq!(
+        world
+            .tailbench(&format!("show {}", leader.as_str().unwrap()))
+            .code,
+        Some(7)
+    );
+}
+
+#[test]
+fn a_source_that_was_tried_before_says_so_and_show_gives_its_diff() {
+    let world = World::repo();
+    let [first, second] = [(); 2].map(|()| world.eval_source(COPIES, "--class quick"));
+    let id = first["run_id"].as_str().unwrap();
+    assert!(
+        !warned(&first, "tried_before")
+            && warned(&second, "tried_before")
+            && second["warnings"].to_string().contains(id)
+    );
+    let shown = world.tailbench(&format!("show {id} --json")).json();
+    assert!(
+        shown["verdict"] == first
+            && shown["diff"]
+                .as_str()
+                .unwrap()
+                .contains("\n+const COPIES: usize = 4;\n"),
+        "{shown:#}"
+    );
+    assert!(
+        world
+            .tailbench(&format!("show {id}"))
+            .stdout
+            .contains("Improved")
+    );
+    assert_eq!(world.tailbench("show nothing").code, Some(3));
+}
