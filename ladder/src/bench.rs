@@ -115,7 +115,10 @@ impl<'a> Bench<'a> {
         stop: &'a Stop,
         progress: &'a (dyn Fn(Progress<'_>) + Sync),
     ) -> Self {
-        Self { logged: binaries.iter().map(|_| AtomicUsize::new(0)).collect(), binaries, topology,
+        Self {
+            logged: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
+            binaries,
+            topology,
             stop,
             progress,
             too_slow: Mutex::default(),
@@ -167,7 +170,12 @@ impl<'a> Bench<'a> {
     }
 
     /// Lets a replay through if it finished with no incorrect answer.
-    pub(crate) fn accept(&self, cell: &Cell<'_>, stage: Stage, result: Result<Replay, Error>) -> Result<Replay, Stopped> {
+    pub(crate) fn accept(
+        &self,
+        cell: &Cell<'_>,
+        stage: Stage,
+        result: Result<Replay, Error>,
+    ) -> Result<Replay, Stopped> {
         let trouble = match result {
             Ok(mut replay) if replay.report.n_incorrect == 0 => {
                 if self.logged[cell.program].fetch_add(replay.log.len(), Relaxed) > KEPT_LOGS {
@@ -178,7 +186,13 @@ impl<'a> Bench<'a> {
             Ok(replay) => Trouble::Incorrect(Box::new(replay)),
             Err(error) => Trouble::Replay(error),
         };
-        Err(Stopped { program: cell.program, level: cell.level.name.clone(), stage, seed: cell.seed, trouble })
+        Err(Stopped {
+            program: cell.program,
+            level: cell.level.name.clone(),
+            stage,
+            seed: cell.seed,
+            trouble,
+        })
     }
 
     pub(crate) fn job<'b>(&'b self, cell: &Cell<'b>, lane: Lane) -> Job<'b> {
@@ -242,4 +256,3 @@ impl<'a> Bench<'a> {
         results.into_iter().map(|(_, result)| result).collect()
     }
 }
-

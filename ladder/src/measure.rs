@@ -180,11 +180,17 @@ impl Plan {
 
 impl Measured {
     fn cpu_trends(&self) -> impl Iterator<Item = [f64; 2]> {
-        self.virtuals.iter().filter_map(|(_, replay)| replay.cpu_trend_us)
+        self.virtuals
+            .iter()
+            .filter_map(|(_, replay)| replay.cpu_trend_us)
     }
 
     fn turns_per_request(&self) -> f64 {
-        mean(self.virtuals.iter().map(|(_, replay)| replay.turns as f64 / replay.report.n.max(1) as f64))
+        mean(
+            self.virtuals
+                .iter()
+                .map(|(_, replay)| replay.turns as f64 / replay.report.n.max(1) as f64),
+        )
     }
 
     /// Whether a wall replay that counts was disturbed.
@@ -199,9 +205,19 @@ impl Pair<Measured> {
     /// On a busy host the cost of a turn can jump in mid-replay, for any program. So the rise must also
     /// be more than the candidate's turns could cost, going by the dearest that the baseline met.
     pub fn cpu_growth(&self) -> Option<[f64; 2]> {
-        let [early, late] = [0, 1].map(|third| median(&self.candidate.cpu_trends().map(|trend| trend[third]).collect::<Vec<_>>()));
-        let dearest = self.baseline.cpu_trends().flatten().fold(0.0, f64::max) / self.baseline.turns_per_request();
-        let noise = (2.0 * dearest).min(2.0 * TURN_ALLOWANCE.ms() * 1e3) * self.candidate.turns_per_request();
+        let [early, late] = [0, 1].map(|third| {
+            median(
+                &self
+                    .candidate
+                    .cpu_trends()
+                    .map(|trend| trend[third])
+                    .collect::<Vec<_>>(),
+            )
+        });
+        let dearest = self.baseline.cpu_trends().flatten().fold(0.0, f64::max)
+            / self.baseline.turns_per_request();
+        let noise = (2.0 * dearest).min(2.0 * TURN_ALLOWANCE.ms() * 1e3)
+            * self.candidate.turns_per_request();
         (late > early * GROWTH.0 && late > early + GROWTH.1.max(noise)).then_some([early, late])
     }
 
@@ -242,12 +258,23 @@ mod tests {
     fn measured(trend: [f64; 2]) -> Measured {
         let mut replay = Replay::default();
         (replay.report.n, replay.turns, replay.cpu_trend_us) = (100, 200, Some(trend));
-        Measured { virtuals: vec![(Seed::from_bits(0), replay); 3], ..Measured::default() }
+        Measured {
+            virtuals: vec![(Seed::from_bits(0), replay); 3],
+            ..Measured::default()
+        }
     }
 
     #[test]
     fn cpu_growth_must_be_more_than_the_host_did_to_the_baseline() {
-        let grows = |baseline, candidate| Pair { baseline, candidate }.map(|&trend| measured(trend)).cpu_growth().is_some();
+        let grows = |baseline, candidate| {
+            Pair {
+                baseline,
+                candidate,
+            }
+            .map(|&trend| measured(trend))
+            .cpu_growth()
+            .is_some()
+        };
         assert!(grows([3.0, 3.0], [5.0, 25.0]));
         assert!(!grows([3.0, 3.0], [3.0, 12.0]) && !grows([3.0, 3.0], [500.0, 700.0]));
         assert!(!grows([3.0, 25.0], [3.0, 40.0]));

@@ -26,9 +26,9 @@ mod call;
 mod error;
 #[allow(unsafe_code)]
 mod interpose;
+mod replay;
 mod request;
 mod serve;
-mod replay;
 #[allow(unsafe_code)]
 mod sys;
 mod virtual_clock;

@@ -14,8 +14,8 @@ use std::task::{Poll, Waker};
 use tailbench_wire::shm::{CAPACITY, NO_TIMER, Shared};
 use tailbench_wire::{Frames, FromProgram, MAX_FRAME, encode};
 
-use crate::serve::runtime;
 use crate::replay::{Handler, Replay};
+use crate::serve::runtime;
 use crate::sys;
 
 /// A program that waits for time to pass without going idle would wait for ever. So this much passes...

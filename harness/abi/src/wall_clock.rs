@@ -10,8 +10,8 @@ use std::task::{Context, Poll};
 use tailbench_wire::{FrameBuffer, FromProgram, encode};
 use tokio::io::unix::AsyncFd;
 
-use crate::serve::runtime;
 use crate::replay::{Handler, Replay};
+use crate::serve::runtime;
 use crate::sys;
 
 struct Writer {
