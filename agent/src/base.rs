@@ -20,10 +20,11 @@ pub enum Base<'a> {
 impl<'a> Base<'a> {
     /// The commit `name`, or else the default base.
     pub fn of(repo: &'a Repo, name: Option<&str>) -> Result<Self, Problem> {
-        Ok(Self::Commit(
-            repo,
-            name.map_or_else(|| repo.default_base(), |name| repo.resolve(name))?,
-        ))
+        Ok(Self::Commit(repo, Self::commit(repo, name)?))
+    }
+
+    pub fn commit(repo: &Repo, name: Option<&str>) -> Result<Named, Problem> {
+        name.map_or_else(|| repo.default_base(), |name| repo.resolve(name))
     }
 
     fn file(&self, path: &str) -> Result<Option<Vec<u8>>, Problem> {
@@ -46,6 +47,15 @@ impl<'a> Base<'a> {
             Self::Commit(repo, commit) => repo.program(commit, Code::NoBaseline),
             Self::Shipped => Ok(Source::shipped()),
         }
+    }
+
+    /// The page for the optimising agent.
+    pub fn task(&self) -> Result<String, Problem> {
+        Ok(self
+            .file("AGENTS.md")?
+            .map_or(shipped::AGENTS.into(), |bytes| {
+                String::from_utf8_lossy(&bytes).into()
+            }))
     }
 
     pub fn rules(&self) -> Result<Rules, Problem> {

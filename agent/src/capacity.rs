@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tailbench_ladder::capacity::{Curve, MIN_STEPS, Objective, Reference, Saturation, Slo};
 use tailbench_ladder::vary::{NotVaried, varied};
@@ -60,7 +61,7 @@ pub struct Request {
 }
 
 /// The output of `tailbench capacity --json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Capacity {

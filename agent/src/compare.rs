@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use tailbench_ladder::stats::{Estimate, mean};
@@ -179,7 +180,7 @@ impl StoredRun {
 }
 
 /// One figure in both runs.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Change {
@@ -195,7 +196,7 @@ pub struct Change {
 }
 
 /// The output of `tailbench compare --json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Comparison {
@@ -210,7 +211,7 @@ pub struct Comparison {
 }
 
 /// One run of a comparison.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Side {

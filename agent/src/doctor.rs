@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tailbench_ladder::Class;
 use tailbench_model::Nanos;
@@ -17,7 +18,7 @@ use crate::build::Builder;
 const NOTABLE_STEAL: f64 = 1.0;
 
 /// What was found.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Findings {
@@ -46,7 +47,7 @@ pub struct Findings {
 }
 
 /// Whether a class can be run here.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Support {
     pub class: Class,
@@ -56,7 +57,7 @@ pub struct Support {
 }
 
 /// The output of `tailbench doctor --json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Diagnosis {

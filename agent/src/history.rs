@@ -4,17 +4,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tailbench_ladder::Class;
 use tailbench_model::sha256_hex;
-use tailbench_runner::{Code, Problem, Provenance};
+use tailbench_runner::{Problem, Provenance};
 
 use crate::stored::{self, Unreadable};
 use crate::{Gate, Ruling, Verdict};
 
 /// One stored eval.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Entry {
@@ -37,7 +38,7 @@ pub struct Entry {
 }
 
 /// The output of `tailbench history --json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct History {
     /// `tailbench.history.v1`.
@@ -51,7 +52,7 @@ pub struct History {
 }
 
 /// One stored eval, whole.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Shown {
@@ -61,7 +62,7 @@ pub struct Shown {
     pub diff: Option<String>,
 }
 
-/// The eval folders under `results`, oldest first, each with its verdict.
+/// The eval folders under `results`, oldest first, each with its verdict. Shards are left out.
 fn verdicts(results: &Path) -> impl Iterator<Item = (PathBuf, Result<Verdict, Unreadable>)> {
     let folders = fs::read_dir(results)
         .into_iter()
@@ -82,7 +83,17 @@ fn verdicts(results: &Path) -> impl Iterator<Item = (PathBuf, Result<Verdict, Un
     });
     folders
         .into_iter()
-        .map(|folder| (folder.clone(), stored::json(&folder, "verdict.json")))
+        .map(|folder| {
+            (
+                folder.clone(),
+                stored::json::<Verdict>(&folder, "verdict.json"),
+            )
+        })
+        .filter(|(_, verdict)| {
+            !verdict
+                .as_ref()
+                .is_ok_and(|verdict| verdict.shard.is_some())
+        })
 }
 
 /// The earlier evals under `results` whose candidate had this hash, oldest first.
@@ -142,9 +153,7 @@ fn entry(folder: &Path, verdict: Verdict) -> Result<Entry, Unreadable> {
             .then(|| sha256_hex(shared.to_string())[..12].into()),
         unranked,
         best: false,
-        keepable: verdict.verdict == Ruling::Improved
-            && verdict.gates.limits != Gate::Fail
-            && verdict.gates.holdout != Gate::Fail,
+        keepable: verdict.is_keepable(),
         run_id: verdict.run_id,
         note: verdict.note,
         verdict: verdict.verdict,
@@ -194,29 +203,26 @@ pub fn history(results: &Path) -> History {
 /// Reads the eval `given`, by its id under `results` or by its path from `here`.
 pub fn show(here: &Path, results: &Path, given: &Path) -> Result<Shown, Problem> {
     let folder = stored::find(here, results, given)?;
-    let verdict = stored::json(&folder, "verdict.json")?;
-    let [before, after] = ["baseline/main.rs", "candidate/main.rs"]
-        .map(|name| Some((fs::read(folder.join(name)).ok()?, Path::new(name))));
-    let diff = |((before, from), (after, to)): ((Vec<u8>, &Path), (Vec<u8>, &Path))| {
-        let patch = git2::Patch::from_buffers(&before, Some(from), &after, Some(to), None)
-            .and_then(|mut patch| patch.to_buf());
-        let text = patch.map(|patch| {
-            if before == after {
-                String::new()
-            } else {
-                String::from_utf8_lossy(&patch).into()
-            }
-        });
-        text.map_err(|error| {
-            Code::Internal.problem(
-                format!("cannot compare the two programs: {error}"),
-                "Report this bug.",
-            )
-        })
-    };
     Ok(Shown {
         schema: "tailbench.show.v1",
-        verdict,
-        diff: before.zip(after).map(diff).transpose()?,
+        verdict: stored::json(&folder, "verdict.json")?,
+        diff: diff(&folder),
     })
+}
+
+/// From the baseline of the eval in `folder` to its candidate, if it has both.
+pub(crate) fn diff(folder: &Path) -> Option<String> {
+    let [from, to] = ["baseline/main.rs", "candidate/main.rs"].map(Path::new);
+    let (before, after) = (
+        fs::read(folder.join(from)).ok()?,
+        fs::read(folder.join(to)).ok()?,
+    );
+    if before == after {
+        return Some(String::new());
+    }
+    let patch = git2::Patch::from_buffers(&before, Some(from), &after, Some(to), None)
+        .ok()?
+        .to_buf()
+        .ok()?;
+    Some(String::from_utf8_lossy(&patch).into())
 }

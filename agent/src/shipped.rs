@@ -1,4 +1,6 @@
-//! The scenarios inside the binary, for use outside a repository.
+//! The rules and the scenarios inside the binary, for use outside a repository and for making one.
+
+use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
@@ -14,4 +16,21 @@ pub fn file(path: &str) -> Option<&'static [u8]> {
                 .contents(),
         ),
     }
+}
+
+/// The page for the optimising agent.
+pub const AGENTS: &str = include_str!("../starter/agents.md");
+
+/// The rules and every scenario, by path.
+pub fn files() -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
+    let scenarios = SCENARIOS.files().map(|file| {
+        (
+            Path::new("scenarios").join(file.path()),
+            file.contents().into(),
+        )
+    });
+    scenarios.chain([(
+        tailbench_runner::project::LADDER.into(),
+        tailbench_ladder::DEFAULT_RULES.into(),
+    )])
 }

@@ -21,6 +21,8 @@ pub enum Choice {
     Ref(String),
     /// Any file.
     File(PathBuf),
+    /// This source.
+    Text(Source),
 }
 
 impl Choice {
@@ -28,6 +30,7 @@ impl Choice {
     pub(crate) fn unguarded(&self, folder: &Path) -> Result<(Source, Option<Warning>), Problem> {
         Ok(match (self, Repo::find(folder), project::root(folder)) {
             (Self::File(path), ..) => (Source::read(folder, path)?, None),
+            (Self::Text(source), ..) => (source.clone(), None),
             (Self::Ref(name), ..) => {
                 let repo = Repo::required(folder)?;
                 let commit = repo.resolve(name)?;
@@ -54,7 +57,7 @@ impl Choice {
 }
 
 /// One program.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Source {
     /// Exactly what is compiled.

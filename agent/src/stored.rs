@@ -26,7 +26,7 @@ impl From<Unreadable> for Problem {
     fn from(unreadable: Unreadable) -> Self {
         Code::AggregateFail.problem(
             unreadable,
-            "Give a whole folder: a run's for compare, an eval's for show.",
+            "Give a whole result folder, of the kind that this command reads.",
         )
     }
 }

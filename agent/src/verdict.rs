@@ -1,12 +1,13 @@
 //! The one JSON object that an eval prints.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailbench_ladder::{Class, Holdout, LevelVerdict, Outcome};
-use tailbench_model::Seed;
+use tailbench_ladder::{Class, Holdout, LevelVerdict, Outcome, Shard};
+use tailbench_model::{Nanos, Seed};
 use tailbench_runner::cores::Environment;
-use tailbench_runner::{Folder, Host, Problem, Provenance, Sandbox};
+use tailbench_runner::{Folder, Host, Problem, Provenance, Replay, Sandbox};
 
 use crate::Note;
 
@@ -14,7 +15,7 @@ use crate::Note;
 const MAX_BYTES: usize = 8000;
 
 /// The verdict's own word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Ruling {
@@ -46,7 +47,7 @@ impl std::fmt::Display for Ruling {
 }
 
 /// One check.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Gate {
@@ -55,6 +56,12 @@ pub enum Gate {
     /// It does not apply, or the eval ended before it.
     #[default]
     Skip,
+}
+
+impl std::fmt::Display for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl Gate {
@@ -68,14 +75,15 @@ impl Gate {
 }
 
 /// Every check.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Gates {
     /// Only the program changed.
     pub guard: Gate,
     /// No answer was incorrect.
     pub parity: Gate,
-    /// At most 0.1% of each wall replay's dispatches were over 1 ms late.
+    /// In each wall replay, at most 0.1% of dispatches were over 1 ms late, and the harness used at most
+    /// 80% of a core.
     pub headroom: Gate,
     /// No level regressed.
     pub regression: Gate,
@@ -85,8 +93,72 @@ pub struct Gates {
     pub holdout: Gate,
 }
 
+impl Gates {
+    pub(crate) fn named(self) -> [(&'static str, Gate); 6] {
+        let Self {
+            guard,
+            parity,
+            headroom,
+            regression,
+            limits,
+            holdout,
+        } = self;
+        [
+            ("guard", guard),
+            ("parity", parity),
+            ("headroom", headroom),
+            ("regression", regression),
+            ("limits", limits),
+            ("holdout", holdout),
+        ]
+    }
+}
+
+/// How near the harness came to its own limits, in the worst wall replay for each figure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Headroom {
+    /// The 99th percentile of dispatch lateness.
+    pub dispatch_p99_us: f64,
+    /// The share of dispatches that were over 1 ms late.
+    pub late_share: f64,
+    /// The share of its busiest core that the harness used.
+    pub harness_cpu: f64,
+}
+
+impl Headroom {
+    const MOST_CPU: f64 = 0.8;
+
+    /// Of a wall replay that lasted `duration`, with whether it is enough.
+    pub(crate) fn of(replay: &Replay, duration: Nanos) -> (Self, bool) {
+        let (report, harness_cpu) = (&replay.report, replay.harness_cpu_share(duration));
+        let late = report.dispatch_lateness;
+        let figures = Self {
+            dispatch_p99_us: late.p99_us,
+            late_share: late.over_1ms as f64 / report.n.max(1) as f64,
+            harness_cpu,
+        };
+        (
+            figures,
+            report.has_headroom() && harness_cpu <= Self::MOST_CPU,
+        )
+    }
+
+    pub(crate) fn worst(
+        (a, a_is_enough): (Self, bool),
+        (b, b_is_enough): (Self, bool),
+    ) -> (Self, bool) {
+        let figures = Self {
+            dispatch_p99_us: a.dispatch_p99_us.max(b.dispatch_p99_us),
+            late_share: a.late_share.max(b.late_share),
+            harness_cpu: a.harness_cpu.max(b.harness_cpu),
+        };
+        (figures, a_is_enough && b_is_enough)
+    }
+}
+
 /// The machine that measured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct HostSummary {
@@ -107,7 +179,7 @@ impl From<&Host> for HostSummary {
 }
 
 /// The result of an eval, whatever happened. `docs/verdict.md` describes each field.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Verdict {
@@ -129,6 +201,10 @@ pub struct Verdict {
     pub levels: Vec<LevelVerdict>,
     /// `None` unless unseen levels were run.
     pub holdout: Option<Holdout>,
+    /// `None` with no wall replays.
+    pub headroom: Option<Headroom>,
+    /// Set if this is only a part of an eval.
+    pub shard: Option<Shard>,
     pub host: HostSummary,
     pub warnings: Vec<Note>,
     pub error: Option<Problem>,
@@ -155,6 +231,8 @@ impl Verdict {
             gates: Gates::default(),
             levels: Vec::new(),
             holdout: None,
+            headroom: None,
+            shard: None,
             host: host.into(),
             warnings: Vec::new(),
             error: None,
@@ -176,6 +254,25 @@ impl Verdict {
             problem.hint
         );
         (self.verdict, self.score, self.error) = (ruling, 0.0, Some(problem));
+    }
+
+    /// Ends a shard whose replays all finished.
+    pub(crate) fn leave_to_merge(&mut self, shard: Shard) {
+        (self.verdict, self.gates.parity) = (Ruling::Inconclusive, Gate::Pass);
+        self.summary = format!(
+            "Shard {shard} is measured. Give the folders of all {} to `tailbench merge` for the verdict.",
+            shard.count
+        );
+    }
+
+    /// Whether the candidate was compared with the baseline, and broke no limit.
+    pub fn is_valid(&self) -> bool {
+        !self.levels.is_empty() && self.gates.limits != Gate::Fail
+    }
+
+    /// Whether the candidate is an improvement that passed the limits and any unseen levels.
+    pub fn is_keepable(&self) -> bool {
+        self.verdict == Ruling::Improved && self.is_valid() && self.gates.holdout != Gate::Fail
     }
 
     /// The process's exit status.
@@ -238,5 +335,35 @@ fn visit(value: &mut Value, leaf: &mut impl FnMut(&mut Value)) {
         Value::Array(items) => items.iter_mut().for_each(|item| visit(item, leaf)),
         Value::Object(fields) => fields.values_mut().for_each(|field| visit(field, leaf)),
         _ => leaf(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tailbench_runner::Usage;
+
+    use super::*;
+
+    #[test]
+    fn roles_that_share_a_core_share_its_headroom() {
+        let enough = |cores: [usize; 2]| {
+            let mut replay = Replay::default();
+            let usage = |core| Usage {
+                cores: vec![core],
+                cpu_ms: 500.0,
+                peak_rss_kib: None,
+            };
+            replay.processes = ["loadgen", "downstreams"]
+                .map(String::from)
+                .into_iter()
+                .zip(cores.map(usage))
+                .collect();
+            let (figures, enough) = Headroom::of(&replay, Nanos::from_secs(1.0));
+            (figures.harness_cpu, enough)
+        };
+        assert_eq!(
+            [enough([0, 1]), enough([1, 1])],
+            [(0.5, true), (1.0, false)]
+        );
     }
 }

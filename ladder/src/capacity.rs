@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_model::toml_file::suggest;
 use tailbench_model::{Report, Scenario};
@@ -101,7 +102,7 @@ pub struct Objective {
 }
 
 /// One offered rate. Its figures come from its own requests alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Step {
@@ -159,7 +160,7 @@ impl Objective {
 }
 
 /// How a search ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Saturation {
     /// The last step failed the objective, or throughput turned over. There is a peak.
@@ -171,7 +172,7 @@ pub enum Saturation {
 }
 
 /// Latency at the one step that is the same for every program.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Reference {
@@ -185,7 +186,7 @@ pub struct Reference {
 }
 
 /// The steps so far, in order of rate.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Curve(pub Vec<Step>);
 

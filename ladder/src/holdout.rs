@@ -1,5 +1,6 @@
 //! Whether a gain carries over to levels that the program has not seen.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_runner::Replay;
 
@@ -13,7 +14,7 @@ use crate::{
 const CARRIED: f64 = 2.0 / 3.0;
 
 /// A verdict's `holdout`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Holdout {
     /// The geometric mean over levels of the ratio on the siblings.
@@ -27,7 +28,7 @@ pub struct Holdout {
 }
 
 /// One level's siblings. Ratios are geometric means of baseline cost over candidate cost.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct HeldOut {
@@ -45,50 +46,55 @@ pub struct HeldOut {
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct SiblingReplay {
+    pub index: u32,
     pub level: Level,
     pub seed: tailbench_model::Seed,
-    pub replays: Option<Pair<Replay>>,
+    /// `None` for a program that was too slow for the virtual clock.
+    pub replays: Pair<Option<Replay>>,
 }
 
 impl Plan {
-    /// For each level, one virtual replay of both programs on each of as many siblings as it has seeds.
-    pub fn measure_siblings(&self, bench: &Bench<'_>) -> Result<Vec<Vec<SiblingReplay>>, Stopped> {
-        let draw = |level: &Level, index| {
-            let seed = level.seed(self.seed, "sibling", index);
-            (
-                Level {
-                    name: format!("a sibling of {}", level.name),
-                    scenario: sibling(&level.scenario, seed),
-                },
-                seed,
-            )
-        };
-        let siblings: Vec<_> = self
-            .levels
-            .iter()
-            .flat_map(|level| (0..self.effort.seeds).map(move |index| draw(level, index)))
-            .collect();
-        let cells = siblings.iter().flat_map(|(level, seed)| {
-            Side::BOTH.map(|side| Cell {
-                program: side as usize,
+    /// For each level, this shard's siblings, not yet replayed. In all there is one for each seed.
+    pub fn siblings(&self) -> Vec<Vec<SiblingReplay>> {
+        let mut siblings = vec![Vec::new(); self.levels.len()];
+        for (position, index) in self.pieces(self.effort.seeds) {
+            let of = &self.levels[position];
+            let seed = of.seed(self.seed, "sibling", index);
+            let level = Level {
+                name: format!("a sibling of {}", of.name),
+                scenario: sibling(&of.scenario, seed),
+            };
+            siblings[position].push(SiblingReplay {
+                index,
                 level,
-                scenario: &level.scenario,
-                seed: *seed,
-            })
-        });
+                seed,
+                replays: Pair::default(),
+            });
+        }
+        siblings
+    }
+
+    /// One virtual replay of both programs on each sibling.
+    pub fn measure_siblings(&self, bench: &Bench<'_>) -> Result<Vec<Vec<SiblingReplay>>, Stopped> {
+        let mut siblings = self.siblings();
+        let cells = siblings
+            .iter()
+            .flatten()
+            .flat_map(|SiblingReplay { level, seed, .. }| {
+                Side::BOTH.map(|side| Cell {
+                    program: side as usize,
+                    level,
+                    scenario: &level.scenario,
+                    seed: *seed,
+                })
+            });
         let mut replays = bench
             .virtual_replays(Stage::Holdout, &cells.collect::<Vec<_>>())?
             .into_iter();
-        let mut done = siblings.into_iter().map(|(level, seed)| SiblingReplay {
-            level,
-            seed,
-            replays: Pair::from_fn(|_| replays.next().flatten()).both(),
-        });
-        Ok(self
-            .levels
-            .iter()
-            .map(|_| done.by_ref().take(self.effort.seeds as usize).collect())
-            .collect())
+        for sibling in siblings.iter_mut().flatten() {
+            sibling.replays = Pair::from_fn(|_| replays.next().flatten());
+        }
+        Ok(siblings)
     }
 }
 
@@ -110,7 +116,10 @@ impl Holdout {
                     .collect();
                 let gain = |sibling: &SiblingReplay| {
                     Some(log_gain(
-                        sibling.replays.as_ref()?.map(|replay| replay.report.cost),
+                        sibling
+                            .replays
+                            .map(|replay| Some(replay.as_ref()?.report.cost))
+                            .both()?,
                     ))
                 };
                 let unseen: Option<Vec<f64>> = siblings.iter().map(gain).collect();

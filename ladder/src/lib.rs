@@ -12,6 +12,7 @@ mod plan;
 mod policies;
 pub mod ranking;
 mod rules;
+mod shard;
 mod sibling;
 pub mod stats;
 pub mod vary;
@@ -23,10 +24,11 @@ pub use judge::{
     Delta, Evidence, Judged, Lack, LevelVerdict, Noise, Outcome, Reason, Repeat, Settle, Standard,
     Wall, judge, overall, score,
 };
-pub use measure::{Measured, WallReplay};
+pub use measure::{Measured, VirtualReplay, WallReplay};
 pub use plan::{Level, Plan};
-pub use policies::{BASELINE, POLICIES, REFERENCE};
-pub use rules::{Class, Effort, Limits, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Rules};
+pub use policies::{BASELINE, POLICIES, REFERENCE, TUNABLE};
+pub use rules::{Class, Effort, Limits, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Rules, RulesFile};
+pub use shard::Shard;
 pub use sibling::sibling;
 
 /// The rules that ship with the tool.

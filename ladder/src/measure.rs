@@ -26,10 +26,20 @@ const LEAST_RETRIES: usize = 3;
 /// CPU time for each request has grown if it rose by both this factor and this many microseconds.
 const GROWTH: (f64, f64) = (1.5, 10.0);
 
+/// A virtual replay of the whole scenario.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct VirtualReplay {
+    pub index: u32,
+    pub seed: Seed,
+    pub replay: Replay,
+}
+
 /// A wall replay that counts.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct WallReplay {
+    pub index: u32,
     pub seed: Seed,
     pub replay: Replay,
     /// The same replay on the virtual clock, unless the program was too slow for that.
@@ -44,8 +54,7 @@ pub struct WallReplay {
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Measured {
-    /// Empty if it was too slow to finish them.
-    pub virtuals: Vec<(Seed, Replay)>,
+    pub virtuals: Vec<VirtualReplay>,
     pub walls: Vec<WallReplay>,
     /// Its share of CPU, if it was too slow for the virtual clock.
     pub too_slow: Option<f64>,
@@ -79,48 +88,48 @@ impl Plan {
         let twin_replays = virtuals.split_off(seeds.len());
         let walls = self.wall_replays(bench, launcher, &twins)?;
 
-        // Cells go round the levels and sides, so a cell's position says whose it is.
-        let mut measured = vec![Measured::default(); 2 * self.levels.len()];
-        let slots = measured.len();
-        for (position, (cell, replay)) in seeds.iter().zip(virtuals).enumerate() {
-            measured[position % slots]
-                .virtuals
-                .extend(replay.map(|replay| (cell.seed, replay)));
+        let blank = |level: &Level| {
+            Pair::from_fn(|side| Measured {
+                too_slow: bench.too_slow(side as usize, &level.name),
+                ..Measured::default()
+            })
+        };
+        let mut measured: Vec<_> = self.levels.iter().map(blank).collect();
+        for (((level, index, side), cell), replay) in
+            self.slots(self.effort.seeds).zip(&seeds).zip(virtuals)
+        {
+            let done = replay.map(|replay| VirtualReplay {
+                index,
+                seed: cell.seed,
+                replay,
+            });
+            measured[level][side].virtuals.extend(done);
         }
-        for (position, (wall, twin)) in walls.into_iter().zip(twin_replays).enumerate() {
-            measured[position % slots]
+        for (((level, _, side), wall), twin) in
+            self.slots(self.effort.repeats).zip(walls).zip(twin_replays)
+        {
+            measured[level][side]
                 .walls
                 .push(WallReplay { twin, ..wall });
         }
-        let mut measured = measured.into_iter();
-        let pair = |level: &Level| {
-            Pair::from_fn(|side| {
-                let mut one = measured.next().unwrap_or_default();
-                one.too_slow = bench.too_slow(side as usize, &level.name);
-                if one.virtuals.len() < self.effort.seeds as usize {
-                    one.virtuals.clear();
-                }
-                one
-            })
-        };
-        Ok(self.levels.iter().map(pair).collect())
+        Ok(measured)
     }
 
-    /// Going round the levels spreads a noisy spell over all of them, not over all of one's replays.
-    fn cells<'a>(&'a self, scenarios: &'a [Scenario], purpose: &str, count: u32) -> Vec<Cell<'a>> {
-        let mut cells = Vec::new();
-        for index in 0..count {
-            for (level, scenario) in self.levels.iter().zip(scenarios) {
-                let cell = |side| Cell {
-                    program: side as usize,
-                    level,
-                    scenario,
-                    seed: self.seed_of(level, purpose, index, side),
-                };
-                cells.extend(Side::BOTH.map(cell));
-            }
-        }
-        cells
+    /// Each replay's level, index and side.
+    fn slots(&self, each: u32) -> impl Iterator<Item = (usize, u32, Side)> {
+        self.pieces(each)
+            .into_iter()
+            .flat_map(|(level, index)| Side::BOTH.map(|side| (level, index, side)))
+    }
+
+    fn cells<'a>(&'a self, scenarios: &'a [Scenario], purpose: &str, each: u32) -> Vec<Cell<'a>> {
+        let cell = |(level, index, side): (usize, u32, Side)| Cell {
+            program: side as usize,
+            level: &self.levels[level],
+            scenario: &scenarios[level],
+            seed: self.seed_of(&self.levels[level], purpose, index, side),
+        };
+        self.slots(each).map(cell).collect()
     }
 
     /// The two replays of a pair run on one lane, back to back, taking turns to go first.
@@ -131,7 +140,7 @@ impl Plan {
         cells: &[Cell<'_>],
     ) -> Result<Vec<WallReplay>, Stopped> {
         let retries = AtomicUsize::new((cells.len() / PLANNED_PER_RETRY).max(LEAST_RETRIES));
-        let replay = |lane: Lane, cell: &Cell<'_>| {
+        let replay = |lane: Lane, index, cell: &Cell<'_>| {
             let mut disturbed = Vec::new();
             loop {
                 let mut records = Gzipped::default();
@@ -147,6 +156,7 @@ impl Plan {
                         .is_err()
                 {
                     return Ok(WallReplay {
+                        index,
                         seed: cell.seed,
                         replay,
                         twin: None,
@@ -157,19 +167,23 @@ impl Plan {
                 disturbed.push(replay);
             }
         };
-        let pairs: Vec<_> = cells
-            .chunks(2)
-            .enumerate()
-            .map(|(index, pair)| (index / self.levels.len() % 2, pair))
-            .collect();
+        let indices = self
+            .pieces(self.effort.repeats)
+            .into_iter()
+            .map(|(_, index)| index);
+        let pairs: Vec<_> = indices.zip(cells.chunks(2)).collect();
         let lanes = bench.topology.wall_lanes();
         let replays = bench.in_parallel(
             Stage::Wall,
             &lanes,
             &pairs,
             |(_, pair)| &pair[0],
-            |lane, &(first, pair)| {
-                let mut both = [replay(lane, &pair[first])?, replay(lane, &pair[1 - first])?];
+            |lane, &(index, pair)| {
+                let first = index as usize % 2;
+                let mut both = [
+                    replay(lane, index, &pair[first])?,
+                    replay(lane, index, &pair[1 - first])?,
+                ];
                 both.rotate_left(first);
                 Ok(both)
             },
@@ -179,17 +193,27 @@ impl Plan {
 }
 
 impl Measured {
+    /// Puts the replays of every shard in order. If the program was too slow for some of its `seeds`,
+    /// none of them counts.
+    pub fn close(&mut self, seeds: u32) {
+        self.virtuals.sort_by_key(|done| done.index);
+        self.walls.sort_by_key(|wall| wall.index);
+        if self.virtuals.len() < seeds as usize {
+            self.virtuals.clear();
+        }
+    }
+
     fn cpu_trends(&self) -> impl Iterator<Item = [f64; 2]> {
         self.virtuals
             .iter()
-            .filter_map(|(_, replay)| replay.cpu_trend_us)
+            .filter_map(|done| done.replay.cpu_trend_us)
     }
 
     fn turns_per_request(&self) -> f64 {
         mean(
             self.virtuals
                 .iter()
-                .map(|(_, replay)| replay.turns as f64 / replay.report.n.max(1) as f64),
+                .map(|done| done.replay.turns as f64 / done.replay.report.n.max(1) as f64),
         )
     }
 
@@ -228,7 +252,7 @@ impl Pair<Measured> {
             baseline,
             candidate,
         } = self;
-        let seed = |index: usize| self.map(|one| figures(&one.virtuals[index].1));
+        let seed = |index: usize| self.map(|one| figures(&one.virtuals[index].replay));
         let repeat = |index: usize| Repeat {
             wall: self.map(|one| figures(&one.walls[index].replay)),
             twin: self
@@ -259,7 +283,14 @@ mod tests {
         let mut replay = Replay::default();
         (replay.report.n, replay.turns, replay.cpu_trend_us) = (100, 200, Some(trend));
         Measured {
-            virtuals: vec![(Seed::from_bits(0), replay); 3],
+            virtuals: vec![
+                VirtualReplay {
+                    index: 0,
+                    seed: Seed::from_bits(0),
+                    replay
+                };
+                3
+            ],
             ..Measured::default()
         }
     }

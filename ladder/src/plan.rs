@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tailbench_model::{Scenario, Seed, Window};
 
-use crate::{Effort, Side};
+use crate::{Effort, Shard, Side};
 
 /// A scenario under its name in the ladder.
 #[derive(Clone, Debug)]
@@ -40,6 +40,8 @@ pub struct Plan {
     pub holdout: bool,
     /// Every replay's seed comes from this one.
     pub seed: Seed,
+    /// The part to run here.
+    pub shard: Shard,
     /// Gives the candidate other draws than the baseline, so that one program can be compared with
     /// itself to calibrate the statistics. No command sets it.
     pub salt: Option<u64>,
@@ -59,11 +61,20 @@ impl Plan {
 
     /// How long the wall replays take, one after another.
     pub fn wall_time(&self) -> Duration {
-        let one_of_each = self
-            .levels
-            .iter()
-            .map(|level| Duration::from(level.shortened(self.effort.window).window.duration));
-        one_of_each.sum::<Duration>() * 2 * self.effort.repeats
+        let pair = |(level, _): (usize, u32)| {
+            Duration::from(
+                self.levels[level]
+                    .shortened(self.effort.window)
+                    .window
+                    .duration,
+            ) * 2
+        };
+        self.pieces(self.effort.repeats).into_iter().map(pair).sum()
+    }
+
+    /// This shard's part of `each` seeds on every level.
+    pub(crate) fn pieces(&self, each: u32) -> Vec<(usize, u32)> {
+        self.shard.pieces(self.levels.len(), each)
     }
 
     /// A time limit that only a stuck eval should meet: three times what the replays take on a poor

@@ -12,8 +12,11 @@ pub const BASELINE: &str = policy!("concurrent").1;
 /// The one that a sweep measures every program's distance from.
 pub const REFERENCE: (&str, &str) = policy!("capacity_aware");
 
+/// The one whose constants the agent that needs no model searches.
+pub const TUNABLE: (&str, &str) = policy!("repeated_hedge");
+
 /// Each one's name and source.
-pub const POLICIES: [(&str, &str); 8] = [
+pub const POLICIES: [(&str, &str); 9] = [
     policy!("serial"),
     policy!("concurrent"),
     policy!("timeout_and_retry"),
@@ -21,5 +24,6 @@ pub const POLICIES: [(&str, &str); 8] = [
     policy!("copies"),
     policy!("learned_hedge"),
     policy!("budgeted_hedge"),
+    TUNABLE,
     REFERENCE,
 ];

@@ -1,5 +1,6 @@
 //! Ranks programs that met the same seeds.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::stats::{Estimate, log_gain, mean};
@@ -9,7 +10,7 @@ use crate::{Figures, Pair};
 pub type Column = Option<Vec<Figures>>;
 
 /// A program's place on one level.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Standing {
@@ -26,7 +27,7 @@ pub struct Standing {
 }
 
 /// A program's place over all levels.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Overall {

@@ -1,7 +1,7 @@
 //! The kit: the ABI, the wire crate, the program's manifest and the lock file, inside this binary.
 //!
 //! `agent/kit/` links to the workspace's own files. Its manifests go by other names there, since
-//! `cargo package` drops any folder that holds a `Cargo.toml`.
+//! `cargo package` drops any folder that holds a `Cargo.toml`. `scripts/lock-kit.sh` writes its lock file.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,39 +21,61 @@ use crate::Context;
 static ABI: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kit/abi/src");
 static WIRE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kit/wire/src");
 
+const MANIFESTS: [(&str, &str); 3] = [
+    (
+        "abi/Cargo.toml",
+        include_str!("../../kit/abi/manifest.toml"),
+    ),
+    (
+        "abi/wire/Cargo.toml",
+        include_str!("../../kit/wire/manifest.toml"),
+    ),
+    ("program/Cargo.toml", include_str!("../../kit/program.toml")),
+];
+
 /// The crates that a program may name.
 const CRATES: [&str; 3] = ["futures", "tailbench_abi", "tokio"];
 
 const LIMIT: Duration = Duration::from_secs(1800);
 
-/// A workspace that holds a program and all that it needs, by path.
-fn files() -> Vec<(PathBuf, Vec<u8>)> {
-    let mut workspace: toml::Table = include_str!("../../kit/workspace.toml")
+/// The workspace's manifest, cut down to the kit.
+fn manifest() -> String {
+    let mut manifest: toml::Table = include_str!("../../kit/workspace.toml")
         .parse()
         .expect("the workspace's manifest is TOML");
-    workspace["workspace"]["members"] = vec!["harness/abi", "harness/wire", "program"].into();
+    let workspace = &mut manifest["workspace"];
+    workspace["members"] = vec!["abi", "abi/wire", "program"].into();
+    workspace["dependencies"]["tailbench-abi"]["path"] = "abi".into();
+    workspace["dependencies"]["tailbench-wire"]["path"] = "abi/wire".into();
+    let is_used = |name: &str| {
+        MANIFESTS
+            .iter()
+            .flat_map(|(_, text)| text.lines())
+            .any(|line| line.split(['.', ' ']).next() == Some(name))
+    };
+    workspace["dependencies"]
+        .as_table_mut()
+        .expect("dependencies are a table")
+        .retain(|name, _| is_used(name));
     // Programs are linked by `rustc` alone, so the libraries are optimised here, without LTO.
-    workspace["profile"] = toml::toml! { [release] codegen-units = 1 }.into();
-    let workspace = workspace.to_string();
+    manifest["profile"] = toml::toml! { [release] codegen-units = 1 }.into();
+    manifest.to_string()
+}
+
+/// A workspace that holds the baseline and all that it needs, by path.
+pub fn files() -> Vec<(PathBuf, Vec<u8>)> {
+    let manifest = manifest();
     let texts = [
-        ("Cargo.toml", &*workspace),
-        ("Cargo.lock", include_str!("../../kit/workspace.lock")),
-        (
-            "harness/abi/Cargo.toml",
-            include_str!("../../kit/abi/manifest.toml"),
-        ),
-        (
-            "harness/wire/Cargo.toml",
-            include_str!("../../kit/wire/manifest.toml"),
-        ),
-        ("program/Cargo.toml", include_str!("../../kit/program.toml")),
+        ("Cargo.toml", &*manifest),
+        ("Cargo.lock", include_str!("../../kit/kit.lock")),
         (PROGRAM, tailbench_ladder::BASELINE),
     ];
     let mut files: Vec<_> = texts
         .into_iter()
+        .chain(MANIFESTS)
         .map(|(path, text)| (PathBuf::from(path), text.into()))
         .collect();
-    let mut folders = vec![("harness/abi/src", &ABI), ("harness/wire/src", &WIRE)];
+    let mut folders = vec![("abi/src", &ABI), ("abi/wire/src", &WIRE)];
     while let Some((root, folder)) = folders.pop() {
         files.extend(
             folder
@@ -96,12 +118,7 @@ pub fn build(toolchain: &Toolchain, work: &Path, context: &Context<'_>) -> Resul
         "build",
         "compiling the libraries that programs use; this happens once",
     );
-    for (path, bytes) in files() {
-        let path = work.join(path);
-        fs::create_dir_all(path.parent().unwrap_or(work))
-            .and_then(|()| fs::write(path, bytes))
-            .map_err(unwritable)?;
-    }
+    crate::git::write_files(work, files()).map_err(unwritable)?;
     let cargo = |arguments: &[&str]| {
         let output = toolchain::run(&toolchain.cargo, LIMIT, &context.stop, |cargo| {
             cargo.current_dir(work).args(arguments).args([
@@ -139,11 +156,11 @@ pub fn build(toolchain: &Toolchain, work: &Path, context: &Context<'_>) -> Resul
         })
     };
     // Whoever built this tool has these crates already, and need not be online.
-    let offline = cargo(&["fetch", "--offline"])?
+    let offline = cargo(&["fetch", "--locked", "--offline"])?
         .succeeded
         .then_some("--offline");
     let output = cargo(
-        &["build", "--release", "--package=program"]
+        &["build", "--locked", "--release", "--package=program"]
             .into_iter()
             .chain(offline)
             .collect::<Vec<_>>(),

@@ -5,7 +5,7 @@
 
 mod cache;
 mod compiler_output;
-mod kit;
+pub(crate) mod kit;
 mod toolchain;
 
 use std::fs;

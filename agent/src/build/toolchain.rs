@@ -14,6 +14,9 @@ use super::NotBuilt;
 const INSTALL: &str =
     "Install Rust with rustup, and put its bin folder (usually ~/.cargo/bin) on the PATH.";
 
+/// For each of its processes.
+const MEMORY_KIB: u64 = 4 << 20;
+
 pub struct Toolchain {
     pub cargo: PathBuf,
     /// The compiler itself, since rustup's proxy does not work in a clean environment.
@@ -137,7 +140,7 @@ pub fn run(
     prepare: impl FnOnce(&mut Command),
 ) -> Result<Output, Unfinished> {
     let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
-    let mut child = Child::supervised(tool, |command| {
+    let mut child = Child::supervised(tool, Some(MEMORY_KIB), |command| {
         prepare(
             command
                 .stdin(Stdio::null())

@@ -1,20 +1,81 @@
-//! `tailbench eval`.
+//! `tailbench eval`, and the commands built on it: `gate`, `plan` and `merge`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use tailbench_ladder::Class;
+use tailbench_ladder::{Class, Shard};
 use tailbench_model::Seed;
 use tailbench_runner::cores::Topology;
-use tailbench_runner::{Host, Problem, print, say};
+use tailbench_runner::{Code, Host, Printed, Problem, print, say};
 
 use super::progress::Progress;
-use super::{ProgramFlags, table};
-use crate::{Choice, Event, Request, Ruling, Verdict};
+use super::{ProgramFlags, reporting, table};
+use crate::{Choice, Context, Demands, Event, Format, Request, Ruling, Verdict, shard_set, sweep};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+    /// Run only this part, for `tailbench merge`; needs --seed
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    /// What to print on stdout
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Print events as JSON Lines, with the verdict as the last line
+    #[arg(long)]
+    events: bool,
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("file", |flag| flag.hide(true)), mut_arg("base_file", |flag| flag.hide(true)))]
+#[command(mut_arg("branch", |flag| flag.help("The pull request's commit [default: HEAD]")))]
+pub struct GateArguments {
+    #[command(flatten)]
+    flags: Flags,
+    /// Pass a regression or a broken limit, as an intended trade-off
+    #[arg(long)]
+    accept: bool,
+    /// What to print on stdout
+    #[arg(long, value_enum, default_value = "markdown")]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("seed", |flag| flag.hide(true).conflicts_with("shards")))]
+pub struct PlanArguments {
+    /// How many parts to cut it into
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(Shard::MOST)))]
+    shards: u32,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(clap::Args)]
+pub struct MergeArguments {
+    /// The shards' result folders, or folders that hold them
+    #[arg(value_name = "DIR", required = true)]
+    folders: Vec<PathBuf>,
+    #[command(flatten)]
+    demands: Demands,
+    /// What to print for an eval
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Print a sweep as JSON
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Print a sweep as CSV
+    #[arg(long, conflicts_with_all = ["json", "format"])]
+    csv: bool,
+    /// Put the result folder here, not under results/
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// What to evaluate.
+#[derive(clap::Args)]
+struct Flags {
     #[command(flatten)]
     program: ProgramFlags,
     /// Take the baseline, the scenarios and the rules from this ref [default: main, master, origin/main, origin/master]
@@ -44,24 +105,20 @@ pub struct Arguments {
     /// Also judge on unseen siblings of the levels, as full and publish do
     #[arg(long)]
     holdout: bool,
-    /// Exit with 9 on a regression or a broken limit
-    #[arg(long)]
-    gate: bool,
+    #[command(flatten)]
+    demands: Demands,
     /// Give up after this long, not counting waits for the host [default: a multiple of the planned time]
     #[arg(long, value_name = "T", value_parser = seconds)]
     timeout_s: Option<Duration>,
     /// Say what this change tries, for `tailbench history`
-    #[arg(long, value_name = "TEXT", value_parser = note, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
-    /// Print events as JSON Lines, with the verdict as the last line
-    #[arg(long)]
-    events: bool,
     /// Put the result folder here, not under results/
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let limit = text
         .parse()
         .ok()
@@ -71,61 +128,169 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("a time limit is a number of seconds above 0")
 }
 
-/// A longer note would be cut to keep the verdict small, so it is refused whole.
-fn note(text: &str) -> Result<String, &'static str> {
-    if text.len() > 500 {
-        Err("a note is at most 500 bytes")
-    } else {
-        Ok(text.into())
+impl From<Flags> for Request {
+    fn from(flags: Flags) -> Self {
+        Self {
+            candidate: flags.program.into(),
+            baseline: Choice::from_flags(flags.base, flags.base_file),
+            class: flags.class,
+            levels: flags.levels,
+            scenario: flags.scenario,
+            repeats: flags.repeat,
+            seeds: flags.seeds,
+            seed: flags.seed,
+            holdout: flags.holdout,
+            demands: flags.demands,
+            timeout: flags.timeout_s,
+            note: flags.note,
+            out: flags.out,
+            ..Self::default()
+        }
     }
 }
 
-pub fn main(arguments: Arguments) -> ExitCode {
-    let request = Request {
-        candidate: arguments.program.into(),
-        baseline: Choice::from_flags(arguments.base, arguments.base_file),
-        class: arguments.class,
-        levels: arguments.levels,
-        scenario: arguments.scenario,
-        repeats: arguments.repeat,
-        seeds: arguments.seeds,
-        seed: arguments.seed,
-        holdout: arguments.holdout,
-        gate: arguments.gate,
-        timeout: arguments.timeout_s,
-        note: arguments.note,
-        out: arguments.out,
-        ..Request::default()
-    };
+/// Runs `work` with its progress on stderr, and with `events` on stdout too.
+fn watched<T>(events: bool, work: impl FnOnce(&Context<'_>) -> T) -> Result<T, Problem> {
     let progress = Progress::new();
     let listener = |event: &Event| {
-        if arguments.events {
+        if events {
             progress.suspend(|| _ = print(event.line()));
         }
         progress.show(event);
     };
-    match super::context(&listener) {
-        Ok(context) => {
-            let verdict = crate::eval(&request, &context);
-            progress.finish();
-            finish(&verdict)
+    let result = super::context(&listener).map(|context| work(&context));
+    progress.finish();
+    result
+}
+
+pub fn main(
+    Arguments {
+        flags,
+        shard,
+        format,
+        events,
+    }: Arguments,
+) -> ExitCode {
+    if events && format != Format::Json {
+        return refuse(
+            Code::InvalidCli.problem(
+                "--events prints JSON, so it cannot go with another --format",
+                "Leave out one of them.",
+            ),
+            format,
+        );
+    }
+    let request = Request {
+        shard,
+        ..flags.into()
+    };
+    watched(events, |context| crate::eval(&request, context)).map_or_else(
+        |problem| refuse(problem, format),
+        |verdict| finish(&verdict, format),
+    )
+}
+
+pub fn gate(
+    GateArguments {
+        flags,
+        accept,
+        format,
+    }: GateArguments,
+) -> ExitCode {
+    if flags.program.file.is_some() || flags.base_file.is_some() {
+        return refuse(
+            Code::InvalidCli.problem(
+                "the gate judges commits, not files",
+                "Use --branch and --base, or `tailbench eval --gate`.",
+            ),
+            format,
+        );
+    }
+    match watched(false, |context| crate::gate(flags.into(), accept, context)) {
+        Ok(gated) => {
+            gated
+                .verdict
+                .iter()
+                .for_each(|verdict| tell(verdict, format));
+            say(format_args!("gate: {}", gated.reason));
+            end(&gated.render(format), gated.exit_code())
         }
-        Err(problem) => refuse(problem),
+        Err(problem) => refuse(problem, format),
     }
 }
 
+pub fn plan(
+    PlanArguments { shards, flags }: PlanArguments,
+    context: &Context<'_>,
+) -> Result<Printed, Problem> {
+    Ok(
+        serde_json::json!(crate::plan(&flags.into(), shards, context)?)
+            .to_string()
+            .into(),
+    )
+}
+
+pub fn merge(
+    MergeArguments {
+        folders,
+        demands,
+        format,
+        json,
+        csv,
+        out,
+    }: MergeArguments,
+) -> ExitCode {
+    let folders = match shard_set::find(&folders) {
+        Ok(folders) => folders,
+        Err(problem) => return refuse(problem, format),
+    };
+    if folders[0].join(sweep::SHARD_FILE).exists() {
+        return reporting(json, |context| {
+            Ok(super::sweep::printed(
+                sweep::merge(&folders, out.as_deref(), context)?,
+                json,
+                csv,
+            ))
+        });
+    }
+    let request = Request {
+        demands,
+        out,
+        ..Request::default()
+    };
+    watched(false, |context| crate::merge(&folders, &request, context)).map_or_else(
+        |problem| refuse(problem, format),
+        |verdict| finish(&verdict, format),
+    )
+}
+
 /// The verdict of an eval that could not begin.
-pub fn refuse(problem: Problem) -> ExitCode {
+pub fn refuse(problem: Problem, format: Format) -> ExitCode {
     let mut verdict = Verdict::blank(
         jiff::Timestamp::now(),
         Class::default(),
         &Host::detect(&Topology::of_host()),
     );
     verdict.fail(Ruling::Error, problem);
-    finish(&verdict)
+    finish(&verdict, format)
 }
 
-fn finish(verdict: &Verdict) -> ExitCode {
+fn finish(verdict: &Verdict, format: Format) -> ExitCode {
+    tell(verdict, format);
+    end(&format.render(verdict), verdict.exit_code())
+}
+
+fn end(output: &str, code: u8) -> ExitCode {
+    let printed = if output.is_empty() {
+        Ok(())
+    } else {
+        print(output)
+    };
+    printed.map_or_else(|problem| problem.print(), |()| code.into())
+}
+
+/// The verdict for people, on stderr.
+fn tell(verdict: &Verdict, format: Format) {
     if !verdict.levels.is_empty() {
         say(format_args!(
             "{}\n\n{}\nscore {:.3}",
@@ -134,11 +299,16 @@ fn finish(verdict: &Verdict) -> ExitCode {
             verdict.score
         ));
     }
-    if let Some(problem) = &verdict.error {
-        problem.print();
+    match &verdict.error {
+        // An error can quote the program, and a tool that looks for the score may read stderr too.
+        Some(problem) if format == Format::Metric => say(problem
+            .text()
+            .replace('=', "\u{ff1d}")
+            .replace("METRIC", "metric")),
+        Some(problem) => say(problem.text()),
+        None => {}
     }
     if let Some(artifacts) = &verdict.artifacts {
         say(format_args!("artifacts in {artifacts}"));
     }
-    print(verdict.to_json()).map_or_else(|problem| problem.print(), |()| verdict.exit_code().into())
 }

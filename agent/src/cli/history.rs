@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use tailbench_runner::{Printed, Problem, Provenance};
 
 use super::table;
-use crate::Context;
 use crate::history::{Entry, History, history, show};
+use crate::{Context, Format};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,6 +22,9 @@ pub struct Arguments {
 pub struct ShowArguments {
     /// An eval's id, or the path of its folder
     run_id: PathBuf,
+    /// Print the verdict alone, in this form
+    #[arg(long, value_enum, conflicts_with = "json")]
+    format: Option<Format>,
     #[command(flatten)]
     pub common: Arguments,
 }
@@ -109,7 +112,11 @@ fn text(history: &History) -> String {
 }
 
 pub fn one(
-    ShowArguments { run_id, common }: &ShowArguments,
+    ShowArguments {
+        run_id,
+        format,
+        common,
+    }: &ShowArguments,
     context: &Context<'_>,
 ) -> Result<Printed, Problem> {
     let shown = show(
@@ -117,22 +124,12 @@ pub fn one(
         &context.results(common.out.as_deref()),
         run_id,
     )?;
-    if common.json {
+    if let Some(format) = format {
+        return Ok(format.render(&shown.verdict).into());
+    } else if common.json {
         return Ok(serde_json::json!(shown).to_string().into());
     }
-    let verdict = &shown.verdict;
-    let mut parts = vec![format!(
-        "{}: {}, score {:.3}\n{}",
-        verdict.run_id, verdict.verdict, verdict.score, verdict.summary
-    )];
-    parts.extend(verdict.note.iter().map(|note| format!("note: {note}")));
-    parts.extend((!verdict.levels.is_empty()).then(|| table::verdict(verdict)));
-    parts.extend(
-        verdict
-            .warnings
-            .iter()
-            .map(|warning| format!("warning: {}", warning.message)),
-    );
+    let mut parts = vec![table::whole_verdict(&shown.verdict)];
     parts.extend(shown.diff.map(|diff| {
         if diff.is_empty() {
             "The two programs are the same.".into()

@@ -5,24 +5,32 @@ mod compare;
 mod doctor;
 mod eval;
 mod history;
+mod optimise;
 mod progress;
 mod run;
+mod setup;
 mod sweep;
-mod table;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use tailbench_runner::{Code, Printed, Problem, Stop, project, wall_clock};
 
-use crate::{Choice, Context, Event};
+pub(crate) use self::eval::seconds;
+use crate::formats::table;
+use crate::{Choice, Context, Event, Format};
 
 /// Tells you whether an edit lowered tail latency, measured against noise.
 #[derive(Parser)]
 #[command(name = "tailbench", version)]
 enum Command {
+    /// Make a repository in which an agent can optimise the program
+    Init {
+        /// A new or empty folder
+        dir: PathBuf,
+    },
     /// Compare a program with the baseline, and print one JSON verdict
     Eval(eval::Arguments),
     /// Replay one scenario against one program, and store every request
@@ -31,6 +39,20 @@ enum Command {
     History(history::Arguments),
     /// Show a stored eval's verdict, and what its candidate changed
     Show(history::ShowArguments),
+    /// Serve evals to an agent by the Model Context Protocol, on stdin and stdout
+    Mcp,
+    /// Let a command-line agent edit the program round after round, and keep what is confirmed
+    Loop(optimise::Arguments),
+    /// Compare loops by score against evals spent
+    Loops(optimise::ListArguments),
+    /// An agent for `loop` that needs no model: one step of a search over a hedge's constants
+    Search,
+    /// Judge a pull request, whether or not it changes the program
+    Gate(eval::GateArguments),
+    /// Issue the seed for an eval or a sweep that runs in shards
+    Plan(eval::PlanArguments),
+    /// Join the shards of an eval or a sweep into one result
+    Merge(eval::MergeArguments),
     /// Rank many programs across the levels, on common seeds
     Sweep(sweep::Arguments),
     /// Find the most throughput that a program sustains under an objective
@@ -39,6 +61,15 @@ enum Command {
     Compare(compare::Arguments),
     /// Measure this host, and say which classes it can support and how to improve it
     Doctor(doctor::Arguments),
+    /// Print the JSON Schema of a result or of a file that you write
+    Schema {
+        /// Such as verdict or scenario [default: all of them, by name]
+        name: Option<String>,
+    },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { dir: PathBuf },
     #[command(name = wall_clock::ROLE_COMMAND, hide = true)]
     Role { name: String },
 }
@@ -63,45 +94,82 @@ impl From<ProgramFlags> for Choice {
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    match Command::try_parse_from(&arguments) {
-        Ok(Command::Eval(arguments)) => eval::main(arguments),
-        Ok(Command::Run(arguments)) => reporting(arguments.flags.json, |context| {
-            run::main(arguments, context)
-        }),
-        Ok(Command::History(arguments)) => {
-            reporting(arguments.json, |context| history::list(&arguments, context))
-        }
-        Ok(Command::Show(arguments)) => reporting(arguments.common.json, |context| {
-            history::one(&arguments, context)
-        }),
-        Ok(Command::Sweep(arguments)) => {
-            reporting(arguments.json, |context| sweep::main(&arguments, context))
-        }
-        Ok(Command::Capacity(arguments)) => {
-            reporting(arguments.json, |context| capacity::main(arguments, context))
-        }
-        Ok(Command::Compare(arguments)) => {
-            reporting(arguments.json, |context| compare::main(&arguments, context))
-        }
-        Ok(Command::Doctor(arguments)) => {
-            reporting(arguments.json, |context| doctor::main(&arguments, context))
-        }
-        Ok(Command::Role { name }) => wall_clock::play_role(&name),
-        Err(error) => {
-            let json = arguments.iter().any(|argument| argument == "--json");
-            let command = arguments
-                .iter()
-                .skip(1)
-                .find(|argument| !argument.to_string_lossy().starts_with('-'));
-            match command
-                .and_then(|command| command.to_str())
-                .filter(|_| error.use_stderr())
-            {
-                Some(command @ "eval") => eval::refuse(bad_flag(&error, command)),
-                Some(command) if json => reporting(json, |_| Err(bad_flag(&error, command))),
-                _ => error.exit(),
+    Command::try_parse_from(&arguments)
+        .map_or_else(|error| refuse(&error, &arguments), Command::run)
+}
+
+impl Command {
+    fn run(self) -> ExitCode {
+        match self {
+            Self::Init { dir } => reporting(false, |_| setup::init(&dir)),
+            Self::Eval(arguments) => eval::main(arguments),
+            Self::Run(arguments) => reporting(arguments.flags.json, |context| {
+                run::main(arguments, context)
+            }),
+            Self::History(arguments) => {
+                reporting(arguments.json, |context| history::list(&arguments, context))
             }
+            Self::Show(arguments) => reporting(arguments.common.json, |context| {
+                history::one(&arguments, context)
+            }),
+            Self::Mcp => reporting(false, |context| {
+                crate::mcp::serve(context).map(|()| Printed::default())
+            }),
+            Self::Loop(arguments) => reporting(arguments.json, |context| {
+                optimise::main(&arguments, context)
+            }),
+            Self::Loops(arguments) => reporting(arguments.json, |context| {
+                optimise::list(&arguments, context)
+            }),
+            Self::Search => reporting(false, |context| {
+                Ok(crate::optimise::search(&context.folder)?.into())
+            }),
+            Self::Gate(arguments) => eval::gate(arguments),
+            Self::Plan(arguments) => reporting(true, |context| eval::plan(arguments, context)),
+            Self::Merge(arguments) => eval::merge(arguments),
+            Self::Sweep(arguments) => {
+                reporting(arguments.json, |context| sweep::main(&arguments, context))
+            }
+            Self::Capacity(arguments) => {
+                reporting(arguments.json, |context| capacity::main(arguments, context))
+            }
+            Self::Compare(arguments) => {
+                reporting(arguments.json, |context| compare::main(&arguments, context))
+            }
+            Self::Doctor(arguments) => {
+                reporting(arguments.json, |context| doctor::main(&arguments, context))
+            }
+            Self::Schema { name } => reporting(false, |_| setup::schema(name.as_deref())),
+            Self::Completions { shell } => setup::completions(shell).finish(),
+            Self::Man { dir } => reporting(false, |_| setup::man(&dir)),
+            Self::Role { name } => wall_clock::play_role(&name),
         }
+    }
+}
+
+/// Reports a bad command line in the form that it asked for.
+fn refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
+    let words: Vec<&str> = arguments
+        .iter()
+        .skip(1)
+        .flat_map(|word| word.to_str().unwrap_or_default().splitn(2, '='))
+        .collect();
+    let format = words
+        .windows(2)
+        .find(|pair| pair[0] == "--format")
+        .and_then(|pair| Format::from_str(pair[1], true).ok());
+    match words
+        .iter()
+        .find(|word| !word.starts_with('-'))
+        .filter(|_| error.use_stderr())
+    {
+        Some(&command @ ("eval" | "merge")) => {
+            eval::refuse(bad_flag(error, command), format.unwrap_or_default())
+        }
+        Some(&command) if command == "plan" || words.contains(&"--json") => {
+            reporting(true, |_| Err(bad_flag(error, command)))
+        }
+        _ => error.exit(),
     }
 }
 

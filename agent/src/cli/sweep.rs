@@ -19,13 +19,25 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
-    let sweep = sweep(&arguments.request, context)?;
-    let output = match (arguments.json, arguments.csv) {
-        (true, _) => sweep.to_json().to_string(),
-        (_, true) => sweep.to_csv().trim_end().into(),
-        _ => text(&sweep),
+    Ok(printed(
+        sweep(&arguments.request, context)?,
+        arguments.json,
+        arguments.csv,
+    ))
+}
+
+pub fn printed(sweep: Sweep, json: bool, csv: bool) -> Printed {
+    let output = match sweep.shard {
+        _ if json => sweep.to_json().to_string(),
+        Some(shard) => format!(
+            "Shard {shard} is in {}. Give the folders of all {} to `tailbench merge`.",
+            sweep.artifacts.as_deref().unwrap_or("no folder"),
+            shard.count
+        ),
+        None if csv => sweep.to_csv().trim_end().into(),
+        None => text(&sweep),
     };
-    Ok(Printed {
+    Printed {
         output,
         warnings: sweep
             .warnings
@@ -33,7 +45,7 @@ pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Pro
             .map(|note| note.message)
             .collect(),
         error: sweep.error,
-    })
+    }
 }
 
 fn rank(rank: usize, tied: bool) -> String {

@@ -4,14 +4,18 @@ use tailbench_ladder::{
     Class, Holdout, Judged, Measured, Outcome, Pair, Side, Standard, judge, overall, score,
 };
 use tailbench_runner::Code;
-use tailbench_runner::cores::Environment;
 
 use super::inputs::Inputs;
 use super::{Eval, summary};
-use crate::{Gate, Warning};
+use crate::{Gate, Headroom, Warning};
 
 impl Eval<'_> {
     pub(super) fn conclude(&mut self, inputs: &Inputs) {
+        for pair in &mut self.measured {
+            Side::BOTH
+                .into_iter()
+                .for_each(|side| pair[side].close(inputs.effort.seeds));
+        }
         let standard = Standard {
             min_effect: inputs.rules.min_effect,
             levels: inputs.levels.len(),
@@ -29,19 +33,16 @@ impl Eval<'_> {
         let outcome = overall(&judged);
         let mut warnings = warnings(&named);
 
-        let walls = self
-            .measured
+        let walls = inputs
+            .levels
             .iter()
-            .flat_map(|pair| pair.baseline.walls.iter().chain(&pair.candidate.walls));
-        let replays: Vec<_> = walls.map(|wall| &wall.replay).collect();
-        if let Some(held) = replays
-            .iter()
-            .map(|replay| replay.environment(&self.context.topology))
-            .min()
-        {
-            self.host.environment = held;
-            warnings.extend((held == Environment::Unpinned).then_some(Warning::Unpinned));
-        }
+            .zip(&self.measured)
+            .flat_map(|(level, pair)| {
+                let duration = level.shortened(inputs.effort.window).window.duration;
+                let walls = pair.baseline.walls.iter().chain(&pair.candidate.walls);
+                walls.map(move |wall| Headroom::of(&wall.replay, duration))
+            });
+        let headroom = walls.reduce(Headroom::worst);
 
         let mut broken = Vec::new();
         for level in judged.iter().map(|judged| &judged.verdict) {
@@ -71,9 +72,10 @@ impl Eval<'_> {
         verdict.gates.holdout = Gate::of(holdout.is_some(), overfit.is_empty());
         verdict.holdout = holdout;
         verdict.gates.parity = Gate::Pass;
+        verdict.headroom = headroom.map(|(figures, _)| figures);
         verdict.gates.headroom = Gate::of(
-            !replays.is_empty(),
-            replays.iter().all(|replay| replay.report.has_headroom()),
+            headroom.is_some(),
+            headroom.is_some_and(|(_, enough)| enough),
         );
         verdict.gates.regression = Gate::of(true, outcome != Outcome::Regressed);
         verdict.gates.limits = Gate::of(
@@ -93,7 +95,7 @@ impl Eval<'_> {
             verdict.gates,
         );
 
-        let publish = self.request.class == Class::Publish;
+        let (publish, demands) = (verdict.class == Class::Publish, self.demands);
         let failures = [
             (outcome == Outcome::Regressed).then(|| {
                 format!(
@@ -105,14 +107,15 @@ impl Eval<'_> {
                 .first()
                 .map(|first| format!("a limit is broken: {first}")),
             (publish && verdict.gates.headroom == Gate::Fail)
-                .then(|| "over 0.1% of a wall replay's dispatches were late".into()),
+                .then(|| "the harness lacked headroom: its dispatches were late, or its core was nearly full".into()),
+            (demands.require_improvement && matches!(outcome, Outcome::Unchanged | Outcome::Inconclusive)).then(|| format!("an improvement is required, and the verdict is {outcome}")),
             (publish && !overfit.is_empty())
                 .then(|| format!("the candidate is overfit to {}", overfit.join(", "))),
             (publish && !self.host.authoritative())
                 .then(|| "the processes could not be pinned".into()),
         ];
         let failures: Vec<String> = failures.into_iter().flatten().collect();
-        if (self.request.gate || publish) && !failures.is_empty() {
+        if (demands.gate || demands.require_improvement || publish) && !failures.is_empty() {
             let message = format!("the gate failed: {}", failures.join(", and "));
             verdict.error = Some(
                 Code::GateFail.problem(message, "The verdict's levels and gates have the figures."),

@@ -9,12 +9,15 @@ use crate::base::{Base, check_comparable, level_from_file};
 use crate::git::{Named, Repo};
 use crate::{Choice, Gate, Source, Warning};
 
+pub const MAX_NOTE: usize = 500;
+
 #[derive(Clone)]
 pub struct Inputs {
     pub sources: Pair<Source>,
     pub rules: Rules,
     pub levels: Vec<Level>,
     pub effort: Effort,
+    pub holdout: bool,
     pub whole_ladder: bool,
 }
 
@@ -23,7 +26,7 @@ impl Eval<'_> {
     pub(super) fn gather(&mut self) -> Result<Inputs, Problem> {
         let (request, folder) = (self.request, &*self.context.folder);
         check_counts(request)?;
-        let needs_git = !matches!(request.candidate, Choice::File(_))
+        let needs_git = !matches!(request.candidate, Choice::File(_) | Choice::Text(_))
             || matches!(request.baseline, Choice::Ref(_));
         let repo = if needs_git {
             Some(Repo::required(folder)?)
@@ -33,13 +36,13 @@ impl Eval<'_> {
         let base = match (&repo, &request.baseline) {
             (None, _) => Base::Shipped,
             (Some(repo), Choice::Ref(name)) => Base::of(repo, Some(name))?,
-            (Some(repo), Choice::File(_)) if !needs_git => {
+            (Some(repo), Choice::File(_) | Choice::Text(_)) if !needs_git => {
                 Base::of(repo, None).unwrap_or(Base::Shipped)
             }
             (Some(repo), _) => Base::of(repo, None)?,
         };
         let baseline = match &request.baseline {
-            Choice::File(path) => Source::read(folder, path)?,
+            Choice::File(_) | Choice::Text(_) => request.baseline.unguarded(folder)?.0,
             _ => base.program()?,
         };
         self.verdict.baseline = Some(baseline.provenance.clone());
@@ -75,6 +78,7 @@ impl Eval<'_> {
             rules,
             levels,
             effort,
+            holdout: request.holdout || matches!(request.class, Class::Full | Class::Publish),
             whole_ladder,
         })
     }
@@ -101,8 +105,15 @@ impl Eval<'_> {
                 repo.working_program(),
                 Some(repo.guard(base, &repo.resolve("HEAD")?, true)),
             ),
-            (Choice::File(path), _) => (Source::read(&self.context.folder, path), None),
-            (_, Base::Shipped) => unreachable!("only a file is evaluated without a repository"),
+            (given @ (Choice::File(_) | Choice::Text(_)), _) => (
+                given
+                    .unguarded(&self.context.folder)
+                    .map(|(source, _)| source),
+                None,
+            ),
+            (_, Base::Shipped) => {
+                unreachable!("only a file or a text is evaluated without a repository")
+            }
         };
         self.candidate = source.as_ref().ok().cloned();
         self.verdict.candidate = self
@@ -129,6 +140,16 @@ impl Eval<'_> {
 }
 
 fn check_counts(request: &Request) -> Result<(), Problem> {
+    // A longer one would be cut to keep the verdict small, so it is refused whole.
+    if request
+        .note
+        .as_ref()
+        .is_some_and(|note| note.len() > MAX_NOTE)
+    {
+        return Err(
+            Code::InvalidCli.problem(format!("a note is at most {MAX_NOTE} bytes"), "Shorten it.")
+        );
+    }
     for (flag, count, range) in [
         ("--seeds", request.seeds, 2..=MAX_SEEDS),
         ("--repeat", request.repeats, MIN_REPEATS..=MAX_REPEATS),

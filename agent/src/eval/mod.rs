@@ -1,7 +1,9 @@
 //! An eval, from a request to a verdict.
 
 mod conclude;
+pub(crate) mod files;
 mod inputs;
+mod shards;
 mod store;
 mod summary;
 
@@ -10,11 +12,17 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tailbench_ladder::{Bench, Class, Measured, Pair, Plan, SiblingReplay, Side, Stopped, Trouble};
+use tailbench_ladder::{
+    Bench, Class, Measured, Pair, Plan, Shard, SiblingReplay, Side, Stopped, Trouble,
+};
 use tailbench_model::Seed;
+use tailbench_runner::cores::Environment;
 use tailbench_runner::{Access, Code, Error, Host, Problem};
 
+pub use self::files::Demands;
 use self::inputs::Inputs;
+pub(crate) use self::inputs::MAX_NOTE;
+pub use self::shards::{Planned, merge, plan};
 use crate::build::{Builder, NotBuilt};
 use crate::measuring::{explain, fresh_seed, progress_events};
 use crate::{Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning, history};
@@ -41,8 +49,10 @@ pub struct Request {
     pub seed: Option<Seed>,
     /// Whether to judge on unseen siblings of the levels too. The full and publish classes always do.
     pub holdout: bool,
-    /// Whether a regression or a broken limit is an error.
-    pub gate: bool,
+    /// Which verdicts are errors.
+    pub demands: Demands,
+    /// Only this part, for [`merge`]. It needs a `seed`.
+    pub shard: Option<Shard>,
     /// Waiting for the host does not count towards it.
     pub timeout: Option<Duration>,
     /// What was tried, for the history.
@@ -81,31 +91,31 @@ struct Eval<'a> {
     rustc: Option<String>,
     measured: Vec<Pair<Measured>>,
     siblings: Vec<Vec<SiblingReplay>>,
-    /// What a program printed in the replay that ended the eval.
-    last_words: Option<(Side, String)>,
+    demands: Demands,
+    /// In place of the replays' own: what a program printed as it failed, or in all the shards.
+    logs: Pair<Option<String>>,
 }
 
 /// Runs an eval. Whatever happens, a bug in tailbench included, the verdict says so.
 pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
-    let (started, clock, host) = (jiff::Timestamp::now(), Instant::now(), context.host());
+    conduct(request, context, |eval| eval.run())
+}
+
+/// Does `work`, with its events recorded, its failure in the verdict and its result stored.
+fn conduct(
+    request: &Request,
+    context: &Context<'_>,
+    work: impl FnOnce(&mut Eval<'_>) -> Result<(), Failure>,
+) -> Verdict {
+    let (started, clock) = (jiff::Timestamp::now(), Instant::now());
     let events = Mutex::new(String::new());
     let record = |event: &Event| {
         *events.lock().unwrap_or_else(PoisonError::into_inner) += &(event.line() + "\n");
         (context.listener)(event);
     };
-    let mut eval = Eval {
-        request,
-        context: &context.heard_by(&record),
-        verdict: Verdict::blank(started, request.class, &host),
-        host,
-        candidate: None,
-        inputs: None,
-        rustc: None,
-        measured: Vec::new(),
-        siblings: Vec::new(),
-        last_words: None,
-    };
-    let result = catch_unwind(AssertUnwindSafe(|| eval.run())).unwrap_or_else(|panic| {
+    let context = &context.heard_by(&record);
+    let mut eval = Eval::new(request, context, started);
+    let result = catch_unwind(AssertUnwindSafe(|| work(&mut eval))).unwrap_or_else(|panic| {
         let what = panic
             .downcast_ref::<String>()
             .map(String::as_str)
@@ -121,7 +131,7 @@ pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
     if let Err(Failure(ruling, problem)) = result {
         eval.verdict.fail(ruling, problem);
     }
-    eval.verdict.elapsed_s = crate::verdict::tenths(clock.elapsed());
+    eval.verdict.elapsed_s += crate::verdict::tenths(clock.elapsed());
     let level = if eval.verdict.error.is_some() {
         Severity::Error
     } else {
@@ -139,7 +149,24 @@ pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
     eval.verdict
 }
 
-impl Eval<'_> {
+impl<'a> Eval<'a> {
+    fn new(request: &'a Request, context: &'a Context<'a>, started: jiff::Timestamp) -> Self {
+        let host = context.host();
+        Self {
+            request,
+            context,
+            verdict: Verdict::blank(started, request.class, &host),
+            host,
+            candidate: None,
+            inputs: None,
+            rustc: None,
+            measured: Vec::new(),
+            siblings: Vec::new(),
+            demands: request.demands,
+            logs: Pair::default(),
+        }
+    }
+
     fn warn(&mut self, warning: Warning) {
         (self.context.listener)(&Event {
             level: Severity::Warn,
@@ -152,8 +179,10 @@ impl Eval<'_> {
         let (request, context) = (self.request, self.context);
         context.stop.allow(request.timeout.unwrap_or(Duration::MAX));
         self.verdict.note.clone_from(&request.note);
+        self.verdict.shard = request.shard;
         self.check_host()?;
         let inputs = self.gather()?;
+        let given = self.given_seed(&inputs)?;
         self.inputs = Some(inputs.clone());
         let mut tries = history::tries(
             &context.results(request.out.as_deref()),
@@ -179,14 +208,16 @@ impl Eval<'_> {
             .map_err(Problem::from)?;
 
         // Drawn after the build, so that nothing compiled can depend on it.
-        let given = request.seed.filter(|_| request.class != Class::Publish);
         let seed = given.map_or_else(fresh_seed, Ok)?;
-        (self.verdict.seed, self.verdict.fresh_seed) = (Some(seed), given.is_none());
+        self.verdict.seed = Some(seed);
+        self.verdict.fresh_seed = given.is_none()
+            || (request.shard.is_some() && shards::was_issued(seed, request.class, &inputs));
         let plan = Plan {
             levels: inputs.levels.clone(),
             effort: inputs.effort,
-            holdout: request.holdout || matches!(request.class, Class::Full | Class::Publish),
+            holdout: inputs.holdout,
             seed,
+            shard: request.shard.unwrap_or(Shard::WHOLE),
             salt: request.salt,
         };
         if request.timeout.is_none() {
@@ -210,8 +241,51 @@ impl Eval<'_> {
                 .measure_siblings(&bench)
                 .map_err(|stopped| self.explain(stopped))?;
         }
-        self.conclude(&inputs);
+        self.note_pinning();
+        match request.shard {
+            Some(shard) => self.verdict.leave_to_merge(shard),
+            None => self.conclude(&inputs),
+        }
         Ok(())
+    }
+
+    /// The seed that the request gives, if that is to be used.
+    fn given_seed(&mut self, inputs: &Inputs) -> Result<Option<Seed>, Problem> {
+        let &Request {
+            class, seed, shard, ..
+        } = self.request;
+        let refuse = |why| {
+            Err(Code::InvalidCli.problem(why, "Run `tailbench plan` with the same programs and class, and give its seed to every shard."))
+        };
+        match (class, seed, shard) {
+            (_, None, Some(_)) => refuse("--shard needs --seed, so that all shards meet one world"),
+            (Class::Publish, Some(seed), Some(_)) if !shards::was_issued(seed, class, inputs) => {
+                refuse("a shard of the publish class needs a seed that was issued for it")
+            }
+            (Class::Publish, Some(_), None) => {
+                self.warn(Warning::IgnoredSeed);
+                Ok(None)
+            }
+            _ => Ok(seed),
+        }
+    }
+
+    /// Records the weakest pinning that held in any wall replay.
+    fn note_pinning(&mut self) {
+        let walls = self
+            .measured
+            .iter()
+            .flat_map(|pair| pair.baseline.walls.iter().chain(&pair.candidate.walls));
+        if let Some(held) = walls
+            .map(|wall| wall.replay.environment(&self.context.topology))
+            .min()
+        {
+            self.host.environment = held;
+            self.verdict.host = (&self.host).into();
+            if held == Environment::Unpinned {
+                self.warn(Warning::Unpinned);
+            }
+        }
     }
 
     fn check_host(&mut self) -> Result<(), Problem> {
@@ -220,15 +294,14 @@ impl Eval<'_> {
             sandbox,
             ..
         } = self.host;
-        if self.request.class == Class::Publish {
-            if !self.host.authoritative() {
-                let message = format!(
-                    "the publish class needs a linux-pinned host with a full sandbox; this one is {environment}, and its sandbox is {sandbox}"
-                );
-                return Err(Code::InvalidInput.problem(message, "Use --class full here, or a host with three physical cores, Landlock and seccomp."));
-            } else if self.request.seed.is_some() {
-                self.warn(Warning::IgnoredSeed);
-            }
+        if self.request.class == Class::Publish && !self.host.authoritative() {
+            let message = format!(
+                "the publish class needs a linux-pinned host with a full sandbox; this one is {environment}, and its sandbox is {sandbox}"
+            );
+            return Err(Code::InvalidInput.problem(
+                message,
+                "Use --class full here, or a host with three physical cores, Landlock and seccomp.",
+            ));
         }
         if sandbox.gap().is_some() {
             self.warn(Warning::WeakSandbox(sandbox));
@@ -249,7 +322,7 @@ impl Eval<'_> {
             Trouble::Replay(Error::TimedOut)
         )
         .then_some(Side::Candidate));
-        self.last_words = log.map(|log| (side, log));
+        self.logs[side] = log;
         Failure(
             if at_fault == Some(Side::Candidate) {
                 Ruling::Rejected

@@ -1,12 +1,13 @@
 //! An eval's result folder. It is written after the last replay, so that the disk disturbs none.
 
-use serde_json::{Value, json};
-use tailbench_ladder::{Level, Measured, Side};
-use tailbench_model::Seed;
-use tailbench_runner::{BoundedLog, Code, Folder, Replay, project};
+use serde_json::json;
+use tailbench_ladder::{Level, Pair, Side};
+use tailbench_model::{Seed, sha256_hex};
+use tailbench_runner::{BoundedLog, Code, Folder, Replay, Versions, project};
 
 use super::Eval;
-use crate::{Choice, Warning};
+use super::files::{EvalFile, Kind, PlannedLevel, ReplayLine, SiblingLine, wall_records};
+use crate::Warning;
 
 impl Eval<'_> {
     /// Stores the eval, unless it ended on its arguments. A failure to store leaves the verdict whole.
@@ -15,16 +16,24 @@ impl Eval<'_> {
         if self.inputs.is_none() && code != Some(Code::GuardFail) {
             return;
         }
-        let variant = match (&self.request.candidate, &self.verdict.candidate) {
-            (Choice::File(path), _) => path.file_stem().unwrap_or_default().to_string_lossy(),
-            (_, Some(candidate)) => candidate.program_variant.as_str().into(),
-            (_, None) => "unknown".into(),
+        let variant = self
+            .verdict
+            .candidate
+            .as_ref()
+            .map_or("unknown", |candidate| &candidate.program_variant);
+        let variant = variant
+            .strip_suffix(".rs")
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or(variant);
+        let label = match self.verdict.shard {
+            Some(shard) => format!("shard-{}-of-{}-{variant}", shard.index, shard.count),
+            None => format!("eval-{variant}"),
         };
         let here = &self.context.folder;
         let mut folder = Folder::create(
             &self.context.results(self.request.out.as_deref()),
             started,
-            &format!("eval-{variant}"),
+            &label,
         );
         self.verdict.run_id.clone_from(&folder.run_id);
         self.verdict.artifacts = Some(project::shown(here, &folder.path()));
@@ -53,114 +62,110 @@ impl Eval<'_> {
                 &level.scenario.text,
             );
         }
-        let level = |level: &Level| {
+        let replays_sha256 = self.write_replays(folder, &inputs.levels);
+        let planned = |(position, level): (usize, &Level)| {
             let wall = level.shortened(inputs.effort.window).window;
-            json!({ "level": level.name, "scenario_hash": level.scenario.hash, "wall_duration_s": wall.duration.secs(), "wall_warmup_s": wall.warmup.secs() })
+            PlannedLevel {
+                level: level.name.clone(),
+                scenario_hash: level.scenario.hash.clone(),
+                wall_duration_s: wall.duration.secs(),
+                wall_warmup_s: wall.warmup.secs(),
+                too_slow: Pair::from_fn(|side| self.measured.get(position)?[side].too_slow),
+            }
         };
-        folder.write_json(
-            "eval.json",
-            &json!({
-                "schema": "tailbench.eval.v1",
-                "started": format!("{started:.0}"),
-                "seeds": inputs.effort.seeds,
-                "repeats": inputs.effort.repeats,
-                "min_effect": inputs.rules.min_effect,
-                "whole_ladder": inputs.whole_ladder,
-                "levels": inputs.levels.iter().map(level).collect::<Vec<_>>(),
-                "host": self.host,
-                "versions": { "tailbench": env!("CARGO_PKG_VERSION"), "rustc": self.rustc },
-            }),
-        );
+        let plan = EvalFile {
+            schema: "tailbench.eval.v1".into(),
+            started: format!("{started:.0}"),
+            seeds: inputs.effort.seeds,
+            repeats: inputs.effort.repeats,
+            holdout: inputs.holdout,
+            min_effect: inputs.rules.min_effect,
+            whole_ladder: inputs.whole_ladder,
+            demands: self.demands,
+            levels: inputs.levels.iter().enumerate().map(planned).collect(),
+            host: self.host.clone(),
+            versions: Versions::with(self.rustc.clone()),
+            replays_sha256,
+        };
+        folder.write_json("eval.json", &plan);
 
-        let mut replays = String::new();
+        let mut lines = String::new();
+        for (level, siblings) in inputs.levels.iter().zip(&self.siblings) {
+            for sibling in siblings {
+                let line = SiblingLine {
+                    schema: "tailbench.sibling.v1",
+                    level: &level.name,
+                    index: sibling.index,
+                    scenario: (&sibling.level.scenario).into(),
+                };
+                lines += &format!("{}\n", json!(line));
+            }
+        }
+        if !lines.is_empty() {
+            folder.write("siblings.jsonl", lines);
+        }
+    }
+
+    /// Writes the figures, the wall records and the logs. Returns the hash of the figures.
+    fn write_replays(&self, folder: &mut Folder, levels: &[Level]) -> String {
+        let mut lines = String::new();
         for side in Side::BOTH {
             let mut log = BoundedLog::default();
-            for (position, (level, pair)) in inputs.levels.iter().zip(&self.measured).enumerate() {
-                for (kind, index, seed, replay) in each_replay(&pair[side]) {
-                    replays += &format!("{}\n", line(&level.name, side, kind, index, seed, replay));
+            for (position, (Level { name, .. }, pair)) in
+                levels.iter().zip(&self.measured).enumerate()
+            {
+                for (kind, index, seed, replay) in self.replays_of(position, side) {
                     if !replay.log.is_empty() {
-                        log.push(
-                            format!("--- {} {kind} {index}\n{}", level.name, replay.log).as_bytes(),
-                        );
+                        log.push(format!("--- {name} {kind} {index}\n{}", replay.log).as_bytes());
                     }
+                    let line = ReplayLine {
+                        schema: "tailbench.replay.v1".into(),
+                        level: name.clone(),
+                        side,
+                        kind,
+                        index,
+                        seed,
+                        replay: replay.clone(),
+                    };
+                    lines += &format!("{}\n", json!(line));
                 }
-                for (index, sibling) in self
-                    .siblings
-                    .get(position)
-                    .into_iter()
-                    .flatten()
-                    .enumerate()
-                {
-                    let lines = sibling.replays.iter().map(|pair| {
-                        line(
-                            &level.name,
-                            side,
-                            "sibling",
-                            index,
-                            sibling.seed,
-                            &pair[side],
-                        )
-                    });
-                    replays.extend(lines.map(|line| format!("{line}\n")));
-                }
-                for (index, wall) in pair[side].walls.iter().enumerate() {
-                    folder.write(
-                        &format!("{side}/wall/{}/requests.{index}.jsonl.gz", level.name),
-                        &wall.records,
-                    );
+                for wall in &pair[side].walls {
+                    folder.write(&wall_records(side, name, wall.index), &wall.records);
                 }
             }
-            let last_words = self.last_words.as_ref().filter(|(whose, _)| *whose == side);
             folder.write(
                 &format!("{side}/program.log"),
-                last_words.map_or_else(|| log.text(), |(_, words)| words.clone()),
+                self.logs[side].clone().unwrap_or_else(|| log.text()),
             );
         }
-        folder.write("replays.jsonl", replays);
-        let siblings = inputs.levels.iter().zip(&self.siblings).flat_map(|(level, siblings)| siblings.iter().enumerate().map(move |(index, sibling)| {
-            let line = json!({ "schema": "tailbench.sibling.v1", "level": level.name, "index": index, "scenario": sibling.level.scenario.to_json() });
-            format!("{line}\n")
-        }));
-        if !self.siblings.is_empty() {
-            folder.write("siblings.jsonl", siblings.collect::<String>());
+        folder.write("replays.jsonl", &lines);
+        sha256_hex(lines)
+    }
+
+    fn replays_of(&self, level: usize, side: Side) -> Vec<(Kind, u32, Seed, &Replay)> {
+        let measured = &self.measured[level][side];
+        let mut all: Vec<_> = measured
+            .virtuals
+            .iter()
+            .map(|done| (Kind::Virtual, done.index, done.seed, &done.replay))
+            .collect();
+        for wall in &measured.walls {
+            let line = |kind, replay| (kind, wall.index, wall.seed, replay);
+            all.push(line(Kind::Wall, &wall.replay));
+            all.extend(wall.twin.iter().map(|twin| line(Kind::Twin, twin)));
+            all.extend(
+                wall.disturbed
+                    .iter()
+                    .map(|replay| line(Kind::Discarded, replay)),
+            );
         }
+        for sibling in self.siblings.get(level).into_iter().flatten() {
+            all.extend(
+                sibling.replays[side]
+                    .iter()
+                    .map(|replay| (Kind::Sibling, sibling.index, sibling.seed, replay)),
+            );
+        }
+        all
     }
-}
-
-fn each_replay(measured: &Measured) -> Vec<(&'static str, usize, Seed, &Replay)> {
-    let mut all: Vec<_> = measured
-        .virtuals
-        .iter()
-        .enumerate()
-        .map(|(index, (seed, replay))| ("virtual", index, *seed, replay))
-        .collect();
-    for (index, wall) in measured.walls.iter().enumerate() {
-        all.extend(
-            wall.disturbed
-                .iter()
-                .map(|replay| ("discarded", index, wall.seed, replay)),
-        );
-        all.push(("wall", index, wall.seed, &wall.replay));
-        all.extend(
-            wall.twin
-                .iter()
-                .map(|replay| ("twin", index, wall.seed, replay)),
-        );
-    }
-    all
-}
-
-fn line(level: &str, side: Side, kind: &str, index: usize, seed: Seed, replay: &Replay) -> Value {
-    json!({
-        "schema": "tailbench.replay.v1",
-        "level": level,
-        "side": side,
-        "kind": kind,
-        "index": index,
-        "seed": seed,
-        "report": replay.report,
-        "processes": replay.processes,
-        "harness_late_ms": replay.harness_late_ms,
-        "cpu_share": replay.cpu_share,
-    })
 }

@@ -33,18 +33,13 @@ impl Repo {
         working_tree: bool,
     ) -> Result<Option<Warning>, Problem> {
         let fork = self.merge_base(base, candidate)?;
-        let tree = |commit| self.commit(commit)?.tree().map_err(explain);
         let changed = if working_tree {
-            self.changes_in_working_tree(&tree(&fork)?)
+            self.changes_in_working_tree(&self.tree(&fork)?)
+                .map_err(explain)?
         } else {
-            let diff = self.git.diff_tree_to_tree(
-                Some(&tree(&fork)?),
-                Some(&tree(candidate)?),
-                Some(&mut options()),
-            );
-            diff.map(|diff| self.forbidden(&diff, |_| true).collect())
+            self.forbidden(&self.diff(&fork, candidate)?, |_| true)
+                .collect()
         };
-        let changed = changed.map_err(explain)?;
         if !changed.is_empty() {
             return Err(self.refusal(&changed, &fork));
         }
@@ -61,6 +56,23 @@ impl Repo {
             commits,
             program_changed,
         }))
+    }
+
+    /// Every path in which `candidate` differs from its merge base with `base`, from the project's top.
+    pub fn changed_paths(&self, base: &Named, candidate: &Named) -> Result<Vec<PathBuf>, Problem> {
+        let diff = self.diff(&self.merge_base(base, candidate)?, candidate)?;
+        let inside = |path: &Path| path.strip_prefix(&self.prefix).unwrap_or(path).into();
+        Ok(diff.deltas().map(|delta| inside(path(&delta))).collect())
+    }
+
+    fn diff(&self, from: &Named, to: &Named) -> Result<Diff<'_>, Problem> {
+        self.git
+            .diff_tree_to_tree(
+                Some(&self.tree(from)?),
+                Some(&self.tree(to)?),
+                Some(&mut options()),
+            )
+            .map_err(explain)
     }
 
     fn merge_base(&self, base: &Named, candidate: &Named) -> Result<Named, Problem> {

@@ -1,15 +1,17 @@
 //! The repository: refs, files in commits, and the working tree's program.
 
 mod guard;
+mod writing;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use git2::{Commit, ErrorCode, Oid, Repository};
+use git2::{Commit, ErrorCode, Oid, Repository, Tree};
 use tailbench_model::toml_file::suggest;
 use tailbench_runner::project::{self, PROGRAM};
 use tailbench_runner::{Code, Problem};
 
+pub use self::writing::{commit_all, write_files};
 use crate::{Source, Warning};
 
 const BASES: [&str; 4] = ["main", "master", "origin/main", "origin/master"];
@@ -108,6 +110,10 @@ impl Repo {
         self.git.find_commit(named.id).map_err(explain)
     }
 
+    fn tree(&self, named: &Named) -> Result<Tree<'_>, Problem> {
+        self.commit(named)?.tree().map_err(explain)
+    }
+
     fn lookup(&self, name: &str) -> Option<Named> {
         Some(Named {
             name: name.into(),
@@ -182,12 +188,7 @@ impl Repo {
 
     /// The file at `path` in `commit`.
     pub fn file(&self, commit: &Named, path: &str) -> Result<Option<Vec<u8>>, Problem> {
-        match self
-            .commit(commit)?
-            .tree()
-            .map_err(explain)?
-            .get_path(&self.prefix.join(path))
-        {
+        match self.tree(commit)?.get_path(&self.prefix.join(path)) {
             Ok(entry) if entry.filemode() & 0o170_000 == 0o100_000 => Ok(Some(
                 self.git
                     .find_blob(entry.id())

@@ -62,8 +62,11 @@ pub fn gather(
         entrants.push(Entrant { name, source });
         entrants.len() - 1
     };
-    let policy =
-        |(name, text): (&str, &str)| Source::new(text, format!("ladder/policies/{name}.rs"));
+    let policy = |(name, text): (&str, &str)| {
+        let mut source = Source::new(text, format!("ladder/policies/{name}.rs"));
+        source.path.clone_from(&source.provenance.program_variant);
+        source
+    };
     let reference = add(REFERENCE.0.into(), policy(REFERENCE));
     for (name, text) in POLICIES.into_iter().filter(|_| request.policies) {
         add(name.into(), policy((name, text)));

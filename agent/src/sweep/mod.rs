@@ -2,19 +2,24 @@
 
 mod entrants;
 mod result;
+mod shards;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use serde_json::{Map, Value};
-use tailbench_ladder::ranking::{Column, Yardsticks};
+use serde_json::Value;
 use tailbench_ladder::vary::{NotVaried, Vary, varied};
-use tailbench_ladder::{Bench, Cell, Class, Figures, Level, MAX_SEEDS, Progress, Stage};
+use tailbench_ladder::{
+    Bench, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard, Stage,
+};
 use tailbench_model::Seed;
-use tailbench_runner::{Access, Code, Folder, Problem, project};
+use tailbench_runner::{Access, Code, Problem};
 
 use self::entrants::Entrant;
 pub use self::result::{OverallRow, Program, Row, Sweep, Table};
+pub use self::shards::merge;
+use self::shards::{Measured, Measurements, Setting};
+pub(crate) use self::shards::{Measurements as ShardFile, SHARD_FILE};
 use crate::base::{Base, check_comparable, level_from_file};
 use crate::build::{Binary, Builder, NotBuilt};
 use crate::git::Repo;
@@ -54,6 +59,9 @@ pub struct Request {
     /// Repeat an earlier sweep's figures [default: a fresh seed]
     #[arg(long, value_name = "S")]
     pub seed: Option<Seed>,
+    /// Run only this part, for `tailbench merge`
+    #[arg(long, value_name = "K/N", requires = "seed")]
+    pub shard: Option<Shard>,
     /// Put the result folder here, not under results/
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -64,7 +72,7 @@ struct Variant {
     level: Level,
     /// Its place in the grid. The level's seeds go by this name, so every variant meets the same draws.
     of: Level,
-    settings: Map<String, Value>,
+    settings: serde_json::Map<String, Value>,
 }
 
 /// Runs a sweep. A program that fails is reported and left unranked, and the rest go on.
@@ -103,58 +111,73 @@ pub fn sweep(request: &Request, context: &Context<'_>) -> Result<Sweep, Problem>
         request.seed.map_or_else(fresh_seed, Ok)?,
         request.seeds.unwrap_or(rules.effort(Class::Quick).seeds),
     );
-    let columns = measure(
-        context,
-        &entrants,
-        &mut binaries,
-        &variants,
-        (seed, seeds),
-        &mut warnings,
-    )?;
+    let shard = request.shard.unwrap_or(Shard::WHOLE);
+    let pieces = shard.pieces(variants.len(), seeds);
+    let figures = measure(context, &mut binaries, &variants, seed, &pieces)?;
+    let sandbox = context.host().sandbox;
+    warnings.extend(sandbox.gap().map(|_| Warning::WeakSandbox(sandbox)));
 
-    let failures = entrants
-        .iter()
-        .zip(&binaries)
-        .filter_map(|(entrant, binary)| Some((entrant, binary.as_ref().err()?)));
-    warnings.extend(failures.map(|(entrant, problem)| Warning::NotRanked {
-        program: entrant.name.clone(),
-        why: problem.message.clone(),
-    }));
     let program = |(entrant, binary): (&Entrant, Result<_, _>)| Program {
         name: entrant.name.clone(),
         provenance: entrant.source.provenance.clone(),
         error: binary.err(),
     };
-    let programs = entrants.iter().zip(binaries).map(program).collect();
-    let mut sweep = Sweep::rank(
+    let setting = |variant: Variant| Setting {
+        level: variant.of.name,
+        title: variant.level.name,
+        vary: variant.settings,
+        scenario_hash: variant.level.scenario.hash,
+    };
+    let measurements = Measurements {
+        schema: "tailbench.sweep-shard.v1".into(),
+        shard: request.shard,
+        version: env!("CARGO_PKG_VERSION").into(),
         seed,
         seeds,
-        programs,
-        &variants,
-        &columns,
-        Yardsticks {
-            baseline: 0,
-            reference,
-            min_effect: rules.min_effect,
-        },
-    );
-    warnings.extend(
-        context
-            .host()
-            .sandbox
-            .gap()
-            .map(|_| Warning::WeakSandbox(context.host().sandbox)),
-    );
-    sweep.warnings = warnings.into_iter().map(Into::into).collect();
-    sweep.elapsed_s = crate::verdict::tenths(clock.elapsed());
-    store(
-        &mut sweep,
-        Folder::create(&context.results(request.out.as_deref()), started, "sweep"),
-        &entrants,
-        &levels,
+        min_effect: rules.min_effect,
+        reference,
+        programs: entrants.iter().zip(binaries).map(program).collect(),
+        settings: variants.into_iter().map(setting).collect(),
+        figures,
+        warnings: warnings.into_iter().map(Into::into).collect(),
+        elapsed_s: crate::verdict::tenths(clock.elapsed()),
+    };
+    // An agent can read results, so the answers are not stored among them.
+    let is_answer = |entrant: &&Entrant| {
+        entrant.source.path.starts_with("ladder/policies/")
+            && POLICIES
+                .iter()
+                .any(|(_, text)| text.as_bytes() == entrant.source.bytes)
+    };
+    let sources =
+        entrants
+            .iter()
+            .filter(|entrant| !is_answer(entrant))
+            .map(|Entrant { source, .. }| {
+                (
+                    format!(
+                        "programs/{}.rs",
+                        source
+                            .provenance
+                            .program_sha256
+                            .as_deref()
+                            .unwrap_or_default()
+                    ),
+                    source.bytes.clone(),
+                )
+            });
+    let scenarios = levels.into_iter().map(|level| {
+        (
+            format!("scenarios/{}.toml", level.name),
+            level.scenario.text.into(),
+        )
+    });
+    Ok(measurements.store(
+        sources.chain(scenarios),
+        started,
+        request.out.as_deref(),
         context,
-    );
-    Ok(sweep)
+    ))
 }
 
 /// Every level under every combination of values. A level that lacks a path is left out.
@@ -227,36 +250,37 @@ fn variants(
     Ok(variants)
 }
 
-/// By variant, then by program. One program at a time, so that its failure ends no other's replays.
+/// One program at a time, so that its failure ends no other's replays.
 fn measure(
     context: &Context<'_>,
-    entrants: &[Entrant],
     binaries: &mut [Result<Binary, Problem>],
     variants: &[Variant],
-    (seed, seeds): (Seed, u32),
-    warnings: &mut Vec<Warning>,
-) -> Result<Vec<Vec<Column>>, Problem> {
+    seed: Seed,
+    pieces: &[(usize, u32)],
+) -> Result<Vec<Measured>, Problem> {
     let _turn = context.turn(Access::Measure)?;
     let (events, start) = (progress_events(context, Duration::ZERO), Instant::now());
-    let cell = |variant: &'_ Variant, index| variant.of.seed(seed, "virtual", index);
-    let cells = variants.iter().flat_map(|variant| {
-        (0..seeds).map(move |index| Cell {
+    let cell = |&(variant, index): &(usize, u32)| {
+        let Variant { level, of, .. } = &variants[variant];
+        Cell {
             program: 0,
-            level: &variant.level,
-            scenario: &variant.level.scenario,
-            seed: cell(variant, index),
-        })
-    });
-    let cells: Vec<_> = cells.collect();
-    let mut columns = vec![vec![None; entrants.len()]; variants.len()];
-    for (position, (entrant, binary)) in entrants.iter().zip(binaries).enumerate() {
+            level,
+            scenario: &level.scenario,
+            seed: of.seed(seed, "virtual", index),
+        }
+    };
+    let cells: Vec<_> = pieces.iter().map(cell).collect();
+    let (total, mut all) = (binaries.len() * cells.len(), Vec::new());
+    for (program, binary) in binaries.iter_mut().enumerate() {
         let Ok(built) = binary else { continue };
         let progress = |own: Progress<'_>| {
-            let (done, total) = (
-                position * cells.len() + own.done,
-                entrants.len() * cells.len(),
-            );
-            events(Progress::since(start, own.stage, own.level, done, total));
+            events(Progress::since(
+                start,
+                own.stage,
+                own.level,
+                program * cells.len() + own.done,
+                total,
+            ))
         };
         match Bench::new(
             vec![&built.path],
@@ -266,70 +290,19 @@ fn measure(
         )
         .virtual_replays(Stage::Virtual, &cells)
         {
-            Ok(replays) => {
-                for (column, replays) in columns.iter_mut().zip(replays.chunks(seeds as usize)) {
-                    column[position] = replays
-                        .iter()
-                        .map(|replay| Some(Figures::from(&replay.as_ref()?.report)))
-                        .collect();
-                }
-                let slow: Vec<&str> = variants
-                    .iter()
-                    .zip(&columns)
-                    .filter(|(_, column)| column[position].is_none())
-                    .map(|(variant, _)| &*variant.level.name)
-                    .collect();
-                let why = format!(
-                    "it is too slow for the virtual clock on {}",
-                    slow.join(", ")
-                );
-                warnings.extend((!slow.is_empty()).then(|| Warning::NotRanked {
-                    program: entrant.name.clone(),
-                    why,
-                }));
-            }
+            Ok(replays) => all.extend(pieces.iter().zip(replays).map(
+                |(&(setting, index), replay)| Measured {
+                    program,
+                    setting,
+                    index,
+                    figures: replay.map(|replay| Figures::from(&replay.report)),
+                },
+            )),
             Err(stopped) => match explain(&stopped, "it") {
                 (problem, Some(_its_own_fault)) => *binary = Err(problem),
                 (problem, None) => return Err(problem),
             },
         }
     }
-    Ok(columns)
-}
-
-fn store(
-    sweep: &mut Sweep,
-    mut folder: Folder,
-    entrants: &[Entrant],
-    levels: &[Level],
-    context: &Context<'_>,
-) {
-    (sweep.run_id, sweep.artifacts) = (
-        folder.run_id.clone(),
-        Some(project::shown(&context.folder, &folder.path())),
-    );
-    for Entrant { source, .. } in entrants {
-        folder.write(
-            &format!(
-                "programs/{}.rs",
-                source
-                    .provenance
-                    .program_sha256
-                    .as_deref()
-                    .unwrap_or_default()
-            ),
-            &source.bytes,
-        );
-    }
-    for level in levels {
-        folder.write(
-            &format!("scenarios/{}.toml", level.name),
-            &level.scenario.text,
-        );
-    }
-    folder.write_json("sweep.json", &sweep.to_json());
-    folder.write("sweep.csv", sweep.to_csv());
-    if let Err(problem) = folder.finish() {
-        (sweep.artifacts, sweep.error) = (None, Some(problem));
-    }
+    Ok(all)
 }

@@ -1,16 +1,18 @@
 //! What a sweep found.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tailbench_ladder::Shard;
 use tailbench_ladder::ranking::{Column, Overall, Standing, Yardsticks};
 use tailbench_model::Seed;
 use tailbench_runner::{Problem, Provenance};
 
-use super::Variant;
+use super::{Measurements, Setting};
 use crate::Note;
 
 /// The output of `tailbench sweep --json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Sweep {
@@ -18,6 +20,8 @@ pub struct Sweep {
     pub run_id: String,
     pub seed: Seed,
     pub seeds: u32,
+    /// Set if this is only a part, which is not ranked.
+    pub shard: Option<Shard>,
     pub programs: Vec<Program>,
     /// One for each level, or for each level and value of `--vary`.
     pub levels: Vec<Table>,
@@ -30,7 +34,7 @@ pub struct Sweep {
 }
 
 /// A program of the sweep.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Program {
@@ -42,7 +46,7 @@ pub struct Program {
 }
 
 /// One level's ranking, best first.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Table {
@@ -54,7 +58,7 @@ pub struct Table {
 }
 
 /// A program on one level.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Row {
     pub program: String,
@@ -63,7 +67,7 @@ pub struct Row {
 }
 
 /// A program over all levels.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct OverallRow {
     pub program: String,
@@ -74,16 +78,42 @@ pub struct OverallRow {
 }
 
 impl Sweep {
-    pub(super) fn rank(
-        seed: Seed,
-        seeds: u32,
-        programs: Vec<Program>,
-        variants: &[Variant],
-        columns: &[Vec<Column>],
-        yardsticks: Yardsticks,
-    ) -> Self {
+    pub(super) fn of(measured: &Measurements) -> Self {
+        let mut sweep = Self {
+            schema: "tailbench.sweep.v1",
+            run_id: String::new(),
+            seed: measured.seed,
+            seeds: measured.seeds,
+            shard: measured.shard,
+            programs: measured.programs.clone(),
+            levels: Vec::new(),
+            overall: Vec::new(),
+            warnings: measured.warnings.clone(),
+            error: None,
+            elapsed_s: measured.elapsed_s,
+            artifacts: None,
+        };
+        if measured.shard.is_none() {
+            sweep.rank(measured);
+        }
+        sweep
+    }
+
+    fn rank(&mut self, measured: &Measurements) {
+        let (
+            Measurements {
+                programs, settings, ..
+            },
+            columns,
+        ) = (measured, &measured.columns());
+        let yardsticks = Yardsticks {
+            baseline: 0,
+            reference: measured.reference,
+            min_effect: measured.min_effect,
+        };
+        self.warnings.extend(measured.unranked(columns));
         let names = || programs.iter().map(|program| program.name.clone());
-        let table = |(variant, columns): (&Variant, &Vec<Column>)| {
+        let table = |(setting, columns): (&Setting, &Vec<Column>)| {
             let rows = names()
                 .zip(yardsticks.level(columns))
                 .filter_map(|(program, standing)| {
@@ -95,19 +125,19 @@ impl Sweep {
             let mut ranking: Vec<_> = rows.collect();
             ranking.sort_by(|a, b| a.standing.figures.cost.total_cmp(&b.standing.figures.cost));
             Table {
-                level: variant.of.name.clone(),
-                title: variant.level.name.clone(),
-                vary: variant.settings.clone(),
+                level: setting.level.clone(),
+                title: setting.title.clone(),
+                vary: setting.vary.clone(),
                 ranking,
             }
         };
-        let levels = variants.iter().zip(columns).map(table).collect();
+        self.levels = settings.iter().zip(columns).map(table).collect();
         let row = |(program, overall): (String, Option<Overall>)| {
             let regressed_on = overall
                 .as_ref()?
                 .regressed
                 .iter()
-                .map(|&index| variants[index].level.name.clone())
+                .map(|&index| settings[index].title.clone())
                 .collect();
             Some(OverallRow {
                 program,
@@ -115,29 +145,16 @@ impl Sweep {
                 regressed_on,
             })
         };
-        let mut overall: Vec<_> = names()
+        self.overall = names()
             .zip(yardsticks.overall(columns))
             .filter_map(row)
             .collect();
-        overall.sort_by(|a, b| {
+        self.overall.sort_by(|a, b| {
             a.overall
                 .rank
                 .cmp(&b.overall.rank)
                 .then(b.overall.gain.total_cmp(&a.overall.gain))
         });
-        Self {
-            schema: "tailbench.sweep.v1",
-            run_id: String::new(),
-            seed,
-            seeds,
-            programs,
-            levels,
-            overall,
-            warnings: Vec::new(),
-            error: None,
-            elapsed_s: 0.0,
-            artifacts: None,
-        }
     }
 
     /// With figures to seven digits.

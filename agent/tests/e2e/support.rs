@@ -199,6 +199,13 @@ impl World {
         self.start(words).finish()
     }
 
+    /// With arguments after `words` that may hold spaces.
+    pub fn start_with(&self, words: &str, more: &[&str]) -> Running {
+        let mut command = self.command(TAILBENCH, words);
+        command.args(more);
+        Running::new(command)
+    }
+
     /// The verdict of an eval, after checking what holds of every verdict.
     pub fn eval(&self, words: &str) -> Value {
         self.tailbench(&format!("eval {words}")).verdict()

@@ -1,7 +1,7 @@
 //! A program started from a shell, with socket paths for arguments.
 
-use std::convert::Infallible;
 use std::io::{self, ErrorKind};
+use std::num::NonZeroU32;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -16,10 +16,11 @@ use crate::serve::fail;
 use crate::{sys, wall_clock};
 
 const USAGE: &str = "\
-Usage: program --listen PATH --downstreams PATH [--verbose]
+Usage: program --listen PATH --downstreams PATH [--replays N] [--verbose]
 
   --listen PATH       The socket to create, for `loadgen run --socket PATH`
   --downstreams PATH  The socket of `downstreams --socket PATH`
+  --replays N         Exit after this many replays
   --verbose           Log every request and call on stderr
 
 `tailbench run SCENARIO` starts all three processes for you.";
@@ -27,13 +28,13 @@ Usage: program --listen PATH --downstreams PATH [--verbose]
 struct Paths {
     listen: PathBuf,
     downstreams: PathBuf,
+    replays: Option<NonZeroU32>,
 }
 
 pub fn serve(handler: Handler) -> ExitCode {
     match parse_arguments() {
         Ok(Some(paths)) => {
-            let Err(error) = serve_then_restart(handler, &paths);
-            fail(error)
+            serve_then_restart(handler, &paths).map_or_else(fail, |()| ExitCode::SUCCESS)
         }
         Ok(None) => {
             println!("{USAGE}");
@@ -48,7 +49,7 @@ pub fn serve(handler: Handler) -> ExitCode {
 
 /// `None` when help was asked for. Parsed here so that the kit need not build an argument parser.
 fn parse_arguments() -> Result<Option<Paths>, String> {
-    let (mut listen, mut downstreams) = (None, None);
+    let (mut listen, mut downstreams, mut replays) = (None, None, None);
     let mut arguments = std::env::args_os().skip(1);
     while let Some(argument) = arguments.next() {
         let argument = argument.to_string_lossy();
@@ -59,6 +60,7 @@ fn parse_arguments() -> Result<Option<Paths>, String> {
         let path = match flag {
             "--listen" => &mut listen,
             "--downstreams" => &mut downstreams,
+            "--replays" => &mut replays,
             "--verbose" | "-v" => {
                 VERBOSE.store(true, Relaxed);
                 continue;
@@ -67,15 +69,22 @@ fn parse_arguments() -> Result<Option<Paths>, String> {
             _ => return Err(format!("unknown argument `{argument}`")),
         };
         let value = value.or_else(|| arguments.next());
-        *path = Some(PathBuf::from(value.ok_or(format!("{flag} needs a path"))?));
+        *path = Some(PathBuf::from(value.ok_or(format!("{flag} needs a value"))?));
     }
+    let count = |given: PathBuf| {
+        given
+            .to_string_lossy()
+            .parse()
+            .map_err(|_| "--replays needs a number above 0")
+    };
     Ok(Some(Paths {
+        replays: replays.map(count).transpose()?,
         listen: listen.ok_or("--listen is required")?,
         downstreams: downstreams.ok_or("--downstreams is required")?,
     }))
 }
 
-fn serve_then_restart(handler: Handler, paths: &Paths) -> io::Result<Infallible> {
+fn serve_then_restart(handler: Handler, paths: &Paths) -> io::Result<()> {
     let executable = std::env::current_exe()?;
     let listener = Listener::bind(&paths.listen)?;
     sys::remove_when_interrupted(&paths.listen)?;
@@ -85,9 +94,19 @@ fn serve_then_restart(handler: Handler, paths: &Paths) -> io::Result<Infallible>
     // Removed before the replay, or the next replay could connect to a listener that is about to close.
     drop(listener);
     wall_clock::serve(handler, load, downstreams)?;
-    Err(Command::new(executable)
-        .args(std::env::args_os().skip(1))
-        .exec())
+    let mut again = Command::new(executable);
+    again
+        .arg("--listen")
+        .arg(&paths.listen)
+        .arg("--downstreams")
+        .arg(&paths.downstreams);
+    again.args(VERBOSE.load(Relaxed).then_some("--verbose"));
+    match paths.replays.map(|replays| replays.get() - 1) {
+        Some(0) => Ok(()),
+        left => Err(again
+            .args(left.map(|left| format!("--replays={left}")))
+            .exec()),
+    }
 }
 
 fn wait_for(path: &Path) -> io::Result<UnixStream> {

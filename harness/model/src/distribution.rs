@@ -1,10 +1,11 @@
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{Nanos, inverse_cdf};
 
 /// How long a downstream takes to serve a call. Times are milliseconds.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Distribution {
@@ -24,6 +25,7 @@ pub enum Distribution {
         fast_ms: f64,
         slow_ms: f64,
         p_slow: f64,
+        #[serde(default)]
         jitter: f64,
     },
     Pareto {

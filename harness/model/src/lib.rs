@@ -27,7 +27,7 @@ pub use draws::{Draws, Seed};
 pub use ledger::{Ledger, Page};
 pub use record::{CallOutcome, Outcome, RECORD_SCHEMA, Record, Span};
 pub use requests::{Dispatch, Requests, Sent};
-pub use scenario::{Class, Downstream, MAX_REQUESTS, Scenario, Window, sha256_hex};
+pub use scenario::{Class, Downstream, MAX_REQUESTS, Scenario, ScenarioFile, Window, sha256_hex};
 pub use score::{
     Lateness, REPORT_SCHEMA, Report, Scorer, Tally, has_headroom, nearest_rank, standard_deviation,
 };

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::requests::Answer;
@@ -15,7 +16,7 @@ const LATE: Nanos = Nanos::from_ms(1.0);
 
 /// The figures of one replay, after warm-up. Times are milliseconds, and a request that is not `ok`
 /// counts as the penalty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Report {
@@ -53,7 +54,7 @@ pub struct Report {
 }
 
 /// How late the harness sent requests, warm-up included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Lateness {
     pub p50_us: f64,

@@ -17,9 +17,10 @@ use crate::sandbox::Confinement;
 /// Above every descriptor that a child is given.
 const SPARE_FD: i32 = 16;
 
-/// Runs its arguments with at most 4 GiB for each process, and kills its whole group on SIGTERM.
+/// Runs the rest of its arguments with the first as each process's memory limit in KiB, if it is not empty.
+/// On SIGTERM it kills its whole group.
 const SUPERVISOR: &str =
-    r#"trap 'kill -KILL 0' TERM; ulimit -d 4194304 2>/dev/null; "$@" & wait $!"#;
+    r#"trap 'kill -KILL 0' TERM; ulimit -d $1 >/dev/null 2>&1; shift; "$@" & wait $!"#;
 
 /// A running process, in a process group of its own. Dropping it kills the group.
 pub struct Child {
@@ -40,10 +41,12 @@ impl Child {
     /// and passes it on to the whole group.
     pub fn supervised(
         program: impl AsRef<std::ffi::OsStr>,
+        memory_kib: Option<u64>,
         prepare: impl FnOnce(&mut Command),
     ) -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", SUPERVISOR, "sh"]).arg(program);
+        let limit = memory_kib.map(|kib| kib.to_string()).unwrap_or_default();
+        command.args(["-c", SUPERVISOR, "sh", &limit]).arg(program);
         prepare(&mut command);
         Self::start(command, Signal::TERM, Vec::new(), None, None)
     }

@@ -3,10 +3,11 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Why a command failed. Serialises as a verdict's `error.code`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -67,7 +68,7 @@ impl Code {
 }
 
 /// What went wrong and what to do about it: a verdict's `error`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -84,7 +85,7 @@ pub struct Problem {
 }
 
 /// One compiler error.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Diagnostic {
     pub file: String,
@@ -106,8 +107,8 @@ impl Display for Diagnostic {
 }
 
 impl Problem {
-    /// Prints it on stderr, for people, and returns its exit status.
-    pub fn print(&self) -> ExitCode {
+    /// For people.
+    pub fn text(&self) -> String {
         let mut text = format!("error: {}\n", self.message);
         for path in &self.paths {
             text += &format!("  {path}\n");
@@ -116,7 +117,12 @@ impl Problem {
         for diagnostic in self.diagnostics.iter().skip(1) {
             text += &format!("  {diagnostic}\n");
         }
-        crate::say(format_args!("{text}hint: {}", self.hint));
+        format!("{text}hint: {}", self.hint)
+    }
+
+    /// Prints it on stderr, and returns its exit status.
+    pub fn print(&self) -> ExitCode {
+        crate::say(self.text());
         self.code.exit().into()
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tailbench_model::{Record, Report, Scenario, Seed};
+use tailbench_model::{Nanos, Record, Report, Scenario, Seed};
 
 use crate::cores::{Environment, Lane, Topology};
 use crate::{Error, Fault, Stop};
@@ -16,7 +17,9 @@ pub fn is_disturbed(dispatches: u64, over_1ms: u64, latest_ms: f64) -> bool {
 }
 
 /// Which time a replay runs on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Clock {
     /// Real time, with three processes. It sees CPU time.
@@ -56,7 +59,7 @@ pub(crate) fn patience() -> Duration {
 }
 
 /// What one process used.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Usage {
     /// Where it was allowed to run, as read back from the kernel.
@@ -75,7 +78,7 @@ impl Usage {
 }
 
 /// A finished replay.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Replay {
     /// Its figures.
@@ -105,6 +108,20 @@ impl Replay {
             self.report.dispatch_lateness.over_1ms,
             self.harness_late_ms,
         )
+    }
+
+    /// In a wall replay that lasted `duration`: the share of the time for which the harness's busiest
+    /// core was in its use.
+    pub fn harness_cpu_share(&self, duration: Nanos) -> f64 {
+        let mut by_cores = BTreeMap::<&[usize], f64>::new();
+        for usage in ["loadgen", "downstreams"]
+            .iter()
+            .filter_map(|&role| self.processes.get(role))
+        {
+            *by_cores.entry(&usage.cores).or_default() +=
+                usage.cpu_ms / usage.cores.len().max(1) as f64;
+        }
+        by_cores.into_values().fold(0.0, f64::max) / duration.ms()
     }
 
     /// The pinning that held in a wall replay.

@@ -3,20 +3,18 @@
 use std::fmt::Write as _;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use tailbench_model::{Report, Scenario, Seed};
 
 use crate::cores::Topology;
 use crate::{
-    Clock, Code, Error, Folder, Host, Keep, Problem, Replay, project, records, wall_clock,
+    Clock, Code, Conduct, Error, Folder, Host, Keep, Problem, RUN_SCHEMA, Replay, RunFile,
+    Versions, project, records, wall_clock,
 };
 
-/// The `schema` of `run.json`.
-pub const RUN_SCHEMA: &str = "tailbench.run.v1";
-
 /// Which program ran.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Provenance {
     /// Of the source bytes that were compiled. `None` for a program that was started by hand.
     pub program_sha256: Option<String>,
@@ -44,7 +42,7 @@ pub struct Run<'a> {
 }
 
 /// A finished run. Serialises as the output of `run --json`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Stored {
@@ -129,12 +127,7 @@ impl Run<'_> {
                 let percent = share * 100.0;
                 stored.warnings.push(format!("the program is too slow for the virtual clock: it computed for {percent:.0}% of the simulated time, which these figures leave out"));
             }
-            details.push(json!({
-                "dispatch_lateness": done.report.dispatch_lateness,
-                "harness_late_ms": done.harness_late_ms,
-                "disturbed": done.disturbed(),
-                "processes": done.processes,
-            }));
+            details.push(Conduct::from(&done));
             stored.replays.push(done.report);
         }
         stored.summarise();
@@ -153,46 +146,35 @@ impl Run<'_> {
         &self,
         run_id: &str,
         started: jiff::Timestamp,
-        replays: Vec<serde_json::Value>,
+        replays: Vec<Conduct>,
         stored: &Stored,
-    ) -> serde_json::Value {
-        let Provenance {
-            program_sha256,
-            git_sha,
-            git_dirty,
-            program_variant,
-        } = &self.provenance;
+    ) -> RunFile {
         let roles = replays
             .first()
-            .and_then(|replay| replay["processes"].as_object());
-        let cores: serde_json::Map<_, _> = roles
             .into_iter()
-            .flatten()
-            .map(|(role, usage)| (role.clone(), usage["cores"].clone()))
-            .collect();
-        json!({
-            "schema": RUN_SCHEMA,
-            "run_id": run_id,
-            "started": format!("{started:.6}"),
-            "scenario": self.scenario.to_json(),
-            "scenario_hash": self.scenario.hash,
-            "seed": self.seed,
-            "clock": self.clock,
-            "program_sha256": program_sha256,
-            "git_sha": git_sha,
-            "git_dirty": git_dirty,
-            "program_variant": program_variant,
-            "environment": self.host.environment,
-            "sandbox": self.host.sandbox,
-            "cores": cores,
-            "cpu": self.host.cpu,
-            "kernel": self.host.kernel,
-            "versions": { "tailbench": env!("CARGO_PKG_VERSION"), "rustc": self.rustc },
-            "replays": replays,
-            "cvar_99_sd": stored.cvar_99_sd,
-            "p99_sd": stored.p99_sd,
-            "error": stored.error,
-        })
+            .flat_map(|replay| &replay.processes);
+        RunFile {
+            schema: RUN_SCHEMA.into(),
+            run_id: run_id.into(),
+            started: format!("{started:.6}"),
+            scenario: self.scenario.into(),
+            scenario_hash: self.scenario.hash.clone(),
+            seed: self.seed,
+            clock: self.clock,
+            provenance: self.provenance.clone(),
+            environment: self.host.environment,
+            sandbox: self.host.sandbox,
+            cores: roles
+                .map(|(role, usage)| (role.clone(), usage.cores.clone()))
+                .collect(),
+            cpu: self.host.cpu.clone(),
+            kernel: self.host.kernel.clone(),
+            versions: Versions::with(self.rustc.clone()),
+            replays,
+            cvar_99_sd: stored.cvar_99_sd,
+            p99_sd: stored.p99_sd,
+            error: stored.error.clone(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_model::{Nanos, nearest_rank};
 use tailbench_wire::shm::Shared;
@@ -14,7 +15,7 @@ use crate::virtual_clock::Mailboxes;
 use crate::wall_clock::Pacer;
 
 /// A summary of measured delays.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Delays {
     pub samples: usize,

@@ -1,11 +1,12 @@
 //! A level's entry in a verdict. Times are milliseconds, and a negative delta is better.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Figures;
 
 /// How a candidate compares with the baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Outcome {
@@ -22,7 +23,7 @@ impl std::fmt::Display for Outcome {
 }
 
 /// The rule that decided a level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
@@ -57,7 +58,9 @@ impl Reason {
 }
 
 /// The flag that would settle a level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Settle {
     /// `--seeds`: enough to find, 9 times in 10, the change that was seen or the smallest that counts.
@@ -67,7 +70,7 @@ pub enum Settle {
 }
 
 /// One level of a verdict.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct LevelVerdict {
@@ -88,7 +91,7 @@ pub struct LevelVerdict {
 }
 
 /// What the wall replays gave.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Wall {
@@ -102,7 +105,7 @@ pub struct Wall {
 }
 
 /// Candidate minus baseline, overhead included. The intervals hold at 95% over all levels together.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Delta {
@@ -114,7 +117,7 @@ pub struct Delta {
 }
 
 /// What a change was measured against.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Noise {

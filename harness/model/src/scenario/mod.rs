@@ -1,11 +1,13 @@
 //! A validated scenario.
 
+mod file;
 mod parse;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+pub use self::file::ScenarioFile;
 use crate::toml_file::{self, Invalid};
 use crate::{ArrivalProcess, Distribution, Nanos, Seed};
 
@@ -141,31 +143,7 @@ impl Scenario {
 
     /// In the shape of its file, with defaults filled in.
     pub fn to_json(&self) -> serde_json::Value {
-        let rate_rps = self.rate_rps;
-        let load = match self.arrival {
-            ArrivalProcess::Constant => json!({ "arrival": "constant", "rate_rps": rate_rps }),
-            ArrivalProcess::Poisson => json!({ "arrival": "poisson", "rate_rps": rate_rps }),
-            ArrivalProcess::Bursty { cv } => {
-                json!({ "arrival": "bursty", "rate_rps": rate_rps, "burstiness_cv": cv })
-            }
-        };
-        let class = |class: &Class| {
-            let requires: Vec<_> = class
-                .requires
-                .iter()
-                .map(|&i| &self.downstreams[usize::from(i)].id)
-                .collect();
-            json!({ "name": class.name, "weight": class.weight, "requires": requires })
-        };
-        let downstream = |d: &Downstream| json!({ "id": d.id, "distribution": d.distribution, "capacity": d.capacity, "timeout_ms": d.timeout.ms() });
-        let Window { duration, warmup } = self.window;
-        json!({
-            "scenario": { "id": self.id, "seed": self.seed, "duration_s": duration.secs(), "warmup_s": warmup.secs() },
-            "load": load,
-            "slo": { "budget_ms": self.budget.ms(), "penalty_ms": self.penalty.ms() },
-            "request_class": self.classes.iter().map(class).collect::<Vec<_>>(),
-            "downstream": self.downstreams.iter().map(downstream).collect::<Vec<_>>(),
-        })
+        json!(ScenarioFile::from(self))
     }
 }
 

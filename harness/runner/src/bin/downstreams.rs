@@ -21,6 +21,9 @@ struct Arguments {
     /// The socket to create for loadgen [default: control.sock beside --socket]
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
+    /// Exit after this many replays
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    replays: Option<u32>,
 }
 
 fn main() -> ExitCode {
@@ -34,6 +37,7 @@ fn serve(arguments: Arguments) -> Result<(), Problem> {
         &scenario,
         &sockets,
         Topology::of_host().wall_lanes()[0],
+        arguments.replays,
         &Stop::on_signals(),
     )
 }

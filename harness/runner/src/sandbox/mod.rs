@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use rustix::process::{self, Resource, Rlimit};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::child::spare;
@@ -19,7 +20,7 @@ use crate::child::spare;
 pub const MEMORY: u64 = 1 << 30;
 
 /// How much of the sandbox this kernel can enforce.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Sandbox {
     /// Landlock and seccomp.

@@ -62,11 +62,12 @@ pub(super) fn wait_for(whom: &str, path: &Path, stop: &Stop) -> Result<UnixStrea
     Err(Error::TimedOut)
 }
 
-/// Serves replay after replay, until `stop`.
+/// Serves replay after replay, until `stop` or until it has finished `replays` of them.
 pub fn serve_downstreams(
     scenario: &Scenario,
     sockets: &Sockets,
     lane: Lane,
+    mut replays: Option<u32>,
     stop: &Stop,
 ) -> Result<(), Problem> {
     let bind = |path| {
@@ -90,12 +91,15 @@ pub fn serve_downstreams(
         let _ = loadgen.receive::<()>(stop);
         Ok::<_, Error>(())
     };
-    while stop.check().is_ok() {
-        if readable([loadgens.as_fd()], Stop::SLICE) == [true]
-            && let Err(error) = serve_one()
-            && stop.check().is_ok()
-        {
-            say(format_args!("downstreams: replay abandoned: {error}"));
+    while stop.check().is_ok() && replays != Some(0) {
+        if readable([loadgens.as_fd()], Stop::SLICE) == [true] {
+            match serve_one() {
+                Ok(()) => replays = replays.map(|left| left - 1),
+                Err(error) if stop.check().is_ok() => {
+                    say(format_args!("downstreams: replay abandoned: {error}"))
+                }
+                Err(_) => {}
+            }
         }
     }
     Ok(())

@@ -1,11 +1,15 @@
 //! `ladder.toml`.
 
+mod file;
+
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_model::toml_file::{self, Invalid, Table, Value};
 use tailbench_model::{Nanos, Window};
 
+pub use self::file::RulesFile;
 use crate::{DEFAULT_RULES, Figures};
 
 /// With fewer wall replays, all could agree by chance too often.
@@ -18,7 +22,7 @@ pub const MAX_SEEDS: u32 = 10_000;
 const MAX_LEVELS: usize = 100;
 
 /// How thorough an eval is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     /// The virtual clock alone, for the inner loop.

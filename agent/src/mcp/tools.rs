@@ -1,0 +1,303 @@
+//! What each tool takes and gives. A whole answer stays under the 10 KiB at which clients cut it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tailbench_ladder::Class;
+use tailbench_model::Seed;
+use tailbench_runner::{Code, Problem};
+
+use crate::base::Base;
+use crate::formats::table;
+use crate::git::Repo;
+use crate::verdict::rounded;
+use crate::{Choice, Context, Request, Ruling, Source, Verdict, history};
+
+/// A tool's result, and a short form of it for clients that show only text.
+pub struct Answer {
+    pub structured: Value,
+    pub text: String,
+}
+
+pub fn cut(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        text.into()
+    } else {
+        format!("{}... (cut)", &text[..text.floor_char_boundary(most)])
+    }
+}
+
+/// Reads the result `id`, which may not be a path out of `results/`.
+pub fn stored<T>(
+    id: &str,
+    context: &Context<'_>,
+    read: impl FnOnce(&Path, &Path, &Path) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    if id.contains('/') || id.starts_with('.') {
+        return Err(Code::InvalidInput.problem(
+            format!("`{id}` is not a run_id"),
+            "Take one from a verdict, or from `history`.",
+        ));
+    }
+    read(&context.folder, &context.results(None), Path::new(id))
+}
+
+/// Seconds to wait for the verdict: 45 by default, and at most 50, since clients give up at 60.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Wait(f64);
+
+impl Default for Wait {
+    fn default() -> Self {
+        Self(45.0)
+    }
+}
+
+impl Wait {
+    pub fn duration(self) -> Duration {
+        Duration::from_secs_f64(self.0.clamp(0.0, 50.0))
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct EvalInput {
+    /// The whole text of a `program/src/main.rs`.
+    source: Option<String>,
+    /// A branch, tag or commit, in place of `source`.
+    branch: Option<String>,
+    /// The ref of the baseline. By default `main`.
+    base: Option<String>,
+    /// `quick` takes seconds. `small`, the default, takes minutes and decides.
+    class: Class,
+    /// Only these levels.
+    levels: Vec<String>,
+    /// Also judge on unseen siblings of the levels.
+    holdout: bool,
+    /// Virtual seeds for each level, in place of the class's.
+    seeds: Option<u32>,
+    /// Wall replays for each level, in place of the class's.
+    repeat: Option<u32>,
+    /// Repeats an earlier eval's virtual figures. Such an eval is not ranked.
+    seed: Option<u64>,
+    /// What this change tries, for the history.
+    note: Option<String>,
+    pub wait_s: Wait,
+}
+
+impl EvalInput {
+    pub fn request(self) -> Result<Request, Problem> {
+        let candidate = match (self.source, self.branch) {
+            (Some(_), Some(_)) => {
+                return Err(Code::InvalidCli
+                    .problem("both `source` and `branch` are given", "Give one of them."));
+            }
+            (Some(text), None) => Choice::Text(Source::new(text, "source")),
+            (None, branch) => Choice::from_flags(branch, None),
+        };
+        let seed = self
+            .seed
+            .map(|seed| seed.to_string().parse::<Seed>())
+            .transpose();
+        Ok(Request {
+            candidate,
+            baseline: Choice::from_flags(self.base, None),
+            class: self.class,
+            levels: self.levels,
+            holdout: self.holdout,
+            seeds: self.seeds,
+            repeats: self.repeat,
+            seed: seed.map_err(|why| Code::InvalidCli.problem(why, "Correct `seed`."))?,
+            note: self.note,
+            ..Request::default()
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusInput {
+    /// From `eval`; or the `run_id` of any stored eval.
+    pub job_id: String,
+    #[serde(default)]
+    pub wait_s: Wait,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelInput {
+    /// From `eval`.
+    pub job_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Running,
+    Done,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Status {
+    pub job_id: String,
+    pub status: State,
+    pub progress: Option<String>,
+    pub seconds_left: Option<u64>,
+    /// Set once it is done, however it ended.
+    pub verdict: Option<Verdict>,
+}
+
+impl Status {
+    pub fn answer(&self) -> Answer {
+        let mut structured = rounded(self);
+        let text = match &self.verdict {
+            None => format!(
+                "Still running ({}). Call eval_status with job_id {}.",
+                self.progress.as_deref().unwrap_or("starting"),
+                self.job_id
+            ),
+            Some(verdict) => {
+                structured["verdict"] = verdict.to_json();
+                table::whole_verdict(verdict)
+            }
+        };
+        let room = 9500_usize.saturating_sub(structured.to_string().len());
+        Answer {
+            text: cut(&text, room.max(500)),
+            structured,
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RulesInput {
+    /// Give this level's scenario file, in place of the task.
+    level: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RulesOutput {
+    /// The task, or the level's scenario.
+    text: String,
+    /// The source that a candidate is compared with.
+    baseline: Option<String>,
+    levels: Vec<String>,
+    /// The smallest change that counts, as a fraction of the baseline's cost.
+    min_effect: f64,
+}
+
+pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Problem> {
+    let repo = Repo::optional(&context.folder, drop);
+    let base = repo
+        .as_ref()
+        .map_or(Ok(Base::Shipped), |repo| Base::of(repo, None))?;
+    let rules = base.rules()?;
+    let (text, baseline) = match &input.level {
+        Some(level) => (
+            base.levels(&rules, std::slice::from_ref(level))?
+                .remove(0)
+                .scenario
+                .text,
+            None,
+        ),
+        None => (
+            base.task()?,
+            Some(cut(&String::from_utf8_lossy(&base.program()?.bytes), 4000)),
+        ),
+    };
+    let output = RulesOutput {
+        text: cut(&text, 5500),
+        baseline,
+        levels: rules.levels,
+        min_effect: rules.min_effect,
+    };
+    let baseline = output
+        .baseline
+        .as_ref()
+        .map(|source| format!("\n## The baseline\n\n```rust\n{source}```\n"));
+    Ok(Answer {
+        text: output.text.clone() + &baseline.unwrap_or_default(),
+        structured: rounded(&output),
+    })
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HistoryInput {
+    /// Leave out this many of the latest evals, to page back.
+    skip: usize,
+    /// Give this eval's diff from its baseline, in place of the list.
+    run_id: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Tried {
+    run_id: String,
+    note: Option<String>,
+    verdict: Ruling,
+    score: f64,
+    class: Class,
+    /// Scores compare only within one group. An eval with none is not ranked.
+    group: Option<String>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct HistoryOutput {
+    total: usize,
+    /// The latest first.
+    evals: Vec<Tried>,
+    /// The best of each of the latest groups.
+    best: Vec<Tried>,
+    diff: Option<String>,
+}
+
+pub fn history(input: &HistoryInput, context: &Context<'_>) -> Result<Answer, Problem> {
+    let all = history::history(&context.results(None)).evals;
+    let tried = |entry: &history::Entry| Tried {
+        run_id: entry.run_id.clone(),
+        note: entry
+            .note
+            .as_deref()
+            .map(|note| cut(&note.replace(char::is_control, " "), 100)),
+        verdict: entry.verdict,
+        score: entry.score,
+        class: entry.class,
+        group: entry.group.clone(),
+    };
+    let mut output = HistoryOutput {
+        total: all.len(),
+        ..HistoryOutput::default()
+    };
+    match &input.run_id {
+        Some(id) => {
+            output.diff = stored(id, context, history::show)?
+                .diff
+                .map(|diff| cut(&diff, 8000))
+        }
+        None => {
+            output.evals = all
+                .iter()
+                .rev()
+                .skip(input.skip)
+                .take(12)
+                .map(tried)
+                .collect();
+            output.best = all
+                .iter()
+                .rev()
+                .filter(|entry| entry.best)
+                .take(3)
+                .map(tried)
+                .collect();
+        }
+    }
+    let structured = rounded(&output);
+    Ok(Answer {
+        text: structured.to_string(),
+        structured,
+    })
+}

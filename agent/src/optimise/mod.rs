@@ -1,0 +1,450 @@
+//! The loop: an agent edits, evals decide, and what is confirmed is committed.
+
+mod brief;
+mod record;
+mod search;
+mod worktree;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tailbench_ladder::{Class, MAX_REPEATS, Settle};
+use tailbench_model::sha256_hex;
+use tailbench_runner::{Code, Problem};
+
+use self::record::unwritable;
+pub use self::record::{Fate, Limit, Loop, Round};
+pub use self::search::search;
+use self::worktree::{Turn, Worktree};
+use crate::base::Base;
+use crate::build::Builder;
+use crate::eval::MAX_NOTE;
+use crate::git::Repo;
+use crate::{Choice, Context, Ruling, Source, Verdict, history};
+
+/// What to run, and for how long. Rounds and time count over all sittings of one label.
+#[derive(Clone, Debug, clap::Args)]
+#[non_exhaustive]
+pub struct Request {
+    /// A shell command that edits program/src/main.rs. Its brief is on stdin
+    #[arg(long, value_name = "COMMAND")]
+    pub agent: String,
+    /// Names the loop and its branches. The same label resumes it
+    #[arg(long, value_name = "NAME", default_value = "loop")]
+    pub label: String,
+    /// Stop after this many rounds
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    pub rounds: u32,
+    /// Start no round after this many minutes
+    #[arg(long, value_name = "M", value_parser = minutes)]
+    pub minutes: Option<Duration>,
+    /// Stop after this many rounds in a row with no gain
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(1..))]
+    pub patience: u32,
+    /// End an agent that takes longer than this in one round
+    #[arg(long, value_name = "T", default_value = "1200", value_parser = crate::cli::seconds)]
+    pub agent_timeout_s: Duration,
+    /// Start from this ref's program, levels and rules [default: as eval does]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Only these levels, such as level3,level5
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub levels: Vec<String>,
+}
+
+fn minutes(text: &str) -> Result<Duration, &'static str> {
+    Ok(crate::cli::seconds(text)
+        .map_err(|_| "a time limit is a number of minutes above 0")?
+        .saturating_mul(60))
+}
+
+/// One process's share of a loop.
+struct Sitting<'a> {
+    request: &'a Request,
+    context: &'a Context<'a>,
+    repo: Repo,
+    folder: PathBuf,
+    record: Loop,
+    saved: Instant,
+}
+
+/// Runs or resumes a loop. After a problem, the same request resumes it.
+pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
+    let label = &request.label;
+    let is_plain = label
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && label.starts_with(char::is_alphanumeric);
+    if !is_plain || label.len() > 60 || label.contains("..") {
+        return Err(Code::InvalidCli.problem(
+            format!("`{label}` cannot name a branch and a folder"),
+            "Give --label up to 60 letters, digits, `-`, `_` and `.`.",
+        ));
+    } else if request.agent.trim().is_empty() {
+        return Err(Code::InvalidCli.problem(
+            "--agent is empty",
+            "Give a command, such as 'tailbench search'.",
+        ));
+    }
+    let repo = Repo::required(&context.folder).map_err(|problem| {
+        problem.code.problem(
+            problem.message,
+            "Make a repository with `tailbench init DIR`.",
+        )
+    })?;
+    let base = Base::of(&repo, request.base.as_deref())?;
+    base.levels(&base.rules()?, &request.levels)?;
+    // A missing toolchain is found before the agent's time is spent.
+    Builder::new(context)?;
+
+    let folder = context.results(None).join("loops").join(label);
+    let lock = fs::create_dir_all(&folder)
+        .and_then(|()| File::open(&folder))
+        .map_err(unwritable)?;
+    lock.try_lock().map_err(|_| {
+        Code::InvalidInput.problem(
+            format!("the loop `{label}` is running already"),
+            "Wait for it, or choose another --label.",
+        )
+    })?;
+    let record = resumed(request, &repo, &folder)?;
+    let mut sitting = Sitting {
+        request,
+        context,
+        repo,
+        folder,
+        record,
+        saved: Instant::now(),
+    };
+    let result = sitting.run();
+    sitting.record.worktree = None;
+    result.and(sitting.save()).map(|()| sitting.record)
+}
+
+fn resumed(request: &Request, repo: &Repo, folder: &Path) -> Result<Loop, Problem> {
+    let base = Base::commit(repo, request.base.as_deref())?.id.to_string();
+    let Some(record) = Loop::read(folder)? else {
+        return Ok(Loop {
+            schema: "tailbench.loop.v1".into(),
+            label: request.label.clone(),
+            agent: request.agent.clone(),
+            levels: request.levels.clone(),
+            best: base.clone(),
+            base,
+            branch: None,
+            rounds: Vec::new(),
+            pending: None,
+            evals: 0,
+            elapsed_s: 0.0,
+            stopped_by: None,
+            score: None,
+            verdict: None,
+            worktree: None,
+        });
+    };
+    let differences = [
+        ("--agent", record.agent != request.agent),
+        ("--levels", record.levels != request.levels),
+        ("--base", request.base.is_some() && record.base != base),
+    ];
+    match differences.iter().find(|(_, differs)| *differs) {
+        Some((flag, _)) => Err(Code::InvalidCli.problem(
+            format!(
+                "the loop `{}` was started with another {flag}",
+                record.label
+            ),
+            "Choose another --label for a new loop.",
+        )),
+        None => Ok(record),
+    }
+}
+
+impl Sitting<'_> {
+    fn save(&mut self) -> Result<(), Problem> {
+        self.record.elapsed_s += std::mem::replace(&mut self.saved, Instant::now())
+            .elapsed()
+            .as_secs_f64();
+        self.record.write(&self.folder)
+    }
+
+    fn time_left(&self) -> Duration {
+        let spent = Duration::try_from_secs_f64(self.record.elapsed_s).unwrap_or_default();
+        self.request
+            .minutes
+            .map_or(Duration::MAX, |limit| limit.saturating_sub(spent))
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        let rounds = &self.record.rounds;
+        let without_gain = rounds
+            .iter()
+            .rev()
+            .take_while(|round| round.outcome != Fate::Kept)
+            .count();
+        let limits = [
+            (Limit::Rounds, rounds.len() >= self.request.rounds as usize),
+            (
+                Limit::Patience,
+                without_gain >= self.request.patience as usize,
+            ),
+            (Limit::Time, self.time_left().is_zero()),
+        ];
+        limits
+            .into_iter()
+            .find(|(_, reached)| *reached && self.record.pending.is_none())
+            .map(|(limit, _)| limit)
+    }
+
+    fn run(&mut self) -> Result<(), Problem> {
+        let mut worktree = Worktree::new(self.record.worktree.as_deref())?;
+        self.record.worktree = Some(worktree.path().into());
+        while self.limit().is_none() {
+            (self.record.stopped_by, self.record.score) = (None, None);
+            self.save()?;
+            let mut round = match self.record.pending.clone() {
+                Some(round) => round,
+                None => self.ask(&mut worktree)?,
+            };
+            if self.record.pending.is_some() {
+                self.judge(&mut round)?;
+            }
+            round.evals_spent = self.record.evals;
+            self.context.tell(
+                "loop",
+                format!("round {}: {}. {}", round.round, round.outcome, round.detail),
+            );
+            self.record.pending = None;
+            self.record.rounds.push(round);
+            self.save()?;
+        }
+        self.record.stopped_by = self.limit();
+        if self.record.branch.is_some() && self.record.verdict.is_none() {
+            self.context
+                .tell("loop", "judging the best against the original baseline");
+            let (candidate, baseline) = (
+                Choice::Ref(self.record.best.clone()),
+                Choice::Ref(self.record.base.clone()),
+            );
+            let note = Some(format!("The best of the loop {}", self.record.label));
+            self.record.verdict = Some(self.eval(crate::Request {
+                candidate,
+                baseline,
+                holdout: true,
+                note,
+                ..Default::default()
+            })?);
+        }
+        self.record.score = Some(
+            self.record
+                .verdict
+                .as_ref()
+                .map_or(1.0, |verdict| verdict.score),
+        );
+        Ok(())
+    }
+
+    fn eval(&mut self, request: crate::Request) -> Result<Verdict, Problem> {
+        let verdict = crate::eval(
+            &crate::Request {
+                levels: self.record.levels.clone(),
+                ..request
+            },
+            self.context,
+        );
+        match verdict.error {
+            Some(problem) if verdict.verdict != Ruling::Rejected => Err(problem),
+            _ => {
+                self.record.evals += 1;
+                Ok(verdict)
+            }
+        }
+    }
+
+    fn file(&self, round: u32, extension: &str) -> PathBuf {
+        self.folder.join(format!("{round}.{extension}"))
+    }
+
+    /// Gives the agent its turn. If that leaves a program to judge, the round becomes pending.
+    fn ask(&mut self, worktree: &mut Worktree) -> Result<Round, Problem> {
+        let (number, best) = (
+            self.record.rounds.len() as u32 + 1,
+            self.repo.resolve(&self.record.best)?,
+        );
+        worktree.reset(&self.repo, &best)?;
+        let last = self
+            .record
+            .rounds
+            .iter()
+            .rev()
+            .find_map(|round| round.run_ids.last());
+        let last = last.and_then(|id| {
+            history::show(
+                &self.context.folder,
+                &self.context.results(None),
+                id.as_ref(),
+            )
+            .ok()
+        });
+        let base = Base::Commit(&self.repo, best);
+        let (task, before) = (base.task()?, base.program()?.bytes);
+        fs::write(
+            self.file(number, "md"),
+            brief::write(
+                &task,
+                &self.record,
+                last.as_ref().map(|shown| &shown.verdict),
+            ),
+        )
+        .map_err(unwritable)?;
+
+        self.context.tell(
+            "loop",
+            format!(
+                "round {number}: the agent is working in {}",
+                worktree.path().display()
+            ),
+        );
+        let variables = vec![
+            ("TAILBENCH_BRIEF", self.file(number, "md").into()),
+            ("TAILBENCH_LOOP", Loop::path(&self.folder).into()),
+            ("TAILBENCH_ROUND", number.to_string().into()),
+        ];
+        let limit = self.request.agent_timeout_s.min(self.time_left());
+        let ended = worktree.run(Turn {
+            command: &self.record.agent,
+            variables,
+            limit,
+            stop: &self.context.stop,
+        })?;
+        fs::write(
+            self.file(number, "log"),
+            format!("--- stdout\n{}\n--- stderr\n{}", ended.stdout, ended.stderr),
+        )
+        .map_err(unwritable)?;
+        self.record.evals += worktree.evals();
+
+        let mut round = Round {
+            round: number,
+            note: last_line(&ended.stdout),
+            score_so_far: self.record.score_so_far(),
+            ..Round::default()
+        };
+        let program = worktree.program();
+        if let Some(bytes) = program.as_ref().ok().filter(|bytes| **bytes != before) {
+            fs::write(self.file(number, "rs"), bytes).map_err(unwritable)?;
+            round.program_sha256 = Some(sha256_hex(bytes));
+        }
+        let judged = |earlier: &&Round| {
+            !earlier.run_ids.is_empty() && earlier.program_sha256 == round.program_sha256
+        };
+        (round.outcome, round.detail) = match (
+            ended.status,
+            program,
+            self.record.rounds.iter().find(judged),
+        ) {
+            (None, ..) => (
+                Fate::AgentHung,
+                format!("The agent was ended after {:.0} s.", limit.as_secs_f64()),
+            ),
+            (Some(status), ..) if !status.success() => (
+                Fate::AgentFailed,
+                format!(
+                    "The agent ended with {status}: {}",
+                    last_line(&ended.stderr)
+                ),
+            ),
+            (_, Err(problem), _) => (Fate::EditedOtherFiles, format!("Discarded: {problem}.")),
+            _ if round.program_sha256.is_none() => {
+                (Fate::NoEdit, "The program was left as it was.".into())
+            }
+            (.., Some(earlier)) => (
+                Fate::Repeated,
+                format!("Round {} tried the same program.", earlier.round),
+            ),
+            _ => {
+                self.record.pending = Some(round.clone());
+                return self.save().map(|()| round);
+            }
+        };
+        Ok(round)
+    }
+
+    /// Screens the round's program, confirms it against the best, and commits it.
+    fn judge(&mut self, round: &mut Round) -> Result<(), Problem> {
+        let bytes = fs::read(self.file(round.round, "rs")).map_err(unwritable)?;
+        let name = format!("{}-{}", self.record.label, round.round);
+        let request = crate::Request {
+            candidate: Choice::Text(Source::new(bytes.clone(), &name)),
+            baseline: Choice::Ref(self.record.best.clone()),
+            note: Some(round.note.clone()).filter(|note| !note.is_empty()),
+            ..Default::default()
+        };
+        let mut eval = |class, repeats| {
+            let verdict = self.eval(crate::Request {
+                class,
+                repeats,
+                ..request.clone()
+            })?;
+            round.run_ids.push(verdict.run_id.clone());
+            Ok::<_, Problem>(verdict)
+        };
+        let mut verdict = eval(Class::Quick, None)?;
+        let passed_screen = verdict.is_keepable();
+        if passed_screen {
+            verdict = eval(Class::Small, None)?;
+            if verdict.verdict == Ruling::Inconclusive {
+                verdict = eval(Class::Small, longer(&verdict))?;
+            }
+        }
+        round.detail.clone_from(&verdict.summary);
+        round.outcome = match verdict.verdict {
+            Ruling::Rejected => Fate::Rejected,
+            _ if !passed_screen => Fate::ScreenedOut,
+            _ if !verdict.is_keepable() => Fate::NotConfirmed,
+            _ => Fate::Kept,
+        };
+        if round.outcome == Fate::Kept {
+            let message = format!(
+                "{}\n\n{}\nEval: {}\n",
+                request.note.as_ref().unwrap_or(&name),
+                verdict.summary,
+                verdict.run_id
+            );
+            let kept = self.repo.branch_with_program(
+                &format!("variant/{name}"),
+                &self.repo.resolve(&self.record.best)?,
+                &bytes,
+                &message,
+            )?;
+            (self.record.best, self.record.branch, self.record.verdict) =
+                (kept.id.to_string(), Some(kept.name), None);
+            round.score_so_far *= verdict.score;
+        }
+        Ok(())
+    }
+}
+
+/// The wall replays that would settle an inconclusive verdict.
+fn longer(verdict: &Verdict) -> Option<u32> {
+    let repeats = |level: &tailbench_ladder::LevelVerdict| match level.settle {
+        Some(Settle::Repeat(repeats)) => repeats,
+        _ => (2 * level.noise.repeats).min(MAX_REPEATS),
+    };
+    verdict
+        .levels
+        .iter()
+        .map(repeats)
+        .max()
+        .filter(|&repeats| repeats > 0)
+}
+
+fn last_line(text: &str) -> String {
+    let line = text
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .unwrap_or_default()
+        .trim()
+        .replace(char::is_control, " ");
+    line[..line.floor_char_boundary(MAX_NOTE)].into()
+}

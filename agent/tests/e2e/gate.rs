@@ -1,0 +1,53 @@
+//! `tailbench gate`. The Action's own shell is tested in `agent/tests/python`.
+
+use serde_json::{Value, json};
+
+use crate::programs::{COPIES, SERIAL};
+use crate::support::{PROGRAM, World};
+
+fn gate(world: &World, words: &str) -> (Option<i32>, Value) {
+    let ended = world.tailbench(&format!(
+        "gate --class quick --format json --branch {words}"
+    ));
+    (ended.code, ended.json())
+}
+
+#[test]
+fn each_kind_of_pull_request_gets_its_decision() {
+    let world = World::repo();
+    let weaken = || world.write("ladder/ladder.toml", "levels = ['flat']");
+    world.branch("docs", || world.write("README.md", "words"));
+    world.branch("rules", weaken);
+    world.branch("better", || world.write(PROGRAM, COPIES));
+    world.branch("worse", || world.write(PROGRAM, SERIAL));
+    world.branch("same", || {
+        world.write(PROGRAM, world.read(PROGRAM) + "// A comment.\n")
+    });
+    world.branch("broken", || world.write(PROGRAM, "fn main( {"));
+    world.branch("both", || (weaken(), world.write(PROGRAM, COPIES)).1);
+    world.branch("deleted", || _ = world.git(&format!("rm {PROGRAM}")));
+    let cases = [
+        ("docs", 0, "not_a_variant"),
+        ("rules", 0, "not_a_variant"),
+        ("better --require-improvement", 0, "passed"),
+        ("same", 0, "passed"),
+        ("same --require-improvement", 9, "failed"),
+        ("worse", 9, "failed"),
+        ("worse --accept", 0, "accepted"),
+        ("broken --accept", 5, "failed"),
+        ("both --accept", 3, "failed"),
+        ("deleted", 3, "failed"),
+        ("nothing", 3, "failed"),
+    ];
+    for (words, code, decision) in cases {
+        let (exit, gated) = gate(&world, words);
+        assert!(
+            exit == Some(code) && gated["decision"] == decision,
+            "{words}: {gated:#}"
+        );
+    }
+    assert_eq!(
+        ["docs", "rules"].map(|branch| gate(&world, branch).1["changed_rules"].clone()),
+        [json!([]), json!(["ladder/ladder.toml"])]
+    );
+}

@@ -1,0 +1,70 @@
+//! `tailbench init`.
+
+use crate::programs::HEDGE;
+use crate::support::{CACHE, PROGRAM, World, assert_verdict};
+
+#[test]
+fn a_new_repository_checks_evaluates_and_gives_nothing_away() {
+    let world = World::empty();
+    assert_eq!(world.tailbench("init .").code, Some(0));
+    let files = world.git("ls-files");
+    for wanted in [
+        "AGENTS.md",
+        "Cargo.lock",
+        ".mcp.json",
+        ".github/workflows/tailbench.yml",
+        "ladder/ladder.toml",
+        "scenarios/level5.toml",
+    ] {
+        assert!(files.lines().any(|file| file == wanted), "no {wanted}");
+    }
+    let mut sources = files.lines().filter(|file| file.ends_with(".rs"));
+    assert!(
+        sources.all(|file| file == PROGRAM || file.starts_with("abi/")),
+        "{files}"
+    );
+    assert_eq!(world.try_git("grep -i -l hedg").unwrap_or_default(), "");
+
+    // If this fails on the lock file, run scripts/lock-kit.sh.
+    let mut check = world.command("cargo", "check --locked --quiet");
+    let checked = check
+        .env("CARGO_TARGET_DIR", format!("{CACHE}-check"))
+        .output()
+        .unwrap();
+    assert!(
+        checked.status.success(),
+        "{}",
+        String::from_utf8_lossy(&checked.stderr)
+    );
+    assert_eq!(world.git("status --porcelain"), "");
+
+    world.write(PROGRAM, HEDGE);
+    let verdict = world.eval("--class quick --levels 3 --seeds 3");
+    assert_verdict(&verdict, "improved");
+    assert_eq!(verdict["gates"]["guard"], "pass");
+}
+
+#[test]
+fn a_folder_that_is_not_empty_is_refused_and_left_alone() {
+    let world = World::empty();
+    world.write("notes/.hidden", "mine");
+    assert_eq!(
+        ["notes", "notes/.hidden"].map(|folder| world.tailbench(&format!("init {folder}")).code),
+        [Some(3); 2]
+    );
+    assert_eq!(std::fs::read_dir(world.path("notes")).unwrap().count(), 1);
+    assert_eq!(world.tailbench("init new/deeper").code, Some(0));
+}
+
+#[test]
+fn the_kit_is_locked_to_the_versions_that_the_tool_was_built_with() {
+    let packages = |lock: &'static str| {
+        lock.split("[[package]]")
+            .skip(1)
+            .map(|entry| entry.lines().take(3).collect::<String>())
+    };
+    let own: Vec<_> = packages(include_str!("../../../Cargo.lock")).collect();
+    for package in packages(include_str!("../../kit/kit.lock")) {
+        assert!(own.contains(&package), "run scripts/lock-kit.sh: {package}");
+    }
+}

@@ -1,0 +1,126 @@
+//! A scenario in the shape of its file. Results store this, and editors get its schema.
+//!
+//! A scenario's hash is of this form, so a key that is added must be left out while it has its default.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Class, Downstream, Scenario};
+use crate::{ArrivalProcess, Distribution, Seed};
+
+/// A system, and the load on it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScenarioFile {
+    scenario: Head,
+    load: Load,
+    slo: Slo,
+    #[schemars(length(min = 1))]
+    request_class: Vec<ClassTable>,
+    #[schemars(length(min = 1))]
+    downstream: Vec<DownstreamTable>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Head {
+    id: String,
+    /// For `run` and `capacity`. An eval draws its own.
+    seed: Seed,
+    /// Warm-up included.
+    duration_s: f64,
+    /// Requests due before this are served, but left out of the figures.
+    warmup_s: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Arrival {
+    Constant,
+    Poisson,
+    Bursty,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Load {
+    arrival: Arrival,
+    rate_rps: f64,
+    /// For bursty arrivals: the gaps' standard deviation over their mean, above 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    burstiness_cv: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Slo {
+    /// A request's deadline, from when it was due.
+    budget_ms: f64,
+    /// The latency charged for a request that is not ok. Ten times the budget by default.
+    penalty_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ClassTable {
+    name: String,
+    /// Its share of requests. Weights sum to 1.
+    #[schemars(range(min = 0, max = 1))]
+    weight: f64,
+    /// The ids of the downstreams that its answer needs.
+    #[schemars(length(min = 1))]
+    requires: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct DownstreamTable {
+    id: String,
+    distribution: Distribution,
+    /// Calls served at once. The rest wait in order of arrival.
+    #[schemars(range(min = 1))]
+    capacity: u32,
+    /// Covers waiting and service.
+    timeout_ms: f64,
+}
+
+impl From<&Scenario> for ScenarioFile {
+    fn from(scenario: &Scenario) -> Self {
+        let (arrival, burstiness_cv) = match scenario.arrival {
+            ArrivalProcess::Constant => (Arrival::Constant, None),
+            ArrivalProcess::Poisson => (Arrival::Poisson, None),
+            ArrivalProcess::Bursty { cv } => (Arrival::Bursty, Some(cv)),
+        };
+        let id = |&index: &u16| scenario.downstreams[usize::from(index)].id.clone();
+        let class = |class: &Class| ClassTable {
+            name: class.name.clone(),
+            weight: class.weight,
+            requires: class.requires.iter().map(id).collect(),
+        };
+        let downstream = |downstream: &Downstream| DownstreamTable {
+            id: downstream.id.clone(),
+            distribution: downstream.distribution.clone(),
+            capacity: downstream.capacity,
+            timeout_ms: downstream.timeout.ms(),
+        };
+        Self {
+            scenario: Head {
+                id: scenario.id.clone(),
+                seed: scenario.seed,
+                duration_s: scenario.window.duration.secs(),
+                warmup_s: scenario.window.warmup.secs(),
+            },
+            load: Load {
+                arrival,
+                rate_rps: scenario.rate_rps,
+                burstiness_cv,
+            },
+            slo: Slo {
+                budget_ms: scenario.budget.ms(),
+                penalty_ms: Some(scenario.penalty.ms()),
+            },
+            request_class: scenario.classes.iter().map(class).collect(),
+            downstream: scenario.downstreams.iter().map(downstream).collect(),
+        }
+    }
+}

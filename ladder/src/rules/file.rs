@@ -1,0 +1,63 @@
+//! The shape of `ladder.toml`, for editors.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+
+/// The rules of an eval. A key or a class that is left out is as shipped.
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[allow(
+    dead_code,
+    reason = "the parser reads the tables itself, to give lines in its errors"
+)]
+pub struct RulesFile {
+    /// Each is `scenarios/NAME.toml`.
+    levels: Vec<String>,
+    /// The smallest change that counts, as a fraction of the baseline's cost.
+    min_effect: Option<f64>,
+    class: Option<Classes>,
+    /// Ceilings on the candidate's figures. A table under a level's name holds for that level.
+    limits: Option<AllLimits>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[allow(dead_code)]
+struct Classes {
+    quick: Option<Effort>,
+    small: Option<Effort>,
+    full: Option<Effort>,
+    publish: Option<Effort>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[allow(dead_code)]
+struct Effort {
+    /// Virtual replays, for each level and program.
+    seeds: u32,
+    /// Wall replays: 0, or at least 5.
+    repeats: u32,
+    warmup_s: Option<f64>,
+    /// How long a wall replay lasts after its warm-up. By default it is the whole scenario.
+    measure_s: Option<f64>,
+}
+
+#[derive(JsonSchema)]
+#[allow(dead_code)]
+struct Limits {
+    max_failure_rate: Option<f64>,
+    max_cvar_99_ms: Option<f64>,
+    max_p50_ms: Option<f64>,
+    max_calls_per_request: Option<f64>,
+}
+
+#[derive(JsonSchema)]
+#[allow(dead_code)]
+struct AllLimits {
+    #[schemars(flatten)]
+    general: Limits,
+    #[schemars(flatten)]
+    by_level: BTreeMap<String, Limits>,
+}

@@ -1,0 +1,35 @@
+"""The evaluator for ShinkaEvolve. `combined_score` is to be maximised; 1 is the baseline."""
+
+import argparse
+import json
+from pathlib import Path
+
+from tailbench_verdict import judge
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program_path", required=True)
+    parser.add_argument("--results_dir", required=True, type=Path)
+    parser.add_argument("--eval_class", default="small")
+    arguments = parser.parse_args()
+
+    judged = judge(arguments.program_path, arguments.eval_class)
+    files = {
+        "metrics.json": {
+            "combined_score": judged.score,
+            "public": {"verdict": judged.verdict, **judged.figures},
+            "text_feedback": judged.feedback,
+        },
+        "correct.json": {
+            "correct": judged.valid,
+            "error": None if judged.valid else judged.feedback,
+        },
+    }
+    arguments.results_dir.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (arguments.results_dir / name).write_text(json.dumps(content, indent=2))
+
+
+if __name__ == "__main__":
+    main()
