@@ -30,7 +30,8 @@ fn document(cases: Vec<TestCase>, seconds: f64) -> String {
         .to_string()
         .expect("writing to memory does not fail")
         .trim_end()
-        .into()
+        // XML has no way to write these two, and the library removes only control characters.
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 pub fn nothing_to_judge(why: &str) -> String {

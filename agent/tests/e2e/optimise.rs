@@ -81,7 +81,7 @@ fn it_survives_agents_that_fail_hang_cheat_or_repeat_themselves() {
     let agent = r#"case $TAILBENCH_ROUND in
         1) echo no luck >&2; exit 3 ;;
         2) cp "$TOP/copies.rs" program/src/main.rs; sleep 1000 ;;
-        3) cp "$TOP/copies.rs" program/src/main.rs; echo >>scenarios/tail.toml; git commit -qam cheat; git branch -f main ;;
+        3) cp "$TOP/copies.rs" program/src/main.rs; echo >>scenarios/tail.toml; git commit -qam cheat ;;
         4) rm -rf "$PWD" ;;
         5) echo 'fn main( {' >program/src/main.rs ;;
         6|7) cp "$TOP/serial.rs" program/src/main.rs; cat >"$TOP/brief" ;;

@@ -21,7 +21,7 @@ fn the_best_fixed_rule_on_level_3_is_worse_than_the_baseline_on_level_5() {
         .json();
     let [level3, level5] = [0, 1].map(|level| &sweep["levels"][level]["ranking"]);
     assert!(
-        sweep["warnings"] == json!([]) && level3.as_array().unwrap().len() == 9,
+        sweep["warnings"] == json!([]) && level3.as_array().unwrap().len() == 10,
         "{sweep:#}"
     );
     let learns = ["capacity_aware", "learned_hedge"];

@@ -62,7 +62,11 @@ def run_gate(clone, from_base=True, accept="false"):
     return done, summary.read_text()
 
 
-WORSE = {PROGRAM: policy("concurrent").replace("let calls", "tokio::time::sleep(request.remaining()).await; let calls")}
+WORSE = {
+    PROGRAM: policy("concurrent").replace(
+        "let calls", "tokio::time::sleep(request.remaining()).await; let calls"
+    )
+}
 WEAKER = {".github/actions/gate/action.yml": "runs: {steps: [{}, {run: 'true'}]}"}
 
 
@@ -111,10 +115,15 @@ def test_no_script_has_an_expression_and_no_job_that_can_write_runs_a_candidate(
                 assert "checkout" not in uses or not step["with"]["persist-credentials"]
 
 
-@pytest.mark.parametrize(("existing", "call"), [("", "POST repos/o/r/issues/7/comments"), ("42", "PATCH repos/o/r/issues/comments/42")])
+@pytest.mark.parametrize(
+    ("existing", "call"),
+    [("", "POST repos/o/r/issues/7/comments"), ("42", "PATCH repos/o/r/issues/comments/42")],
+)
 def test_there_is_one_comment(repo, tmp_path, existing, call):
     mock = tmp_path / "gh"
-    mock.write_text(f'#!/bin/sh\ncase "$*" in *--paginate*) echo {existing};; *) echo "$*";; esac\n')
+    mock.write_text(
+        f'#!/bin/sh\ncase "$*" in *--paginate*) echo {existing};; *) echo "$*";; esac\n'
+    )
     mock.chmod(0o755)
     (repo.path / "summary.md").write_text("verdict")
     step = load(repo, "workflows/tailbench.yml")["jobs"]["comment"]["steps"][1]
@@ -130,7 +139,9 @@ def test_the_matrix_runs_under_gnu_parallel(repo, tmp_path):
     repo.git("commit", "--all", "--message=Hedge")
     repo.git("switch", "main")
     jobs = load(repo, "workflows/tailbench-shards.yml")["jobs"]
-    step = {name: next(step for step in job["steps"] if "run" in step) for name, job in jobs.items()}
+    step = {
+        name: next(step for step in job["steps"] if "run" in step) for name, job in jobs.items()
+    }
     output = tmp_path / "output"
     shared = {"CLASS": "small", "RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(output)}
     bash(repo, step["plan"], CANDIDATE="variant/$(x)", SHARDS="3", **shared)

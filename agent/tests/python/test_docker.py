@@ -33,7 +33,10 @@ def test_the_three_commands_make_a_run_and_all_exit(repo, tmp_path):
         for folder in mounts.values():
             folder.mkdir(exist_ok=True)
         # A path that is not in one of its own volumes is a KeyError.
-        return [re.sub(r"(?<==)/\w+", lambda top: str(mounts[top[0]]), word) for word in service["command"]]
+        return [
+            re.sub(r"(?<==)/\w+", lambda top: str(mounts[top[0]]), word)
+            for word in service["command"]
+        ]
 
     found = services(SCENARIO="smoke.toml", REPEAT="2")
     running = {name: subprocess.Popen(outside(service)) for name, service in found.items()}

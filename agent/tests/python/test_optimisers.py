@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from conftest import policy
@@ -29,6 +30,8 @@ print(json.dumps(results))
 
 @pytest.fixture(autouse=True)
 def two_levels(monkeypatch):
+    # Each test has its own repository, and so its own copy of this module.
+    monkeypatch.delitem(sys.modules, "tailbench_verdict", raising=False)
     monkeypatch.setenv("TAILBENCH_FLAGS", "--levels level2,level3")
 
 

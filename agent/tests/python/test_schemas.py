@@ -37,7 +37,9 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
         repo.json("gate", "--format=json"),
         repo.json("sweep", "--seeds=2", "--json"),
         repo.json("sweep", "--seeds=2", "--seed=1", "--shard=1/2", "--json"),
-        repo.json("capacity", "level1", "--slo", "p99<50ms", "--clock=virtual", "--duration-s=1", "--json"),
+        repo.json(
+            "capacity", "level1", "--slo", "p99<50ms", "--clock=virtual", "--duration-s=1", "--json"
+        ),
         repo.json("loop", "--agent", "tailbench search", "--rounds=1", "--json"),
     ]
     validators = {name: Draft202012Validator(schema) for name, schema in schemas.items()}
