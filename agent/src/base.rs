@@ -34,6 +34,22 @@ impl<'a> Base<'a> {
         }
     }
 
+    /// A file that a level names. It comes from the base too, so a candidate cannot change it.
+    fn beside_scenarios(&self, name: &str) -> Result<Vec<u8>, String> {
+        let mut parts = vec!["scenarios"];
+        for part in name.split('/').filter(|part| *part != ".") {
+            match part {
+                "" => return Err("a level's samples must be inside the repository".into()),
+                ".." => _ = parts.pop().ok_or("it is outside the repository")?,
+                part => parts.push(part),
+            }
+        }
+        let path = parts.join("/");
+        self.file(&path)
+            .map_err(|problem| problem.message)?
+            .ok_or_else(|| format!("{} does not exist; commit it", self.show(&path)))
+    }
+
     /// `path` as `git show` would name it.
     fn show(&self, path: &str) -> String {
         match self {
@@ -69,15 +85,22 @@ impl<'a> Base<'a> {
             .map_err(|invalid| invalid_file(self.show(LADDER), &invalid))
     }
 
-    /// The levels named in `wanted`, or the whole ladder. `3` stands for `level3`.
-    pub fn levels(&self, rules: &Rules, wanted: &[String]) -> Result<Vec<Level>, Problem> {
-        let known: Vec<&str> = rules.levels.iter().map(String::as_str).collect();
+    /// The levels named in `wanted`, or else the whole of `ladder`. `3` stands for `level3`.
+    pub fn levels(
+        &self,
+        rules: &Rules,
+        ladder: Option<&str>,
+        wanted: &[String],
+    ) -> Result<Vec<Level>, Problem> {
+        let whole = rules.ladder(ladder).map_err(|why| {
+            Code::InvalidInput.problem(
+                why,
+                "Correct --ladder, or add it to ladder.toml on the base.",
+            )
+        })?;
+        let known: Vec<&str> = rules.every_ladder().flatten().map(String::as_str).collect();
         let mut levels: Vec<Level> = Vec::new();
-        for given in if wanted.is_empty() {
-            &rules.levels
-        } else {
-            wanted
-        } {
+        for given in if wanted.is_empty() { whole } else { wanted } {
             let given = given.trim();
             let is_meant = |name: &&str| {
                 name.eq_ignore_ascii_case(given) || name.strip_prefix("level") == Some(given)
@@ -108,7 +131,7 @@ impl<'a> Base<'a> {
                 ),
             })?;
             if levels.iter().all(|level| level.name != name) {
-                let scenario = Scenario::parse(&bytes)
+                let scenario = Scenario::parse_with(&bytes, &|name| self.beside_scenarios(name))
                     .map_err(|invalid| invalid_file(self.show(&path), &invalid))?;
                 levels.push(Level {
                     name: name.into(),

@@ -97,6 +97,9 @@ pub struct Figures {
     pub expiry_rate: f64,
     pub incorrect_rate: f64,
     pub error_rate: f64,
+    /// `ok` with only a quorum. Left out when it is zero.
+    #[serde(default, skip_serializing_if = "tailbench_model::is_default")]
+    pub partial_rate: f64,
     pub calls_per_request: f64,
 }
 
@@ -111,6 +114,7 @@ impl From<&Report> for Figures {
             expiry_rate,
             incorrect_rate,
             error_rate,
+            partial_rate,
             calls_per_request,
             ..
         } = report;
@@ -123,6 +127,7 @@ impl From<&Report> for Figures {
             expiry_rate,
             incorrect_rate,
             error_rate,
+            partial_rate,
             calls_per_request,
         }
     }
@@ -141,6 +146,7 @@ impl Figures {
             expiry_rate: of(|f| f.expiry_rate),
             incorrect_rate: of(|f| f.incorrect_rate),
             error_rate: of(|f| f.error_rate),
+            partial_rate: of(|f| f.partial_rate),
             calls_per_request: of(|f| f.calls_per_request),
         }
     }

@@ -26,7 +26,7 @@ pub use judge::{
 };
 pub use measure::{Measured, VirtualReplay, WallReplay};
 pub use plan::{Level, Plan};
-pub use policies::{BASELINE, POLICIES, REFERENCE, TUNABLE};
+pub use policies::{ADVANCED_POLICIES, BASELINE, POLICIES, REFERENCE, TUNABLE};
 pub use rules::{Class, Effort, Limits, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Rules, RulesFile};
 pub use shard::Shard;
 pub use sibling::sibling;

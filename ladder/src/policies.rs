@@ -27,3 +27,12 @@ pub const POLICIES: [(&str, &str); 9] = [
     TUNABLE,
     REFERENCE,
 ];
+
+/// Those for levels 6 to 10, in that order.
+pub const ADVANCED_POLICIES: [(&str, &str); 5] = [
+    policy!("late_hedge"),
+    policy!("tied_calls"),
+    policy!("probation"),
+    policy!("retry_budget"),
+    policy!("selective_replication"),
+];

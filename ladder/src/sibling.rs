@@ -68,15 +68,23 @@ fn each(list: &mut Value) -> impl Iterator<Item = &mut Value> {
 
 /// The mean time for which a call holds a place.
 fn holding_ms(downstream: &tailbench_model::Downstream) -> f64 {
-    const STEPS: u32 = 2000;
-    let at = |step| {
-        downstream
-            .distribution
-            .sample([(f64::from(step) + 0.5) / f64::from(STEPS), 0.5])
-            .min(downstream.timeout)
-            .ms()
-    };
-    crate::stats::mean((0..STEPS).map(at)).max(1e-6)
+    downstream.distribution.mean_ms(downstream.timeout)
+}
+
+/// Multiplies each time in these tables, or lists of them, by `scale`.
+fn rescale(value: Option<&mut Value>, scale: f64) {
+    match value {
+        Some(Value::Array(tables)) => tables
+            .iter_mut()
+            .for_each(|table| rescale(Some(table), scale)),
+        Some(Value::Object(table)) => {
+            let times = table
+                .iter_mut()
+                .filter(|(key, _)| key.ends_with("_s") || key.ends_with("_ms"));
+            times.for_each(|(_, time)| change(time, |time| time * scale));
+        }
+        _ => {}
+    }
 }
 
 /// The sibling of `scenario` that `seed` chooses.
@@ -89,23 +97,37 @@ pub fn sibling(scenario: &Scenario, seed: Seed) -> Scenario {
 }
 
 fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
+    // Whole places are too coarse to follow the load of small replicas, and a surge is tuned to its headroom.
+    let is_tight = !scenario.surges.is_empty()
+        || scenario
+            .downstreams
+            .iter()
+            .any(|downstream| downstream.replicas > 1);
+    let room = |factor: f64| {
+        if is_tight {
+            1.0 + (factor - 1.0) / 4.0
+        } else {
+            factor
+        }
+    };
     let (mut file, scale, rate) = (
         scenario.to_json(),
         dice.between(TIME_SCALE),
-        dice.within(RATE),
+        dice.within(room(RATE)),
     );
-    for (table, key) in [
-        ("scenario", "duration_s"),
-        ("scenario", "warmup_s"),
-        ("slo", "budget_ms"),
-        ("slo", "penalty_ms"),
-    ] {
-        change(&mut file[table][key], |time| time * scale);
-    }
+    rescale(file.get_mut("scenario"), scale);
+    rescale(file.get_mut("slo"), scale);
+    rescale(file["load"].get_mut("episode"), scale);
     change(&mut file["load"]["rate_rps"], |rps| rps * rate / scale);
     for downstream in each(&mut file["downstream"]) {
-        change(&mut downstream["timeout_ms"], |ms| ms * scale);
-        let (speed, spread, tail) = (dice.within(SPEED), dice.within(SPREAD), dice.within(TAIL));
+        rescale(Some(downstream), scale);
+        rescale(downstream.get_mut("shards"), scale);
+        rescale(downstream.get_mut("episode"), scale);
+        let (speed, spread, tail) = (
+            dice.within(room(SPEED)),
+            dice.within(SPREAD),
+            dice.within(TAIL),
+        );
         for (key, value) in downstream["distribution"].as_object_mut()? {
             match key.as_str() {
                 "sigma" => change(value, |sigma| sigma * spread),
@@ -124,7 +146,7 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
         .zip(&moved.downstreams)
     {
         let load = rate * holding_ms(after) / (scale * holding_ms(before));
-        downstream["capacity"] = (f64::from(before.capacity) * load * dice.within(CAPACITY))
+        downstream["capacity"] = (f64::from(before.capacity) * load * dice.within(room(CAPACITY)))
             .round()
             .max(1.0)
             .into();
@@ -151,31 +173,11 @@ mod tests {
 
     use super::*;
 
-    fn busiest(scenario: &Scenario) -> f64 {
-        let utilisation = |(index, downstream): (usize, &tailbench_model::Downstream)| {
-            let share: f64 = scenario
-                .classes
-                .iter()
-                .filter(|class| class.requires.contains(&(index as u16)))
-                .map(|class| class.weight)
-                .sum();
-            scenario.rate_rps * share * holding_ms(downstream)
-                / 1e3
-                / f64::from(downstream.capacity)
-        };
-        scenario
-            .downstreams
-            .iter()
-            .enumerate()
-            .map(utilisation)
-            .fold(0.0, f64::max)
-    }
-
     #[test]
     fn siblings_share_no_name_order_or_budget_and_keep_the_scarcity() {
         let level = Scenario::parse(include_bytes!("../../scenarios/level5.toml")).unwrap();
         // 227.5 calls a second hold one of six places for 0.92 × 3 + 0.08 × 70 ms each.
-        assert!((busiest(&level) - 0.317).abs() < 0.001);
+        assert!((level.utilisation() - 0.317).abs() < 0.001);
         let siblings: Vec<_> = (0..50)
             .map(|seed| sibling(&level, Seed::from_bits(seed)))
             .collect();
@@ -186,7 +188,7 @@ mod tests {
                     && sibling.budget != level.budget
             );
             assert!(
-                (busiest(sibling) / busiest(&level) - 1.0).abs() < 0.22,
+                (sibling.utilisation() / level.utilisation() - 1.0).abs() < 0.22,
                 "{}",
                 sibling.text
             );

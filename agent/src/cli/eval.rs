@@ -87,11 +87,14 @@ struct Flags {
     /// quick (virtual clock only), small, full or publish
     #[arg(long, default_value_t)]
     class: Class,
+    /// Use this ladder of ladder.toml, such as advanced
+    #[arg(long, value_name = "NAME")]
+    ladder: Option<String>,
     /// Only these levels, such as level3,level5
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     levels: Vec<String>,
     /// This scenario, in place of the ladder
-    #[arg(long, value_name = "FILE", conflicts_with = "levels")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["levels", "ladder"])]
     scenario: Option<PathBuf>,
     /// Wall replays for each level and program, at least 5 [default: the class's]
     #[arg(long, value_name = "R")]
@@ -134,6 +137,7 @@ impl From<Flags> for Request {
             candidate: flags.program.into(),
             baseline: Choice::from_flags(flags.base, flags.base_file),
             class: flags.class,
+            ladder: flags.ladder,
             levels: flags.levels,
             scenario: flags.scenario,
             repeats: flags.repeat,

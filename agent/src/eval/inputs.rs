@@ -54,7 +54,7 @@ impl Eval<'_> {
         let rules = base.rules()?;
         let levels = match &request.scenario {
             Some(path) => vec![level_from_file(folder, path)?],
-            None => base.levels(&rules, &request.levels)?,
+            None => base.levels(&rules, request.ladder.as_deref(), &request.levels)?,
         };
         let effort = effort(request, &rules)?;
         for level in &levels {
@@ -68,8 +68,9 @@ impl Eval<'_> {
         }
         let has = |name: &String| levels.iter().any(|level| level.name == *name);
         let whole_ladder = request.scenario.is_none()
-            && levels.len() == rules.levels.len()
-            && rules.levels.iter().all(has);
+            && rules
+                .every_ladder()
+                .any(|ladder| ladder.len() == levels.len() && ladder.iter().all(has));
         Ok(Inputs {
             sources: Pair {
                 baseline,

@@ -37,6 +37,8 @@ pub struct Request {
     pub baseline: Choice,
     /// How thorough to be.
     pub class: Class,
+    /// One of the other ladders of `ladder.toml`, such as `advanced`.
+    pub ladder: Option<String>,
     /// Names from the ladder. Empty for all of them.
     pub levels: Vec<String>,
     /// A scenario file to use in place of the ladder.

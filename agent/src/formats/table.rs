@@ -98,7 +98,15 @@ pub fn level_row(level: &LevelVerdict) -> Vec<String> {
     };
     let figures = [
         both(|figures| format!("{:.1}", figures.cvar_99)),
-        both(|figures| format!("{:.2}", figures.ok_rate * 100.0)),
+        both(|figures| {
+            let partial = (figures.partial_rate > 0.0)
+                .then(|| format!(" ({:.1} partial)", figures.partial_rate * 100.0));
+            format!(
+                "{:.2}{}",
+                figures.ok_rate * 100.0,
+                partial.unwrap_or_default()
+            )
+        }),
         both(|figures| format!("{:.2}", figures.calls_per_request)),
         level.delta.map(|delta| {
             format!(

@@ -73,6 +73,8 @@ pub struct EvalInput {
     base: Option<String>,
     /// `quick` takes seconds. `small`, the default, takes minutes and decides.
     class: Class,
+    /// Another ladder, such as `advanced`.
+    ladder: Option<String>,
     /// Only these levels.
     levels: Vec<String>,
     /// Also judge on unseen siblings of the levels.
@@ -106,6 +108,7 @@ impl EvalInput {
             candidate,
             baseline: Choice::from_flags(self.base, None),
             class: self.class,
+            ladder: self.ladder,
             levels: self.levels,
             holdout: self.holdout,
             seeds: self.seeds,
@@ -186,6 +189,8 @@ pub struct RulesOutput {
     /// The source that a candidate is compared with.
     baseline: Option<String>,
     levels: Vec<String>,
+    /// The levels of each other ladder.
+    ladders: std::collections::BTreeMap<String, Vec<String>>,
     /// The smallest change that counts, as a fraction of the baseline's cost.
     min_effect: f64,
 }
@@ -198,7 +203,7 @@ pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Proble
     let rules = base.rules()?;
     let (text, baseline) = match &input.level {
         Some(level) => (
-            base.levels(&rules, std::slice::from_ref(level))?
+            base.levels(&rules, None, std::slice::from_ref(level))?
                 .remove(0)
                 .scenario
                 .text,
@@ -213,6 +218,7 @@ pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Proble
         text: cut(&text, 5500),
         baseline,
         levels: rules.levels,
+        ladders: rules.ladders.into_iter().collect(),
         min_effect: rules.min_effect,
     };
     let baseline = output

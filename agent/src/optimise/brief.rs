@@ -17,12 +17,10 @@ pub fn write(task: &str, record: &Loop, last: Option<&Verdict>) -> String {
         format!("# Round {}", record.rounds.len() + 1),
         PART.into(),
     ];
-    if !record.levels.is_empty() {
-        parts.push(format!(
-            "Only these levels count: {}.",
-            record.levels.join(", ")
-        ));
-    }
+    parts.push(format!(
+        "The levels that count: {}.",
+        record.levels.join(", ")
+    ));
     let line = |round: &Round| {
         format!(
             "- Round {}, {}: \"{}\". {}",

@@ -48,6 +48,9 @@ pub struct Request {
     /// Start from this ref's program, levels and rules [default: as eval does]
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
+    /// Use this ladder of ladder.toml, such as advanced
+    #[arg(long, value_name = "NAME")]
+    pub ladder: Option<String>,
     /// Only these levels, such as level3,level5
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub levels: Vec<String>,
@@ -94,7 +97,8 @@ pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
         )
     })?;
     let base = Base::of(&repo, request.base.as_deref())?;
-    base.levels(&base.rules()?, &request.levels)?;
+    let levels = base.levels(&base.rules()?, request.ladder.as_deref(), &request.levels)?;
+    let levels: Vec<String> = levels.into_iter().map(|level| level.name).collect();
     // A missing toolchain is found before the agent's time is spent.
     Builder::new(context)?;
 
@@ -108,7 +112,7 @@ pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
             "Wait for it, or choose another --label.",
         )
     })?;
-    let record = resumed(request, &repo, &folder)?;
+    let record = resumed(request, levels, &repo, &folder)?;
     let mut sitting = Sitting {
         request,
         context,
@@ -122,14 +126,19 @@ pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
     result.and(sitting.save()).map(|()| sitting.record)
 }
 
-fn resumed(request: &Request, repo: &Repo, folder: &Path) -> Result<Loop, Problem> {
+fn resumed(
+    request: &Request,
+    levels: Vec<String>,
+    repo: &Repo,
+    folder: &Path,
+) -> Result<Loop, Problem> {
     let base = Base::commit(repo, request.base.as_deref())?.id.to_string();
     let Some(record) = Loop::read(folder)? else {
         return Ok(Loop {
             schema: "tailbench.loop.v1".into(),
             label: request.label.clone(),
             agent: request.agent.clone(),
-            levels: request.levels.clone(),
+            levels,
             best: base.clone(),
             base,
             branch: None,
@@ -145,7 +154,7 @@ fn resumed(request: &Request, repo: &Repo, folder: &Path) -> Result<Loop, Proble
     };
     let differences = [
         ("--agent", record.agent != request.agent),
-        ("--levels", record.levels != request.levels),
+        ("--ladder or --levels", record.levels != levels),
         ("--base", request.base.is_some() && record.base != base),
     ];
     match differences.iter().find(|(_, differs)| *differs) {

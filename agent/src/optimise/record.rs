@@ -22,7 +22,7 @@ pub struct Loop {
     pub label: String,
     /// The command.
     pub agent: String,
-    /// The levels that it is judged on. Empty for the whole ladder.
+    /// The levels that it is judged on.
     pub levels: Vec<String>,
     /// The commit of the original baseline.
     pub base: String,

@@ -1,6 +1,6 @@
 //! The programs of a sweep.
 
-use tailbench_ladder::{POLICIES, REFERENCE};
+use tailbench_ladder::{ADVANCED_POLICIES, Level, POLICIES, REFERENCE, Rules};
 use tailbench_runner::{Code, Problem};
 
 use super::Request;
@@ -20,6 +20,7 @@ pub fn gather(
     context: &Context<'_>,
     repo: Option<&Repo>,
     base: &Base<'_>,
+    levels: &[Level],
     warnings: &mut Vec<Warning>,
 ) -> Result<(Vec<Entrant>, usize), Problem> {
     let mut choices = Vec::new();
@@ -68,7 +69,18 @@ pub fn gather(
         source
     };
     let reference = add(REFERENCE.0.into(), policy(REFERENCE));
-    for (name, text) in POLICIES.into_iter().filter(|_| request.policies) {
+    let is_advanced = |name: &String| levels.iter().any(|level| level.name == *name);
+    let advanced = Rules::shipped()
+        .every_ladder()
+        .skip(1)
+        .flatten()
+        .any(is_advanced)
+        .then_some(ADVANCED_POLICIES);
+    for (name, text) in POLICIES
+        .into_iter()
+        .chain(advanced.into_iter().flatten())
+        .filter(|_| request.policies)
+    {
         add(name.into(), policy((name, text)));
     }
     for choice in choices {

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tailbench_ladder::vary::{NotVaried, Vary, varied};
 use tailbench_ladder::{
-    Bench, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard, Stage,
+    ADVANCED_POLICIES, Bench, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard,
+    Stage,
 };
 use tailbench_model::Seed;
 use tailbench_runner::{Access, Code, Problem};
@@ -44,11 +45,14 @@ pub struct Request {
     /// Take the baseline and the levels from this ref [default: as eval does]
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
+    /// Use this ladder of ladder.toml, such as advanced
+    #[arg(long, value_name = "NAME")]
+    pub ladder: Option<String>,
     /// Only these levels, such as level3,level5
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub levels: Vec<String>,
     /// This scenario, in place of the ladder
-    #[arg(long, value_name = "FILE", conflicts_with = "levels")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["levels", "ladder"])]
     pub scenario: Option<PathBuf>,
     /// Sweep a scenario value, such as downstream.svc_b.capacity=4,8,16; repeat it for a grid
     #[arg(long, value_name = "PATH=A,B,C")]
@@ -91,14 +95,20 @@ pub fn sweep(request: &Request, context: &Context<'_>) -> Result<Sweep, Problem>
     let rules = base.rules()?;
     let levels = match &request.scenario {
         Some(path) => vec![level_from_file(folder, path)?],
-        None => base.levels(&rules, &request.levels)?,
+        None => base.levels(&rules, request.ladder.as_deref(), &request.levels)?,
     };
     let variants = variants(&levels, &request.vary, &mut warnings)?;
     variants
         .iter()
         .try_for_each(|variant| check_comparable(&variant.level))?;
-    let (entrants, reference) =
-        entrants::gather(request, context, repo.as_ref(), &base, &mut warnings)?;
+    let (entrants, reference) = entrants::gather(
+        request,
+        context,
+        repo.as_ref(),
+        &base,
+        &levels,
+        &mut warnings,
+    )?;
 
     let builder = Builder::new(context)?;
     let build = |entrant: &Entrant| match builder.build(&entrant.source, &entrant.name) {
@@ -147,6 +157,7 @@ pub fn sweep(request: &Request, context: &Context<'_>) -> Result<Sweep, Problem>
         entrant.source.path.starts_with("ladder/policies/")
             && POLICIES
                 .iter()
+                .chain(&ADVANCED_POLICIES)
                 .any(|(_, text)| text.as_bytes() == entrant.source.bytes)
     };
     let sources =

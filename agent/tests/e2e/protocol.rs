@@ -41,6 +41,7 @@ fn whatever_a_program_writes_it_is_refused_with_the_cause() {
         FromProgram::Answer(Answer {
             request,
             digest: None,
+            omitted: [0; 2],
         })
     };
     let call = |request, ticket, downstream| {
@@ -49,6 +50,8 @@ fn whatever_a_program_writes_it_is_refused_with_the_cause() {
             request,
             ticket,
             downstream,
+            order: tailbench_wire::Order::Any,
+            deadline: None,
         })
     };
     let ticket = |request| Draws::new(Seed::from_bits(1)).ticket(request);

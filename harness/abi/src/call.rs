@@ -3,7 +3,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tailbench_wire as wire;
+use tailbench_wire::{self as wire, Failure, Order};
 
 use crate::{Error, replay};
 
@@ -12,6 +12,7 @@ use crate::{Error, replay};
 pub struct Value {
     pub(crate) token: u64,
     pub(crate) downstream: u16,
+    replica: u16,
     queue_wait: u64,
     service: u64,
 }
@@ -20,6 +21,11 @@ impl Value {
     /// How long the call waited for a place. Exactly zero when one was free.
     pub fn queue_wait(&self) -> Duration {
         Duration::from_nanos(self.queue_wait)
+    }
+
+    /// Which replica served the call.
+    pub fn replica(&self) -> usize {
+        self.replica.into()
     }
 
     /// How long the downstream worked on the call.
@@ -40,18 +46,25 @@ impl fmt::Debug for Value {
 /// One attempt at a downstream, sent when first polled.
 ///
 /// It resolves even after its request was answered or expired. Dropping it does not free the downstream.
+/// [`on`](Self::on), [`tied`](Self::tied) and [`with_deadline`](Self::with_deadline) act only before it is sent.
 #[must_use = "a call is not sent until it is polled"]
 pub struct Call {
     request: u64,
     ticket: u64,
     downstream: u16,
+    order: Order,
+    deadline: Option<u64>,
     state: State,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum State {
     Unsent,
-    Sent { tag: u32 },
+    Sent {
+        tag: u32,
+    },
+    /// Canceled before it was sent.
+    Withdrawn,
     Resolved,
 }
 
@@ -61,8 +74,66 @@ impl Call {
             request,
             ticket,
             downstream,
+            order: Order::Any,
+            deadline: None,
             state: State::Unsent,
         }
+    }
+
+    /// Sends it to this replica. Otherwise it goes to a random one of those that can serve it.
+    pub fn on(mut self, replica: usize) -> Self {
+        self.order = Order::On(narrow(replica));
+        self
+    }
+
+    /// Queues it at two replicas, and gives the first value. Where the downstream [ties](crate::Downstream::ties)
+    /// calls, the first half to start cancels the other, after a delay. It counts as two attempts.
+    pub fn tied(mut self, first: usize, second: usize) -> Self {
+        self.order = Order::Tied(narrow(first), narrow(second));
+        self
+    }
+
+    /// Tells the downstream not to start on it later than `left` after it arrives. Give
+    /// [`remaining`](crate::Request::remaining), less the time that service takes.
+    pub fn with_deadline(mut self, left: Duration) -> Self {
+        self.deadline = Some(left.as_nanos().try_into().unwrap_or(u64::MAX));
+        self
+    }
+
+    /// Asks the downstream to give it up. It still resolves: with [`Error::Canceled`] if that was allowed in time.
+    pub fn cancel(&mut self) {
+        match self.state {
+            State::Unsent => self.state = State::Withdrawn,
+            State::Sent { tag } => replay::send(wire::FromProgram::Cancel(tag)),
+            State::Withdrawn | State::Resolved => {}
+        }
+    }
+}
+
+/// A number too large for the wire is no replica's, so the call is refused.
+pub(crate) fn narrow(replica: usize) -> u16 {
+    replica.try_into().unwrap_or(u16::MAX)
+}
+
+/// A shard on its way to a replica, sent when first polled.
+///
+/// It queues there and holds a place for a while, as a call does. It takes effect when it resolves.
+#[derive(Debug)]
+#[must_use = "a transfer is not sent until it is polled"]
+pub struct Transfer(Call);
+
+impl Transfer {
+    pub(crate) fn new(mut call: Call, order: Order) -> Self {
+        call.order = order;
+        Self(call)
+    }
+}
+
+impl Future for Transfer {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(cx).map_ok(drop)
     }
 }
 
@@ -79,6 +150,8 @@ impl Future for Call {
                     request: self.request,
                     ticket: self.ticket,
                     downstream: self.downstream,
+                    order: self.order,
+                    deadline: self.deadline,
                 }));
                 Poll::Pending
             }
@@ -86,16 +159,25 @@ impl Future for Call {
                 let reply = ready!(replay::poll_reply(tag, cx.waker()));
                 self.state = State::Resolved;
                 Poll::Ready(match reply.served {
-                    Some(served) => Ok(Value {
+                    Ok(served) => Ok(Value {
+                        replica: reply.replica,
                         token: served.token,
                         downstream: self.downstream,
                         queue_wait: reply.queue_wait,
                         service: served.service,
                     }),
-                    None => Err(Error::Timeout {
+                    Err(Failure::Timeout) => Err(Error::Timeout {
                         queue_wait: Duration::from_nanos(reply.queue_wait),
                     }),
+                    Err(Failure::Error) => Err(Error::Failed),
+                    Err(Failure::Canceled) => Err(Error::Canceled),
+                    Err(Failure::Dropped) => Err(Error::Dropped),
+                    Err(Failure::Refused) => Err(Error::Refused),
                 })
+            }
+            State::Withdrawn => {
+                self.state = State::Resolved;
+                Poll::Ready(Err(Error::Canceled))
             }
             State::Resolved => panic!("a Call was polled again after it resolved"),
         }

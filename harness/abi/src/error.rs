@@ -12,6 +12,14 @@ pub enum Error {
     },
     /// The program's own error, from [`Error::other`].
     Other(String),
+    /// The downstream served the call, and answered with an error.
+    Failed,
+    /// The call was [canceled](crate::Call::cancel).
+    Canceled,
+    /// The call was still waiting at its [deadline](crate::Call::with_deadline).
+    Dropped,
+    /// There is no such replica or shard, the replica does not hold the shard, or no more copies are allowed.
+    Refused,
 }
 
 impl Error {
@@ -28,6 +36,10 @@ impl fmt::Display for Error {
                 write!(f, "timed out, after {queue_wait:?} in the queue")
             }
             Self::Other(message) => f.write_str(message),
+            Self::Failed => f.write_str("the downstream answered with an error"),
+            Self::Canceled => f.write_str("canceled"),
+            Self::Dropped => f.write_str("dropped unserved at its deadline"),
+            Self::Refused => f.write_str("refused by the downstream"),
         }
     }
 }

@@ -23,6 +23,7 @@
 
 mod by_hand;
 mod call;
+mod downstream;
 mod error;
 #[allow(unsafe_code)]
 mod interpose;
@@ -34,7 +35,8 @@ mod sys;
 mod virtual_clock;
 mod wall_clock;
 
-pub use call::{Call, Value};
+pub use call::{Call, Transfer, Value};
+pub use downstream::Downstream;
 pub use error::Error;
-pub use request::{Digest, Downstream, Request};
+pub use request::{Digest, Request};
 pub use serve::serve;

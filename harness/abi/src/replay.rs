@@ -79,10 +79,10 @@ fn resolve(reply: Reply) {
     if VERBOSE.load(Relaxed) {
         let (tag, waited) = (reply.tag, reply.queue_wait as f64 / 1e6);
         match reply.served.map(|served| served.service as f64 / 1e6) {
-            Some(service) => {
+            Ok(service) => {
                 eprintln!("call {tag}: queued {waited:.3} ms, served in {service:.3} ms")
             }
-            None => eprintln!("call {tag}: queued {waited:.3} ms, timed out"),
+            Err(failure) => eprintln!("call {tag}: queued {waited:.3} ms, {failure:?}"),
         }
     }
     let before = CALLS.with_borrow_mut(|calls| match &mut calls[reply.tag as usize] {
@@ -121,23 +121,35 @@ impl Replay {
             ToProgram::Request(request) => self.start(Request(Arc::new(Details {
                 id: request.id,
                 ticket: request.ticket,
+                key: request.key,
                 deadline: self.origin + request.deadline,
                 class: self.classes[usize::from(request.class)],
             }))),
             ToProgram::Reply(reply) => resolve(reply),
-            ToProgram::Downstream(name) => {
+            ToProgram::Downstream(name, abilities) => {
                 let index = self.downstreams.len() as u16;
                 if VERBOSE.load(Relaxed) {
                     eprintln!("downstream {index} is {name}");
                 }
-                let name = name.leak();
-                self.downstreams.push(Downstream { index, name });
+                let (name, abilities) = (name.leak(), Box::leak(Box::new(abilities)));
+                self.downstreams.push(Downstream {
+                    index,
+                    name,
+                    abilities,
+                });
             }
-            ToProgram::Class { name, requires } => {
+            ToProgram::Class {
+                name,
+                requires,
+                quorum,
+            } => {
                 let downstream = |index: u16| self.downstreams[usize::from(index)].clone();
                 let requires = requires.into_iter().map(downstream).collect();
-                self.classes
-                    .push(Box::leak(Box::new(Class { name, requires })));
+                self.classes.push(Box::leak(Box::new(Class {
+                    name,
+                    requires,
+                    quorum: quorum.into(),
+                })));
             }
             ToProgram::End => self.ended = true,
         }
@@ -163,7 +175,8 @@ impl Replay {
             }
             send(FromProgram::Answer(Answer {
                 request: id,
-                digest: result.ok().map(|digest| digest.0),
+                digest: result.as_ref().ok().map(|digest| digest.sum),
+                omitted: result.map_or([0; 2], |digest| digest.omitted),
             }));
         });
     }

@@ -2,46 +2,28 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Call, Value, sys};
+use tailbench_wire::Order;
 
-/// A service that requests depend on.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Downstream {
-    pub(crate) index: u16,
-    pub(crate) name: &'static str,
-}
-
-impl Downstream {
-    /// Its name in the scenario.
-    pub fn name(&self) -> &str {
-        self.name
-    }
-}
-
-impl fmt::Display for Downstream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name)
-    }
-}
-
-impl fmt::Debug for Downstream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Downstream").field(&self.name).finish()
-    }
-}
+use crate::call::narrow;
+use crate::{Call, Downstream, Transfer, Value, sys};
 
 /// The answer to a request, from [`Request::digest`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Digest(pub(crate) u64);
+pub struct Digest {
+    pub(crate) sum: u64,
+    pub(crate) omitted: [u64; 2],
+}
 
 pub(crate) struct Class {
     pub name: String,
     pub requires: Vec<Downstream>,
+    pub quorum: usize,
 }
 
 pub(crate) struct Details {
     pub id: u64,
     pub ticket: u64,
+    pub key: u32,
     /// On `CLOCK_MONOTONIC`, as this process sees it.
     pub deadline: u64,
     pub class: &'static Class,
@@ -67,6 +49,16 @@ impl Request {
         &self.0.class.requires
     }
 
+    /// How many of the required downstreams are enough for an answer. Usually it is all of them.
+    pub fn quorum(&self) -> usize {
+        self.0.class.quorum
+    }
+
+    /// The shard of `downstream` that has this request's key, if it has shards.
+    pub fn shard(&self, downstream: &Downstream) -> Option<usize> {
+        (self.0.key as usize).checked_rem(downstream.shards())
+    }
+
     /// Time left until the deadline, stopping at zero. The handler is not aborted there.
     pub fn remaining(&self) -> Duration {
         Duration::from_nanos(self.0.deadline.saturating_sub(sys::monotonic_ns()))
@@ -77,7 +69,29 @@ impl Request {
         Call::new(self.0.id, self.0.ticket, downstream.index)
     }
 
-    /// Combines a value from each required downstream into the answer.
+    /// Makes replica `to` the only one that holds `shard`, which frees any copies of it.
+    pub fn move_shard(&self, downstream: &Downstream, shard: usize, to: usize) -> Transfer {
+        Transfer::new(
+            self.call(downstream),
+            Order::Move {
+                shard: shard.try_into().unwrap_or(u32::MAX),
+                to: narrow(to),
+            },
+        )
+    }
+
+    /// Makes replica `to` hold `shard` as well. A downstream allows only so many copies in all.
+    pub fn copy_shard(&self, downstream: &Downstream, shard: usize, to: usize) -> Transfer {
+        Transfer::new(
+            self.call(downstream),
+            Order::Copy {
+                shard: shard.try_into().unwrap_or(u32::MAX),
+                to: narrow(to),
+            },
+        )
+    }
+
+    /// Combines a value from each required downstream, or from a [quorum](Self::quorum), into the answer.
     ///
     /// Order does not matter, nor do repeats, nor values from downstreams that are not required.
     pub fn digest(&self, values: &[Value]) -> Digest {
@@ -88,7 +102,16 @@ impl Request {
                 sum = sum.wrapping_add(value.token);
             }
         }
-        Digest(sum)
+        let mut omitted = [0; 2];
+        if self.quorum() < self.required().len() {
+            for (position, downstream) in self.required().iter().enumerate() {
+                let absent = values
+                    .iter()
+                    .all(|value| value.downstream != downstream.index);
+                omitted[position / 64] |= u64::from(absent) << (position % 64);
+            }
+        }
+        Digest { sum, omitted }
     }
 }
 

@@ -2,7 +2,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::Rng;
 
 use crate::draws::{Purpose, uniform};
-use crate::{Draws, Nanos, Scenario, inverse_cdf};
+use crate::{Draws, Nanos, Scenario, Surge, episodes, inverse_cdf};
 
 /// How the gaps between requests are drawn.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +33,8 @@ pub struct Arrival {
 pub struct Timeline {
     process: ArrivalProcess,
     rate: f64,
+    /// `None` for a steady load.
+    surges: Option<(Vec<Surge>, Draws)>,
     duration: Nanos,
     cumulative_weights: Vec<f64>,
     gaps: ChaCha8Rng,
@@ -51,6 +53,7 @@ impl Timeline {
         Self {
             process: scenario.arrival,
             rate: scenario.rate_rps,
+            surges: (!scenario.surges.is_empty()).then(|| (scenario.surges.clone(), draws.clone())),
             duration: scenario.window.duration,
             cumulative_weights: scenario
                 .classes
@@ -71,8 +74,16 @@ impl Iterator for Timeline {
 
     fn next(&mut self) -> Option<Arrival> {
         let u = uniform(self.gaps.next_u64());
-        let after = |mean_gaps: f64| self.last + Nanos::from_secs(mean_gaps / self.rate);
+        let after = |mean_gaps: f64| {
+            let gap = Nanos::from_secs(mean_gaps / self.rate);
+            self.surges
+                .as_ref()
+                .map_or(self.last + gap, |(surges, draws)| {
+                    episodes::next_arrival(surges, draws, self.last, gap, self.duration)
+                })
+        };
         self.last = match self.process {
+            ArrivalProcess::Constant if self.surges.is_some() && self.count > 0 => after(1.0),
             ArrivalProcess::Constant => Nanos::from_secs(self.count as f64 / self.rate),
             ArrivalProcess::Poisson => after(-libm::log(1.0 - u)),
             ArrivalProcess::Bursty { cv } => {

@@ -1,7 +1,7 @@
 //! Checks measured service times against each distribution's closed form, which shares no code with
 //! the sampler.
 
-use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, LogNormal, Pareto};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Exp, LogNormal, Pareto};
 
 use crate::{Distribution, Downstream, Nanos, nearest_rank};
 
@@ -52,6 +52,9 @@ pub fn cdf(distribution: &Distribution, ms: f64) -> f64 {
         }
         Distribution::Pareto { scale_ms, alpha } => {
             Pareto::new(scale_ms, alpha).map_or(f64::NAN, |d| d.cdf(ms))
+        }
+        Distribution::Exponential { mean_ms } => {
+            Exp::new(1.0 / mean_ms).map_or(f64::NAN, |d| d.cdf(ms))
         }
         Distribution::Empirical { ref samples_ms } => {
             samples_ms.partition_point(|&sample| sample <= ms) as f64 / samples_ms.len() as f64

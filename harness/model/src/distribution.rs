@@ -36,9 +36,23 @@ pub enum Distribution {
     Empirical {
         samples_ms: Vec<f64>,
     },
+    Exponential {
+        mean_ms: f64,
+    },
 }
 
 impl Distribution {
+    /// The mean service time in milliseconds, with none longer than `limit`, by 2,000 even quantiles.
+    pub fn mean_ms(&self, limit: Nanos) -> f64 {
+        const STEPS: u32 = 2000;
+        let at = |step| {
+            self.sample([(f64::from(step) + 0.5) / f64::from(STEPS), 0.5])
+                .min(limit)
+                .ms()
+        };
+        ((0..STEPS).map(at).sum::<f64>() / f64::from(STEPS)).max(1e-6)
+    }
+
     /// Turns two independent uniform values into a service time.
     pub fn sample(&self, [u, v]: [f64; 2]) -> Nanos {
         Nanos::from_ms(match *self {
@@ -57,6 +71,7 @@ impl Distribution {
                 mode * (1.0 + jitter * (2.0 * v - 1.0))
             }
             Self::Pareto { scale_ms, alpha } => scale_ms * libm::pow(1.0 - u, -1.0 / alpha),
+            Self::Exponential { mean_ms } => -mean_ms * libm::log(1.0 - u),
             Self::Empirical { ref samples_ms } => {
                 samples_ms[((u * samples_ms.len() as f64) as usize).min(samples_ms.len() - 1)]
             }

@@ -70,6 +70,12 @@ pub(crate) enum Purpose {
     Latency = 3,
     Secrets = 4,
     Entropy = 5,
+    /// Which replica an attempt goes to, and whether an episode of errors hits it.
+    Fate = 6,
+    /// Whether a further attempt is as slow as the first.
+    Repeat = 7,
+    Keys = 8,
+    Episodes = 9,
 }
 
 const BLOCK: usize = 16;
@@ -138,9 +144,26 @@ impl Draws {
 
     /// The two uniform values that decide one attempt's latency.
     pub fn latency(&self, request: u64, downstream: u16, attempt: u32) -> [f64; 2] {
-        let lane = u64::from(downstream) << 32 | u64::from(attempt);
-        self.of_request(Purpose::Latency, lane, request)
-            .map(uniform)
+        self.of_attempt(Purpose::Latency, request, downstream, attempt)
+    }
+
+    pub(crate) fn of_attempt(
+        &self,
+        purpose: Purpose,
+        request: u64,
+        downstream: u16,
+        attempt: u32,
+    ) -> [f64; 2] {
+        self.pair(
+            purpose,
+            u64::from(downstream) << 32 | u64::from(attempt),
+            request,
+        )
+    }
+
+    /// The two uniform values at `index` in a stream.
+    pub(crate) fn pair(&self, purpose: Purpose, lane: u64, index: u64) -> [f64; 2] {
+        self.of_request(purpose, lane, index).map(uniform)
     }
 
     pub(crate) fn secrets(&self, request: u64) -> Secrets {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::draws::Secrets;
-use crate::{Draws, Nanos, Violation};
+use crate::{CallKind, CallOutcome, Draws, Nanos, Violation};
 
 /// Everything that one request had of one downstream.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -24,7 +24,9 @@ pub(crate) struct Entry {
     pub start: Nanos,
     pub queue_wait: Nanos,
     pub service: Nanos,
-    pub ok: bool,
+    pub outcome: CallOutcome,
+    pub replica: u16,
+    pub kind: CallKind,
 }
 
 /// The ledger's page for one request.
@@ -122,7 +124,8 @@ impl Ledger {
         let Some(page) = self.page(request) else {
             return;
         };
-        if entry.ok
+        if entry.outcome == CallOutcome::Ok
+            && entry.kind.is_read()
             && let Some(visit) = page
                 .visits
                 .iter_mut()

@@ -10,10 +10,13 @@ pub mod closed_form;
 mod distribution;
 mod downstreams;
 mod draws;
+mod episodes;
 mod inverse_cdf;
+mod keys;
 mod ledger;
 mod record;
 mod requests;
+pub mod samples;
 mod scenario;
 mod score;
 mod time;
@@ -22,12 +25,17 @@ mod violation;
 
 pub use arrivals::{Arrival, ArrivalProcess, Timeline};
 pub use distribution::Distribution;
-pub use downstreams::{Call, Downstreams, Reply};
+pub use downstreams::{Call, Downstreams, Order, Reply};
 pub use draws::{Draws, Seed};
+pub use episodes::{Episodes, Mishap, Recurrence, Surge};
+pub use keys::Keys;
 pub use ledger::{Ledger, Page};
-pub use record::{CallOutcome, Outcome, RECORD_SCHEMA, Record, Span};
+pub use record::{CallKind, CallOutcome, Outcome, RECORD_SCHEMA, Record, Span, is_default};
 pub use requests::{Dispatch, Requests, Sent};
-pub use scenario::{Class, Downstream, MAX_REQUESTS, Scenario, ScenarioFile, Window, sha256_hex};
+pub use scenario::{
+    Cancellation, Class, Downstream, MAX_REQUESTS, Scenario, ScenarioFile, Shards, Window,
+    sha256_hex,
+};
 pub use score::{
     Lateness, REPORT_SCHEMA, Report, Scorer, Tally, has_headroom, nearest_rank, standard_deviation,
 };

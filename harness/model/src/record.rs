@@ -29,11 +29,60 @@ pub enum Outcome {
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum CallOutcome {
+    /// It was served.
     Ok,
+    /// Waiting and service reached the downstream's timeout.
     Timeout,
+    /// It was served, and an episode made it an error.
+    Error,
+    /// By the program, or by the other half of a tied call.
+    Canceled,
+    /// It was still waiting at the deadline that it carried.
+    Dropped,
+    /// It named a replica or a shard that it could not have.
+    Refused,
+}
+
+/// What a call was for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallKind {
+    /// A value.
+    #[default]
+    Plain,
+    /// A value, as one half of a tied call.
+    Tied,
+    /// Moving a shard.
+    Move,
+    /// Copying a shard.
+    Copy,
+}
+
+impl CallKind {
+    /// Whether it asked for a value.
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Plain | Self::Tied)
+    }
+}
+
+impl std::fmt::Display for CallOutcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// For leaving a field out of JSON.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// One call, from the ledger.
@@ -49,6 +98,11 @@ pub struct Span<'a> {
     pub queue_wait_ns: Nanos,
     pub service_ns: Nanos,
     pub outcome: CallOutcome,
+    /// Left out if the downstream has only one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replica: Option<u16>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: CallKind,
 }
 
 /// One scheduled request. Times count from the start of the replay.
@@ -64,5 +118,8 @@ pub struct Record<'a> {
     pub deadline_ns: Nanos,
     pub completion_ns: Option<Nanos>,
     pub outcome: Outcome,
+    /// It was `ok` with only a quorum of what it requires.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partial: bool,
     pub spans: Vec<Span<'a>>,
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use crate::keys::KeyDraws;
 use crate::{Arrival, Draws, Nanos, Scenario, Timeline, Violation};
 
 /// A request to send now.
@@ -12,6 +13,7 @@ use crate::{Arrival, Draws, Nanos, Scenario, Timeline, Violation};
 pub struct Dispatch {
     pub id: u64,
     pub class: u16,
+    pub key: u32,
     pub ticket: u64,
     pub deadline: Nanos,
 }
@@ -25,6 +27,8 @@ pub struct Sent {
     pub(crate) actual: Nanos,
     pub(crate) answered: Option<Nanos>,
     pub(crate) answer: Answer,
+    /// Of a right answer: the required downstreams that it did without.
+    pub(crate) omitted: [u64; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +45,7 @@ pub struct Requests<'a> {
     scenario: &'a Scenario,
     timeline: Timeline,
     draws: Draws,
+    keys: KeyDraws,
     next: Option<Arrival>,
     /// The latest requests, up to the last one sent.
     kept: VecDeque<Sent>,
@@ -58,6 +63,7 @@ impl<'a> Requests<'a> {
             next: timeline.next(),
             timeline,
             draws: draws.clone(),
+            keys: KeyDraws::new(scenario.keys, draws),
             kept: VecDeque::with_capacity(scenario.room()),
             sent: 0,
             answered: 0,
@@ -94,21 +100,25 @@ impl<'a> Requests<'a> {
             actual: now,
             answered: None,
             answer: Answer::Awaited(digest),
+            omitted: [0; 2],
         });
         Some(Dispatch {
             id,
             class,
+            key: self.keys.of(&self.draws, id),
             ticket: secrets.ticket,
             deadline: self.last_deadline,
         })
     }
 
-    /// Takes the program's answer: a digest, or `None` for an error.
+    /// Takes the program's answer: a digest, or `None` for an error. `omitted` has a bit for each required
+    /// downstream that the digest leaves out.
     pub fn answer(
         &mut self,
         now: Nanos,
         request: u64,
         digest: Option<u64>,
+        omitted: [u64; 2],
     ) -> Result<(), Violation> {
         if request >= self.sent {
             return Err(Violation::UnknownRequest(request));
@@ -122,8 +132,25 @@ impl<'a> Requests<'a> {
             return Err(Violation::AnsweredTwice(request));
         };
         sent.answered = Some(now);
+        let mut right = Some(right);
+        if omitted != [0; 2] {
+            let (class, secrets) = (
+                &self.scenario.classes[usize::from(sent.class)],
+                self.draws.secrets(request),
+            );
+            let tokens = class
+                .used(omitted)
+                .map(|downstream| secrets.token(downstream));
+            let (used, sum) = tokens.fold((0, 0_u64), |(used, sum), token| {
+                (used + 1, sum.wrapping_add(token))
+            });
+            right = (usize::from(class.quorum)..class.requires.len())
+                .contains(&used)
+                .then_some(sum);
+            sent.omitted = omitted;
+        }
         sent.answer = match digest {
-            Some(digest) if digest == right => Answer::Right,
+            Some(_) if digest == right => Answer::Right,
             Some(_) => Answer::Wrong,
             None => Answer::Error,
         };

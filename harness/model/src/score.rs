@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::requests::Answer;
-use crate::{CallOutcome, Nanos, Outcome, Page, RECORD_SCHEMA, Record, Scenario, Sent, Span};
+use crate::{Nanos, Outcome, Page, RECORD_SCHEMA, Record, Scenario, Sent, Span};
 
 /// The `schema` of a [`Report`].
 pub const REPORT_SCHEMA: &str = "tailbench.report.v1";
@@ -42,6 +42,9 @@ pub struct Report {
     pub expiry_rate: f64,
     pub incorrect_rate: f64,
     pub error_rate: f64,
+    /// The share of requests that were `ok` with only a quorum.
+    #[serde(default)]
+    pub partial_rate: f64,
     pub calls_per_request: f64,
     /// Answers of any kind, warm-up included.
     pub n_answered: u64,
@@ -98,6 +101,7 @@ pub struct Tally<'a> {
     lateness: Vec<Nanos>,
     /// After warm-up, by [`Outcome`].
     outcomes: [u64; 5],
+    partial: u64,
     calls: u64,
     report: Report,
 }
@@ -110,6 +114,7 @@ impl<'a> Tally<'a> {
             latencies: Vec::new(),
             lateness: Vec::new(),
             outcomes: [0; 5],
+            partial: 0,
             calls: 0,
             report: Report::default(),
         }
@@ -130,6 +135,7 @@ impl<'a> Tally<'a> {
         }
         if intended >= self.scenario.window.warmup {
             self.outcomes[record.outcome as usize] += 1;
+            self.partial += u64::from(record.partial);
             self.calls += calls;
             self.latencies.push(match record.completion_ns {
                 Some(completion) if record.outcome == Outcome::Ok => completion - intended,
@@ -188,6 +194,7 @@ impl<'a> Tally<'a> {
             expiry_rate: per_request(expired + never_served),
             incorrect_rate: per_request(incorrect),
             error_rate: per_request(error),
+            partial_rate: per_request(self.partial),
             calls_per_request: per_request(self.calls),
             dispatch_lateness,
             ..self.report
@@ -235,9 +242,8 @@ impl<'a> Scorer<'a> {
         let deadline = sent.intended + scenario.budget;
         let earned = |time| {
             class
-                .requires
-                .iter()
-                .all(|&downstream| page.served_by(downstream, time))
+                .used(sent.omitted)
+                .all(|downstream| page.served_by(downstream, time))
         };
         let outcome = match (sent.answered, sent.answer) {
             (None, _) => Outcome::NeverServed,
@@ -254,11 +260,10 @@ impl<'a> Scorer<'a> {
             start_ns: entry.start,
             queue_wait_ns: entry.queue_wait,
             service_ns: entry.service,
-            outcome: if entry.ok {
-                CallOutcome::Ok
-            } else {
-                CallOutcome::Timeout
-            },
+            outcome: entry.outcome,
+            replica: (scenario.downstreams[usize::from(entry.downstream)].replicas > 1)
+                .then_some(entry.replica),
+            kind: entry.kind,
         });
         let record = Record {
             schema: Cow::Borrowed(RECORD_SCHEMA),
@@ -269,6 +274,7 @@ impl<'a> Scorer<'a> {
             deadline_ns: deadline,
             completion_ns: sent.answered,
             outcome,
+            partial: outcome == Outcome::Ok && sent.omitted != [0; 2],
             spans: spans.collect(),
         };
         self.0.count(

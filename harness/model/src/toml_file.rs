@@ -180,6 +180,15 @@ impl<'a> Table<'a> {
         self.values().find(|value| value.key == key)
     }
 
+    /// What `read` makes of an optional key.
+    pub fn maybe<T>(
+        self,
+        key: &str,
+        read: impl FnOnce(Value<'a>) -> Result<T, Invalid>,
+    ) -> Result<Option<T>, Invalid> {
+        self.optional(key).map(read).transpose()
+    }
+
     /// The value of a required key.
     pub fn get(self, key: &str) -> Result<Value<'a>, Invalid> {
         self.optional(key).ok_or_else(|| {
@@ -262,6 +271,14 @@ impl<'a> Value<'a> {
                 range.end()
             ))
         })
+    }
+
+    /// `true` or `false`.
+    pub fn flag(self) -> Result<bool, Invalid> {
+        self.value
+            .get_ref()
+            .as_bool()
+            .ok_or_else(|| self.must_be("true or false"))
     }
 
     /// A string.

@@ -89,7 +89,11 @@ pub fn scenario(folder: &Path, given: &Path) -> Result<Scenario, Problem> {
             "Give the path of a scenario file, such as scenarios/level1.toml.",
         )
     })?;
-    Scenario::parse(&bytes).map_err(|invalid| invalid_file(shown(folder, &path), &invalid))
+    let beside = |name: &str| {
+        read_bounded(&path.with_file_name("").join(name)).map_err(|error| error.to_string())
+    };
+    Scenario::parse_with(&bytes, &beside)
+        .map_err(|invalid| invalid_file(shown(folder, &path), &invalid))
 }
 
 /// A fault in a file that a user wrote.

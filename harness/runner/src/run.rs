@@ -286,6 +286,13 @@ pub fn describe(report: &Report) -> String {
          outcomes    ok {ok:.2}%  expired {expired:.2}%  incorrect {incorrect:.2}%  error {error:.2}%\n\
          requests    {n_post_warmup} after warm-up, of {n}; {throughput_rps:.1} ok a second; {calls_per_request:.2} calls each"
     );
+    if report.partial_rate > 0.0 {
+        let _ = write!(
+            text,
+            "\npartial     {:.2}% were ok with only a quorum",
+            report.partial_rate * 100.0
+        );
+    }
     if late.max_us > 0.0 {
         let _ = write!(
             text,

@@ -1,19 +1,29 @@
 //! Between the model's terms and the wire's, for both clocks.
 
-use tailbench_model::{Call, Dispatch, Nanos, Reply, Scenario};
-use tailbench_wire::{self as wire, ToProgram};
+use tailbench_model::{
+    Call, CallOutcome, Cancellation, Dispatch, Downstream, Nanos, Order, Reply, Scenario,
+};
+use tailbench_wire::{self as wire, Abilities, Failure, ToProgram};
 
-/// All that a program is told of the scenario: names, and what each class requires.
+/// All that a program is told of the scenario: names, what each downstream can do, and what each class requires.
 pub fn introduction(scenario: &Scenario) -> impl Iterator<Item = ToProgram> {
-    let downstreams = scenario
-        .downstreams
-        .iter()
-        .map(|downstream| ToProgram::Downstream(downstream.id.clone()));
+    let downstream = |downstream: &Downstream| {
+        let abilities = Abilities {
+            replicas: downstream.replicas,
+            shards: downstream.shards.map_or(0, |shards| shards.count),
+            cancels_queued: downstream.cancellation != Cancellation::None,
+            cancels_running: downstream.cancellation == Cancellation::Running,
+            ties: downstream.tie_delay.is_some(),
+            honours_deadlines: downstream.honours_deadlines,
+        };
+        ToProgram::Downstream(downstream.id.clone(), abilities)
+    };
     let classes = scenario.classes.iter().map(|class| ToProgram::Class {
         name: class.name.clone(),
         requires: class.requires.clone(),
+        quorum: class.quorum,
     });
-    downstreams.chain(classes)
+    scenario.downstreams.iter().map(downstream).chain(classes)
 }
 
 /// `epoch` is the start of the replay on the program's clock.
@@ -21,6 +31,7 @@ pub fn request(
     Dispatch {
         id,
         class,
+        key,
         ticket,
         deadline,
     }: Dispatch,
@@ -29,6 +40,7 @@ pub fn request(
     ToProgram::Request(wire::Request {
         id,
         class,
+        key,
         ticket,
         deadline: (epoch + deadline).0,
     })
@@ -40,24 +52,43 @@ pub fn call(
         request,
         ticket,
         downstream,
+        order,
+        deadline,
     }: wire::Call,
 ) -> Call {
+    let order = match order {
+        wire::Order::Any => Order::Any,
+        wire::Order::On(replica) => Order::On(replica),
+        wire::Order::Tied(first, second) => Order::Tied(first, second),
+        wire::Order::Move { shard, to } => Order::Move { shard, to },
+        wire::Order::Copy { shard, to } => Order::Copy { shard, to },
+    };
     Call {
         tag,
         request,
         ticket,
         downstream,
+        order,
+        deadline: deadline.map(Nanos),
     }
 }
 
 pub fn reply(reply: Reply) -> ToProgram {
-    let served = reply.token.map(|token| wire::Served {
-        token,
-        service: reply.service.0,
-    });
+    let served = match reply.outcome {
+        CallOutcome::Ok => Ok(wire::Served {
+            token: reply.token.unwrap_or(0),
+            service: reply.service.0,
+        }),
+        CallOutcome::Timeout => Err(Failure::Timeout),
+        CallOutcome::Canceled => Err(Failure::Canceled),
+        CallOutcome::Dropped => Err(Failure::Dropped),
+        CallOutcome::Refused => Err(Failure::Refused),
+        _ => Err(Failure::Error),
+    };
     ToProgram::Reply(wire::Reply {
         tag: reply.tag,
         queue_wait: reply.queue_wait.0,
+        replica: reply.replica,
         served,
     })
 }

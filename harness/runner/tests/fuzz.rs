@@ -8,10 +8,15 @@ use tailbench_model::{Draws, Nanos, Scenario};
 use tailbench_runner::virtual_clock::{Mailboxes, Turn, drive};
 use tailbench_runner::{Error, Fault};
 use tailbench_wire::shm::Shared;
-use tailbench_wire::{Answer, BadFrame, Call, FrameBuffer, FromProgram, ToProgram, encode};
+use tailbench_wire::{Answer, BadFrame, Call, FrameBuffer, FromProgram, Order, ToProgram, encode};
 
+/// With every feature on, so that a hostile message can reach all of them.
 fn scenario() -> Scenario {
-    Scenario::parse(include_bytes!("../../../scenarios/smoke.toml")).unwrap()
+    let features = "replicas = 2\ncancellation = 'running'\ntie_delay_ms = 1\nhonours_deadlines = true\nshards = { count = 3, move_ms = 2, max_copies = 1 }\n";
+    let text = include_str!("../../../scenarios/smoke.toml")
+        .replace("[load]", "[load]\nkeys = { count = 3, skew = 1 }")
+        + features;
+    Scenario::parse(text.as_bytes()).unwrap()
 }
 
 /// Mostly close enough to honest to get past the first checks.
@@ -21,14 +26,29 @@ fn message() -> impl Strategy<Value = FromProgram> {
         Draws::new(scenario().seed),
     );
     let call = (
-        any::<u32>(),
+        prop_oneof![0..4_u32, any::<u32>()],
         id(),
         prop_oneof![9 => Just(0), 1 => any::<u16>()],
+        order(),
+        prop::option::of(prop_oneof![0..9_000_000_u64, any::<u64>()]),
     );
     prop_oneof![
-        20 => call.prop_map(move |(tag, request, downstream)| FromProgram::Call(Call { tag, request, ticket: draws.ticket(request), downstream })),
-        5 => (id(), any::<Option<u64>>()).prop_map(|(request, digest)| FromProgram::Answer(Answer { request, digest })),
+        20 => call.prop_map(move |(tag, request, downstream, order, deadline)| FromProgram::Call(Call { tag, request, ticket: draws.ticket(request), downstream, order, deadline })),
+        5 => (0..4_u32).prop_map(FromProgram::Cancel),
+        5 => (id(), any::<(Option<u64>, [u64; 2])>()).prop_map(|(request, (digest, omitted))| FromProgram::Answer(Answer { request, digest, omitted })),
         1 => Just(FromProgram::Ready),
+    ]
+}
+
+fn order() -> impl Strategy<Value = Order> {
+    let replica = || prop_oneof![9 => 0..3_u16, 1 => any::<u16>()];
+    let shard = || prop_oneof![9 => 0..4_u32, 1 => any::<u32>()];
+    prop_oneof![
+        Just(Order::Any),
+        replica().prop_map(Order::On),
+        (replica(), replica()).prop_map(|(first, second)| Order::Tied(first, second)),
+        (shard(), replica()).prop_map(|(shard, to)| Order::Move { shard, to }),
+        (shard(), replica()).prop_map(|(shard, to)| Order::Copy { shard, to }),
     ]
 }
 

@@ -10,7 +10,9 @@ pub mod shm;
 pub mod socket;
 
 pub use frame::{BadFrame, FrameBuffer, Frames, MAX_FRAME, encode};
-pub use message::{Answer, Call, FromProgram, Reply, Request, Served, ToProgram};
+pub use message::{
+    Abilities, Answer, Call, Failure, FromProgram, Order, Reply, Request, Served, ToProgram,
+};
 
 /// The descriptor of a confined program's first channel: its shared memory on the virtual clock, its
 /// socket to the load generator on the wall clock.

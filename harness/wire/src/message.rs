@@ -10,13 +10,15 @@ pub enum ToProgram {
     /// A call has ended.
     Reply(Reply),
     /// Names the next downstream, counting from zero. Sent before any class.
-    Downstream(String),
+    Downstream(String, Abilities),
     /// Describes the next request class, counting from zero. Sent before any request.
     Class {
         /// The class's name.
         name: String,
         /// The downstreams that its requests need.
         requires: Vec<u16>,
+        /// How many of them are enough.
+        quorum: u16,
     },
     /// The replay is over.
     End,
@@ -31,6 +33,21 @@ pub enum FromProgram {
     Answer(Answer),
     /// The program's runtime is up. Its first message to the load generator.
     Ready,
+    /// Asks the downstream to give up the call with this tag.
+    Cancel(u32),
+}
+
+/// What a client knows of a downstream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Abilities {
+    pub replicas: u16,
+    /// Zero if every replica can serve every key.
+    pub shards: u32,
+    pub cancels_queued: bool,
+    pub cancels_running: bool,
+    pub ties: bool,
+    pub honours_deadlines: bool,
 }
 
 /// A request for the program to serve.
@@ -40,6 +57,8 @@ pub struct Request {
     pub id: u64,
     /// The index of its class.
     pub class: u16,
+    /// What it is about, which decides its shard.
+    pub key: u32,
     /// Proves, in a call, that the request has been sent.
     #[serde(with = "postcard::fixint::le")]
     pub ticket: u64,
@@ -59,6 +78,32 @@ pub struct Call {
     pub ticket: u64,
     /// The index of the downstream.
     pub downstream: u16,
+    /// What is asked of it.
+    pub order: Order,
+    /// How long after its arrival it is no longer wanted.
+    pub deadline: Option<u64>,
+}
+
+/// What a call asks for. Numbers are replicas, apart from the shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Order {
+    Any,
+    On(u16),
+    Tied(u16, u16),
+    Move { shard: u32, to: u16 },
+    Copy { shard: u32, to: u16 },
+}
+
+/// Why a call gave no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Failure {
+    Timeout,
+    Error,
+    Canceled,
+    Dropped,
+    Refused,
 }
 
 /// How a call ended.
@@ -68,8 +113,10 @@ pub struct Reply {
     pub tag: u32,
     /// Time spent waiting for a place.
     pub queue_wait: u64,
-    /// `None` when the call timed out.
-    pub served: Option<Served>,
+    /// Where it ended.
+    pub replica: u16,
+    /// What it gave.
+    pub served: Result<Served, Failure>,
 }
 
 /// The result of a call that succeeded.
@@ -89,4 +136,6 @@ pub struct Answer {
     pub request: u64,
     /// The wrapping sum of the required downstreams' tokens, or `None` for an error.
     pub digest: Option<u64>,
+    /// A bit for each required downstream, in order, that a quorum left out of the digest.
+    pub omitted: [u64; 2],
 }

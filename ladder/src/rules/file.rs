@@ -16,6 +16,10 @@ pub struct RulesFile {
     levels: Vec<String>,
     /// The smallest change that counts, as a fraction of the baseline's cost.
     min_effect: Option<f64>,
+    /// Whether verdicts and `explain` name what they find.
+    hints: Option<bool>,
+    /// Other lists of levels, by the name that `--ladder` takes.
+    ladders: Option<BTreeMap<String, Vec<String>>>,
     class: Option<Classes>,
     /// Ceilings on the candidate's figures. A table under a level's name holds for that level.
     limits: Option<AllLimits>,

@@ -20,6 +20,7 @@ pub const MAX_REPEATS: u32 = 1000;
 pub const MAX_SEEDS: u32 = 10_000;
 
 const MAX_LEVELS: usize = 100;
+const BASIC: &str = "basic";
 
 /// How thorough an eval is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +131,10 @@ pub struct Rules {
     pub min_effect: f64,
     /// Each is `scenarios/NAME.toml`.
     pub levels: Vec<String>,
+    /// Other lists of levels, by the name that `--ladder` takes.
+    pub ladders: Vec<(String, Vec<String>)>,
+    /// Whether verdicts and `explain` name what they find.
+    pub hints: bool,
     /// The file, decoded.
     pub text: String,
     efforts: [Effort; 4],
@@ -155,6 +160,34 @@ impl Rules {
         self.efforts[class as usize]
     }
 
+    /// The levels of the main ladder, then those of each other one.
+    pub fn every_ladder(&self) -> impl Iterator<Item = &[String]> {
+        [&self.levels]
+            .into_iter()
+            .chain(self.ladders.iter().map(|(_, levels)| levels))
+            .map(Vec::as_slice)
+    }
+
+    /// The levels of the ladder `name`. The main one is `basic`.
+    pub fn ladder(&self, name: Option<&str>) -> Result<&[String], String> {
+        let name = name.unwrap_or(BASIC);
+        let named = || {
+            self.ladders
+                .iter()
+                .map(|(name, levels)| (&**name, levels))
+                .chain([(BASIC, &self.levels)])
+        };
+        let found = named()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, levels)| &levels[..]);
+        found.ok_or_else(|| {
+            format!(
+                "there is no ladder `{name}`; {}",
+                toml_file::suggest(name, &named().map(|(name, _)| name).collect::<Vec<_>>())
+            )
+        })
+    }
+
     /// The limits that hold on `level`.
     pub fn limits(&self, level: &str) -> Limits {
         self.level_limits
@@ -165,9 +198,23 @@ impl Rules {
 
     fn overlay(mut self, text: String) -> Result<Self, Invalid> {
         toml_file::read(&text, |file| {
-            let file = file.only(&["min_effect", "levels", "class", "limits"])?;
-            file.get("levels")
-                .and_then(|levels| self.read_levels(levels))?;
+            let file = file.only(&[
+                "min_effect",
+                "levels",
+                "hints",
+                "ladders",
+                "class",
+                "limits",
+            ])?;
+            self.levels = names(file.get("levels")?)?;
+            self.hints = file.maybe("hints", Value::flag)?.unwrap_or(true);
+            let ladders = file
+                .maybe("ladders", Value::table)?
+                .into_iter()
+                .flat_map(Table::values);
+            self.ladders = ladders
+                .map(|list| Ok((list.key.into(), names(list)?)))
+                .collect::<Result<_, _>>()?;
             if let Some(min_effect) = file.optional("min_effect") {
                 self.min_effect = min_effect.above(0.0, 0.5)?;
             }
@@ -185,29 +232,12 @@ impl Rules {
         Ok(Self { text, ..self })
     }
 
-    fn read_levels(&mut self, list: Value<'_>) -> Result<(), Invalid> {
-        self.levels.clear();
-        for level in list.list(MAX_LEVELS)? {
-            let name = level.text()?;
-            let plain = name
-                .chars()
-                .all(|c| c.is_alphanumeric() || "-_".contains(c));
-            if !plain || !(1..=64).contains(&name.len()) {
-                return Err(level.must_be("names such as \"level1\", for scenarios/level1.toml"));
-            } else if self.levels.iter().any(|known| known == name) {
-                return Err(level.invalid(format!("`levels` names `{name}` twice")));
-            }
-            self.levels.push(name.into());
-        }
-        Ok(())
-    }
-
     fn read_limits(&mut self, table: Table<'_>) -> Result<(), Invalid> {
         let keys = LIMITS.map(|(key, ..)| key);
         table.only(
             &keys
                 .into_iter()
-                .chain(self.levels.iter().map(String::as_str))
+                .chain(self.every_ladder().flatten().map(String::as_str))
                 .collect::<Vec<_>>(),
         )?;
         self.limits = Limits::default().read(table)?;
@@ -219,6 +249,23 @@ impl Rules {
         }
         Ok(())
     }
+}
+
+fn names(list: Value<'_>) -> Result<Vec<String>, Invalid> {
+    let mut names = Vec::new();
+    for level in list.list(MAX_LEVELS)? {
+        let name = level.text()?;
+        let plain = name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_".contains(c));
+        if !plain || !(1..=64).contains(&name.len()) {
+            return Err(level.must_be("names such as \"level1\", for scenarios/level1.toml"));
+        } else if names.iter().any(|known| known == name) {
+            return Err(level.invalid(format!("`{}` names `{name}` twice", list.key)));
+        }
+        names.push(name.into());
+    }
+    Ok(names)
 }
 
 fn effort(table: Table<'_>) -> Result<Effort, Invalid> {

@@ -5,8 +5,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Downstream, Scenario};
-use crate::{ArrivalProcess, Distribution, Seed};
+use super::{Cancellation, Class, Downstream, Scenario, Shards};
+use crate::samples::Unit;
+use crate::{ArrivalProcess, Distribution, Episodes, Keys, Nanos, Seed, Surge, is_default};
 
 /// A system, and the load on it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +50,10 @@ struct Load {
     /// For bursty arrivals: the gaps' standard deviation over their mean, above 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     burstiness_cv: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    keys: Option<Keys>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    episode: Vec<Surge>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -70,18 +75,63 @@ struct ClassTable {
     /// The ids of the downstreams that its answer needs.
     #[schemars(length(min = 1))]
     requires: Vec<String>,
+    /// How many of them are enough. By default all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    quorum: Option<u16>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DownstreamTable {
     id: String,
+    #[schemars(with = "DistributionTable")]
     distribution: Distribution,
-    /// Calls served at once. The rest wait in order of arrival.
+    /// Calls that each replica serves at once. The rest wait in order of arrival.
     #[schemars(range(min = 1))]
     capacity: u32,
     /// Covers waiting and service.
     timeout_ms: f64,
+    /// Stands for this many downstreams, `ID_0` and so on. `requires` may name them all as `ID`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    instances: Option<u16>,
+    /// Each has its own queue. 1 by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    replicas: Option<u16>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    shards: Option<Shards>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    cancellation: Cancellation,
+    /// How long the first half of a tied call to start takes to cancel the other. Without it, both are served.
+    #[serde(default, skip_serializing_if = "is_default")]
+    tie_delay_ms: Option<f64>,
+    /// Whether it drops a call that is still waiting at the deadline that it carries.
+    #[serde(default, skip_serializing_if = "is_default")]
+    honours_deadlines: bool,
+    /// The chance that a further attempt takes exactly as long as the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    retry_correlation: f64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    episode: Vec<Episodes>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, deny_unknown_fields)]
+#[allow(
+    dead_code,
+    reason = "a file's samples are read as the scenario is, so this form is never written"
+)]
+enum DistributionTable {
+    Inline(Distribution),
+    FromFile {
+        #[schemars(extend("const" = "empirical"))]
+        kind: String,
+        /// A list or a CSV file, relative to the scenario.
+        samples_file: String,
+        /// The column's name, or its number from 1.
+        column: Option<String>,
+        /// Of values that give none, under a header that gives none.
+        unit: Option<Unit>,
+    },
 }
 
 impl From<&Scenario> for ScenarioFile {
@@ -96,12 +146,21 @@ impl From<&Scenario> for ScenarioFile {
             name: class.name.clone(),
             weight: class.weight,
             requires: class.requires.iter().map(id).collect(),
+            quorum: (usize::from(class.quorum) < class.requires.len()).then_some(class.quorum),
         };
         let downstream = |downstream: &Downstream| DownstreamTable {
             id: downstream.id.clone(),
             distribution: downstream.distribution.clone(),
             capacity: downstream.capacity,
             timeout_ms: downstream.timeout.ms(),
+            instances: None,
+            replicas: (downstream.replicas > 1).then_some(downstream.replicas),
+            shards: downstream.shards,
+            cancellation: downstream.cancellation,
+            tie_delay_ms: downstream.tie_delay.map(Nanos::ms),
+            honours_deadlines: downstream.honours_deadlines,
+            retry_correlation: downstream.retry_correlation,
+            episode: downstream.episodes.clone(),
         };
         Self {
             scenario: Head {
@@ -114,6 +173,8 @@ impl From<&Scenario> for ScenarioFile {
                 arrival,
                 rate_rps: scenario.rate_rps,
                 burstiness_cv,
+                keys: scenario.keys,
+                episode: scenario.surges.clone(),
             },
             slo: Slo {
                 budget_ms: scenario.budget.ms(),

@@ -2,14 +2,17 @@
 
 mod file;
 mod parse;
+mod parse_downstream;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 pub use self::file::ScenarioFile;
+pub(crate) use self::parse::MAX_MS;
 use crate::toml_file::{self, Invalid};
-use crate::{ArrivalProcess, Distribution, Nanos, Seed};
+use crate::{ArrivalProcess, Distribution, Episodes, Keys, Nanos, Seed, Surge};
 
 /// The most requests that a replay may be expected to have.
 pub const MAX_REQUESTS: f64 = 50e6;
@@ -28,11 +31,13 @@ pub struct Scenario {
     pub window: Window,
     pub arrival: ArrivalProcess,
     pub rate_rps: f64,
+    pub surges: Vec<Surge>,
+    pub keys: Option<Keys>,
     pub budget: Nanos,
     pub penalty: Nanos,
     pub classes: Vec<Class>,
     pub downstreams: Vec<Downstream>,
-    /// The file, decoded.
+    /// The file, decoded. If that names files of samples, it is written out anew with them inside.
     pub text: String,
     /// The SHA-256 of what the file means. Comments, layout and a changed window do not move it.
     pub hash: String,
@@ -58,6 +63,24 @@ pub struct Class {
     pub weight: f64,
     /// Indices into the scenario's downstreams.
     pub requires: Vec<u16>,
+    /// How many of them are enough.
+    pub quorum: u16,
+}
+
+impl Class {
+    /// What it requires, less those whose positions have a bit in `omitted`.
+    pub(crate) fn used(&self, omitted: [u64; 2]) -> impl Iterator<Item = u16> {
+        let is_used = move |position: usize| {
+            omitted
+                .get(position / 64)
+                .is_none_or(|bits| bits >> (position % 64) & 1 == 0)
+        };
+        self.requires
+            .iter()
+            .enumerate()
+            .filter(move |&(position, _)| is_used(position))
+            .map(|(_, &downstream)| downstream)
+    }
 }
 
 /// A simulated service.
@@ -67,11 +90,50 @@ pub struct Class {
 pub struct Downstream {
     pub id: String,
     pub distribution: Distribution,
-    /// How many calls it serves at once.
+    /// How many calls each replica serves at once.
     pub capacity: u32,
     /// Covers queueing and service.
     pub timeout: Nanos,
+    pub replicas: u16,
+    pub shards: Option<Shards>,
+    pub cancellation: Cancellation,
+    /// How long the first half of a tied call to start takes to cancel the other. `None` if it does not.
+    pub tie_delay: Option<Nanos>,
+    pub honours_deadlines: bool,
+    /// The chance that a further attempt takes exactly as long as the first.
+    pub retry_correlation: f64,
+    pub episodes: Vec<Episodes>,
 }
+
+/// A key belongs to shard `key % count`, and only a replica that holds that shard can serve it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Shards {
+    /// How many there are.
+    pub count: u32,
+    /// For how long moving or copying one holds a place at the replica that receives it.
+    pub move_ms: f64,
+    /// How many further copies may exist at once, over all shards.
+    #[serde(default)]
+    pub max_copies: u32,
+}
+
+/// Which calls a program can cancel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cancellation {
+    /// None.
+    #[default]
+    None,
+    /// Those that are waiting for a place.
+    Queued,
+    /// Those in service too.
+    Running,
+}
+
+/// Reads a file that a scenario names, or says why it cannot.
+pub type Beside<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
 
 /// The SHA-256 of `bytes`, in lower-case hexadecimal.
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
@@ -82,11 +144,28 @@ pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
 }
 
 impl Scenario {
-    /// Reads and validates a scenario file.
+    /// Reads and validates a scenario file that names no other.
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
-        let text = toml_file::decode(bytes)?;
-        let mut scenario = toml_file::read(&text, parse::scenario)?;
+        Self::parse_with(bytes, &|_| {
+            Err("this scenario has no folder to look in; put the samples in `samples_ms`".into())
+        })
+    }
+
+    /// Reads and validates a scenario file, with the files of samples that it names.
+    pub fn parse_with(bytes: &[u8], beside: Beside<'_>) -> Result<Self, Invalid> {
+        let (text, names_files) = (toml_file::decode(bytes)?, std::cell::Cell::new(false));
+        let beside = |name: &str| {
+            names_files.set(true);
+            beside(name)
+        };
+        let mut scenario = toml_file::read(&text, |file| parse::scenario(file, &beside))?;
         let mut meaning = scenario.to_json();
+        if names_files.get() {
+            return Ok(Self {
+                warnings: scenario.warnings,
+                ..Self::from_json(&meaning)?
+            });
+        }
         meaning.sort_all_objects();
         scenario.hash = sha256_hex(meaning.to_string());
         scenario.text = text;
@@ -116,7 +195,11 @@ impl Scenario {
         } else {
             duration_s * old_warmup / old_duration
         };
-        let window = Window::new(duration_s, warmup_s.unwrap_or(fitted), self.rate_rps)?;
+        let window = Window::new(
+            duration_s,
+            warmup_s.unwrap_or(fitted),
+            peak(self.rate_rps, &self.surges),
+        )?;
         Ok(Self {
             window,
             ..self.clone()
@@ -125,7 +208,35 @@ impl Scenario {
 
     /// The mean number of requests in a replay.
     pub fn expected_requests(&self) -> f64 {
-        self.rate_rps * self.window.duration.secs()
+        let duration_s = self.window.duration.secs();
+        let added = |surge: &Surge| {
+            (surge.factor - 1.0)
+                * (surge.when.duration_s / surge.when.every_s.unwrap_or(duration_s)).min(1.0)
+        };
+        self.rate_rps
+            * duration_s
+            * self
+                .surges
+                .iter()
+                .map(|surge| 1.0 + added(surge))
+                .product::<f64>()
+    }
+
+    /// The share of the busiest downstream's places that one call for each requirement would fill.
+    pub fn utilisation(&self) -> f64 {
+        let of = |(index, downstream): (u16, &Downstream)| {
+            let share: f64 = self
+                .classes
+                .iter()
+                .filter(|class| class.requires.contains(&index))
+                .map(|class| class.weight)
+                .sum();
+            let places = f64::from(downstream.capacity) * f64::from(downstream.replicas);
+            self.rate_rps * share * downstream.distribution.mean_ms(downstream.timeout)
+                / 1e3
+                / places
+        };
+        (0..).zip(&self.downstreams).map(of).fold(0.0, f64::max)
     }
 
     /// How many requests to make room for at once, since growing copies and faults in memory mid-replay.
@@ -145,6 +256,13 @@ impl Scenario {
     pub fn to_json(&self) -> serde_json::Value {
         json!(ScenarioFile::from(self))
     }
+}
+
+/// The highest that the rate can be.
+fn peak(rate_rps: f64, surges: &[Surge]) -> f64 {
+    surges
+        .iter()
+        .fold(rate_rps, |rate, surge| rate * surge.factor.max(1.0))
 }
 
 impl Window {

@@ -1,29 +1,38 @@
 //! From the tables of a file to a [`Scenario`].
 
-use super::{Class, Downstream, MAX_DURATION_S, MIN_DURATION_S, Scenario, Window};
+use std::ops::Range;
+
+use super::parse_downstream::{Declared, MAX_DOWNSTREAMS};
+use super::{Beside, Class, MAX_DURATION_S, MIN_DURATION_S, Scenario, Window, peak};
 use crate::toml_file::{Invalid, Table, Value, short, suggest};
-use crate::{ArrivalProcess, Distribution, Nanos, Seed};
+use crate::{ArrivalProcess, Keys, Nanos, Recurrence, Seed, Surge};
 
 const MAX_CLASSES: usize = 256;
-const MAX_DOWNSTREAMS: usize = 1024;
 const MAX_NAME: usize = 64;
-const MAX_SAMPLES: usize = 1_000_000;
-const MAX_MS: f64 = 3_600_000.0;
-const MIN_MS: f64 = 0.001;
+const MAX_EPISODE_SERIES: usize = 8;
+pub(super) const MAX_KEYS: u64 = 65_536;
+pub const MAX_MS: f64 = 3_600_000.0;
+pub(super) const MIN_MS: f64 = 0.001;
+
+/// An answer has this many bits to say what it did without.
+const MAX_QUORUM_WIDTH: usize = 128;
 
 /// Weights written to six places, such as thirds, sum to 1 within this.
 const WEIGHT_TOLERANCE: f64 = 1e-5;
 
-pub fn scenario(file: Table<'_>) -> Result<Scenario, Invalid> {
+pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid> {
     let file = file.only(&["scenario", "load", "slo", "request_class", "downstream"])?;
     let head = file
         .get("scenario")?
         .table()?
         .only(&["id", "seed", "duration_s", "warmup_s"])?;
-    let load = file
-        .get("load")?
-        .table()?
-        .only(&["arrival", "rate_rps", "burstiness_cv"])?;
+    let load = file.get("load")?.table()?.only(&[
+        "arrival",
+        "rate_rps",
+        "burstiness_cv",
+        "keys",
+        "episode",
+    ])?;
     let slo = file
         .get("slo")?
         .table()?
@@ -38,7 +47,9 @@ pub fn scenario(file: Table<'_>) -> Result<Scenario, Invalid> {
     } else {
         duration
     };
-    let window = Window::new(duration_s, warmup_s, rate_rps).map_err(|why| blamed.invalid(why))?;
+    let (surges, keys) = (episodes(load, surge)?, load.maybe("keys", keys)?);
+    let window = Window::new(duration_s, warmup_s, peak(rate_rps, &surges))
+        .map_err(|why| blamed.invalid(why))?;
 
     let budget_ms = slo.get("budget_ms")?.number(MIN_MS..=MAX_MS)?;
     let penalty_ms = match slo.optional("penalty_ms") {
@@ -51,17 +62,22 @@ pub fn scenario(file: Table<'_>) -> Result<Scenario, Invalid> {
         None => 10.0 * budget_ms,
     };
 
-    let mut warnings = Vec::new();
-    let downstreams = downstreams(file.get("downstream")?)?;
+    let Declared {
+        downstreams,
+        names,
+        mut warnings,
+    } = Declared::read(file.get("downstream")?, keys.is_some(), beside)?;
     Ok(Scenario {
         id: name(head.get("id")?, &[])?,
         seed: Seed::from_bits(head.get("seed")?.whole(0..=Seed::MAX)?),
         window,
         arrival: arrival(load, &mut warnings)?,
         rate_rps,
+        surges,
+        keys,
         budget: Nanos::from_ms(budget_ms),
         penalty: Nanos::from_ms(penalty_ms),
-        classes: classes(file.get("request_class")?, &downstreams)?,
+        classes: classes(file.get("request_class")?, &names)?,
         downstreams,
         text: String::new(),
         hash: String::new(),
@@ -69,7 +85,7 @@ pub fn scenario(file: Table<'_>) -> Result<Scenario, Invalid> {
     })
 }
 
-fn name(value: Value<'_>, taken: &[&str]) -> Result<String, Invalid> {
+pub(super) fn name(value: Value<'_>, taken: &[&str]) -> Result<String, Invalid> {
     let name = value.text()?;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME || name.contains(char::is_control)
     {
@@ -104,14 +120,13 @@ fn arrival(load: Table<'_>, warnings: &mut Vec<Invalid>) -> Result<ArrivalProces
     Ok(process)
 }
 
-fn classes(list: Value<'_>, downstreams: &[Downstream]) -> Result<Vec<Class>, Invalid> {
-    let declared: Vec<&str> = downstreams
-        .iter()
-        .map(|downstream| &*downstream.id)
-        .collect();
+fn classes(list: Value<'_>, names: &[(String, Range<u16>)]) -> Result<Vec<Class>, Invalid> {
+    let declared: Vec<&str> = names.iter().map(|(name, _)| &**name).collect();
     let mut classes: Vec<Class> = Vec::new();
     for class in list.list(MAX_CLASSES)? {
-        let class = class.table()?.only(&["name", "weight", "requires"])?;
+        let class = class
+            .table()?
+            .only(&["name", "weight", "requires", "quorum"])?;
         let mut requires = Vec::new();
         for required in class.get("requires")?.list(MAX_DOWNSTREAMS)? {
             let id = required.text()?;
@@ -122,11 +137,21 @@ fn classes(list: Value<'_>, downstreams: &[Downstream]) -> Result<Vec<Class>, In
                     suggest(id, &declared)
                 )));
             };
-            if requires.contains(&(index as u16)) {
+            let meant = names[index].1.clone();
+            if requires.iter().any(|known| meant.contains(known)) {
                 return Err(required.invalid(format!("`requires` names `{id}` twice")));
             }
-            requires.push(index as u16);
+            requires.extend(meant);
         }
+        let quorum = |quorum: Value<'_>| match requires.len() {
+            ..=MAX_QUORUM_WIDTH => quorum.whole(1..=requires.len() as u64),
+            _ => Err(quorum.invalid(format!(
+                "a class with a `quorum` may require at most {MAX_QUORUM_WIDTH} downstreams"
+            ))),
+        };
+        let quorum = class
+            .maybe("quorum", quorum)?
+            .unwrap_or(requires.len() as u64) as u16;
         let taken: Vec<&str> = classes.iter().map(|class| &*class.name).collect();
         let (name, weight) = (
             name(class.get("name")?, &taken)?,
@@ -136,6 +161,7 @@ fn classes(list: Value<'_>, downstreams: &[Downstream]) -> Result<Vec<Class>, In
             name,
             weight,
             requires,
+            quorum,
         });
     }
     let sum: f64 = classes.iter().map(|class| class.weight).sum();
@@ -148,85 +174,53 @@ fn classes(list: Value<'_>, downstreams: &[Downstream]) -> Result<Vec<Class>, In
     Ok(classes)
 }
 
-fn downstreams(list: Value<'_>) -> Result<Vec<Downstream>, Invalid> {
-    let mut downstreams: Vec<Downstream> = Vec::new();
-    for downstream in list.list(MAX_DOWNSTREAMS)? {
-        let table = downstream
-            .table()?
-            .only(&["id", "distribution", "capacity", "timeout_ms"])?;
-        let taken: Vec<&str> = downstreams
-            .iter()
-            .map(|downstream| &*downstream.id)
-            .collect();
-        downstreams.push(Downstream {
-            id: name(table.get("id")?, &taken)?,
-            distribution: distribution(table.get("distribution")?.table()?)?,
-            capacity: table.get("capacity")?.whole(1..=1_000_000_000)? as u32,
-            timeout: Nanos::from_ms(table.get("timeout_ms")?.number(MIN_MS..=MAX_MS)?),
-        });
-    }
-    Ok(downstreams)
+/// `keys` and those of a [`Recurrence`].
+pub(super) fn recurrence(table: Table<'_>, keys: &[&str]) -> Result<Recurrence, Invalid> {
+    table.only(&[keys, &["start_s", "duration_s", "every_s", "jitter_s"]].concat())?;
+    let duration_s = table
+        .get("duration_s")?
+        .number(MIN_DURATION_S..=MAX_DURATION_S)?;
+    let jitter_s = table
+        .maybe("jitter_s", |jitter| jitter.number(0.0..=MAX_DURATION_S))?
+        .unwrap_or(0.0);
+    let every =
+        |every: Value<'_>| match every.number(0.01..=MAX_DURATION_S)? {
+            every_s if every_s + 1e-9 >= duration_s + jitter_s => Ok(every_s),
+            _ => Err(every
+                .must_be("at least `duration_s` plus `jitter_s`, so that episodes do not overlap")),
+        };
+    Ok(Recurrence {
+        start_s: table.get("start_s")?.number(0.0..=MAX_DURATION_S)?,
+        duration_s,
+        every_s: table.maybe("every_s", every)?,
+        jitter_s,
+    })
 }
 
-fn distribution(table: Table<'_>) -> Result<Distribution, Invalid> {
-    const KINDS: [(&str, &[&str]); 6] = [
-        ("constant", &["kind", "ms"]),
-        ("uniform", &["kind", "min_ms", "max_ms"]),
-        ("lognormal", &["kind", "median_ms", "sigma"]),
-        (
-            "bimodal",
-            &["kind", "fast_ms", "slow_ms", "p_slow", "jitter"],
-        ),
-        ("pareto", &["kind", "scale_ms", "alpha"]),
-        ("empirical", &["kind", "samples_ms"]),
-    ];
-    if table.optional("kind").is_none() {
-        // A misspelt `kind` gets its suggestion.
-        table.only(&KINDS.map(|(_, keys)| keys).concat())?;
-    }
-    let kind = table.get("kind")?.choice(&KINDS.map(|(kind, _)| kind))?;
-    for (_, keys) in KINDS.iter().filter(|(name, _)| *name == kind) {
-        table.only(keys)?;
-    }
-    let ms_from = |key, low| table.get(key)?.number(low..=MAX_MS);
-    Ok(match kind {
-        "constant" => Distribution::Constant {
-            ms: ms_from("ms", 0.0)?,
-        },
-        "uniform" => {
-            let min_ms = ms_from("min_ms", 0.0)?;
-            Distribution::Uniform {
-                min_ms,
-                max_ms: ms_from("max_ms", min_ms)?,
-            }
-        }
-        "lognormal" => Distribution::Lognormal {
-            median_ms: table.get("median_ms")?.above(0.0, MAX_MS)?,
-            sigma: table.get("sigma")?.number(0.0..=10.0)?,
-        },
-        "bimodal" => {
-            let fast_ms = ms_from("fast_ms", 0.0)?;
-            Distribution::Bimodal {
-                fast_ms,
-                slow_ms: ms_from("slow_ms", fast_ms)?,
-                p_slow: table.get("p_slow")?.number(0.0..=1.0)?,
-                jitter: table
-                    .optional("jitter")
-                    .map_or(Ok(0.0), |jitter| jitter.number(0.0..=1.0))?,
-            }
-        }
-        "pareto" => Distribution::Pareto {
-            scale_ms: table.get("scale_ms")?.above(0.0, MAX_MS)?,
-            alpha: table.get("alpha")?.above(1.0, 1000.0)?,
-        },
-        _ => {
-            let samples = table.get("samples_ms")?.list(MAX_SAMPLES)?;
-            let mut samples_ms = samples
-                .iter()
-                .map(|sample| sample.number(0.0..=MAX_MS))
-                .collect::<Result<Vec<_>, _>>()?;
-            samples_ms.sort_by(f64::total_cmp);
-            Distribution::Empirical { samples_ms }
-        }
+/// Each table of the optional list `episode`.
+pub(super) fn episodes<T>(
+    within: Table<'_>,
+    read: impl Fn(Table<'_>) -> Result<T, Invalid>,
+) -> Result<Vec<T>, Invalid> {
+    let tables = within.maybe("episode", |list| list.list(MAX_EPISODE_SERIES))?;
+    tables
+        .into_iter()
+        .flatten()
+        .map(|table| read(table.table()?))
+        .collect()
+}
+
+fn surge(table: Table<'_>) -> Result<Surge, Invalid> {
+    Ok(Surge {
+        when: recurrence(table, &["factor"])?,
+        factor: table.get("factor")?.number(0.0..=100.0)?,
+    })
+}
+
+fn keys(value: Value<'_>) -> Result<Keys, Invalid> {
+    let table = value.table()?.only(&["count", "skew"])?;
+    Ok(Keys {
+        count: table.get("count")?.whole(2..=MAX_KEYS)? as u32,
+        skew: table.get("skew")?.number(0.0..=10.0)?,
     })
 }

@@ -8,7 +8,7 @@ fn call(draws: &Draws, request: u64) -> Call {
         tag: request as u32,
         request,
         ticket: draws.ticket(request),
-        downstream: 0,
+        ..Call::default()
     }
 }
 

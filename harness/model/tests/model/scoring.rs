@@ -39,7 +39,7 @@ fn play(scenario: &Scenario, late_ms: f64, act: impl Fn(u64) -> Act) -> (Report,
                     tag: 0,
                     request: request.id,
                     ticket: request.ticket,
-                    downstream: 0,
+                    ..Call::default()
                 },
             )
             .unwrap();
@@ -52,7 +52,7 @@ fn play(scenario: &Scenario, late_ms: f64, act: impl Fn(u64) -> Act) -> (Report,
             Act::Ignore => continue,
         };
         requests
-            .answer(due + Nanos::from_ms(ms), request.id, digest)
+            .answer(due + Nanos::from_ms(ms), request.id, digest, [0; 2])
             .unwrap();
     }
     let mut records = Vec::new();
@@ -193,12 +193,12 @@ fn only_a_sent_request_may_be_answered_and_only_once() {
     let mut requests = Requests::new(&scenario, &Draws::new(scenario.seed));
     requests.pop_due(Nanos::ZERO).unwrap();
     assert_eq!(
-        requests.answer(Nanos(1), 1, None),
+        requests.answer(Nanos(1), 1, None, [0; 2]),
         Err(Violation::UnknownRequest(1))
     );
-    assert_eq!(requests.answer(Nanos(1), 0, None), Ok(()));
+    assert_eq!(requests.answer(Nanos(1), 0, None, [0; 2]), Ok(()));
     assert_eq!(
-        requests.answer(Nanos(2), 0, None),
+        requests.answer(Nanos(2), 0, None, [0; 2]),
         Err(Violation::AnsweredTwice(0))
     );
 }

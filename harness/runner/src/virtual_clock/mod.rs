@@ -73,8 +73,9 @@ pub fn drive(
                     .call(now, requests.sent(), translate::call(call))
                     .map_err(Fault::Violation)?,
                 FromProgram::Answer(answer) => requests
-                    .answer(now, answer.request, answer.digest)
+                    .answer(now, answer.request, answer.digest, answer.omitted)
                     .map_err(Fault::Violation)?,
+                FromProgram::Cancel(tag) => downstreams.cancel(now, tag),
                 FromProgram::Ready => return Err(Fault::Garbage("a second greeting".into()).into()),
             }
         }

@@ -94,15 +94,19 @@ impl Role<'_> {
                 self.due += 1;
             }
             while let Some(message) = link.next()? {
-                let FromProgram::Call(call) = message else {
-                    return Err(Fault::Garbage(
-                        "the downstreams something other than a call".into(),
-                    )
-                    .into());
-                };
-                self.downstreams
-                    .call(now, self.due, translate::call(call))
-                    .map_err(Fault::Violation)?;
+                match message {
+                    FromProgram::Call(call) => self
+                        .downstreams
+                        .call(now, self.due, translate::call(call))
+                        .map_err(Fault::Violation)?,
+                    FromProgram::Cancel(tag) => self.downstreams.cancel(now, tag),
+                    _ => {
+                        return Err(Fault::Garbage(
+                            "the downstreams something other than a call".into(),
+                        )
+                        .into());
+                    }
+                }
             }
             if order {
                 return Ok(());

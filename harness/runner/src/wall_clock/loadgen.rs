@@ -148,7 +148,7 @@ fn send_all(
                 .into());
             };
             requests
-                .answer(now, answer.request, answer.digest)
+                .answer(now, answer.request, answer.digest, answer.omitted)
                 .map_err(Fault::Violation)?;
         }
     }

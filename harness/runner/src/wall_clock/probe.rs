@@ -12,6 +12,7 @@ use super::pacer::Pacer;
 use crate::{Error, Fault, Stop};
 
 const SAMPLES_IN_PROCESS: u64 = 200_000;
+const MOST_IN_ALL: u64 = 4_000_000;
 const SAMPLES_BY_SOCKET: u64 = 10_000;
 
 /// Sampling through a socket stops after this long.
@@ -27,20 +28,26 @@ pub struct Samples {
     pub added: Vec<Nanos>,
 }
 
-/// Samples the model's own queues, one call at a time.
+/// Samples the model's own queues, one call at a time, with no episodes.
 pub fn in_process(scenario: &Scenario) -> Result<Vec<Samples>, Error> {
+    let mut scenario = scenario.clone();
+    scenario
+        .downstreams
+        .iter_mut()
+        .for_each(|downstream| downstream.episodes.clear());
+    let scenario = &scenario;
     let draws = Draws::new(scenario.seed);
     let sample = |downstream| {
         let (mut downstreams, mut samples) = (
             Downstreams::new(scenario, &draws, false),
             Samples::default(),
         );
-        for request in 0..SAMPLES_IN_PROCESS {
+        for request in 0..SAMPLES_IN_PROCESS.min(MOST_IN_ALL / scenario.downstreams.len() as u64) {
             let call = Call {
-                tag: 0,
                 request,
                 ticket: draws.ticket(request),
                 downstream,
+                ..Call::default()
             };
             downstreams
                 .call(Nanos::ZERO, SAMPLES_IN_PROCESS, call)
@@ -61,6 +68,13 @@ pub fn by_socket(
     sockets: &Sockets,
     stop: &Stop,
 ) -> Result<Vec<Samples>, Error> {
+    if scenario
+        .downstreams
+        .iter()
+        .any(|downstream| !downstream.episodes.is_empty())
+    {
+        return Err(Error::Harness("episodes change service times, so this scenario has no closed form through a socket; leave out --socket".into()));
+    }
     let mut control = sockets.connect_control(stop)?;
     let mut brief = Brief::new(scenario, scenario.seed);
     brief.due_at_once = SAMPLES_BY_SOCKET;
@@ -97,6 +111,8 @@ pub fn by_socket(
                     request,
                     ticket: draws.ticket(request),
                     downstream: index as u16,
+                    order: wire::Order::Any,
+                    deadline: None,
                 }));
                 calls.push((index, pacer.now()));
                 made[index] += 1;

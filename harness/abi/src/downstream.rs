@@ -1,0 +1,69 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use tailbench_wire::Abilities;
+
+/// A service that requests depend on.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Downstream {
+    pub(crate) index: u16,
+    pub(crate) name: &'static str,
+    pub(crate) abilities: &'static Abilities,
+}
+
+impl Downstream {
+    /// Its name in the scenario.
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// How many replicas it has, each with its own queue. They count from zero.
+    pub fn replicas(&self) -> usize {
+        self.abilities.replicas.into()
+    }
+
+    /// How many shards it has, or zero if every replica can serve every request. Shard `s` starts on
+    /// replica `s % replicas()`.
+    pub fn shards(&self) -> usize {
+        self.abilities.shards as usize
+    }
+
+    /// Whether [`Call::cancel`](crate::Call::cancel) ends a call that is waiting for a place.
+    pub fn cancels_queued(&self) -> bool {
+        self.abilities.cancels_queued
+    }
+
+    /// Whether it also ends one that is being served.
+    pub fn cancels_running(&self) -> bool {
+        self.abilities.cancels_running
+    }
+
+    /// Whether the first half of a [tied](crate::Call::tied) call to start cancels the other.
+    pub fn ties(&self) -> bool {
+        self.abilities.ties
+    }
+
+    /// Whether it drops a call that is still waiting at its [deadline](crate::Call::with_deadline).
+    pub fn honours_deadlines(&self) -> bool {
+        self.abilities.honours_deadlines
+    }
+}
+
+/// The order of a program's `HashMap`s depends on this, and so do its figures for a seed.
+impl Hash for Downstream {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.index, self.name).hash(state);
+    }
+}
+
+impl fmt::Display for Downstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}
+
+impl fmt::Debug for Downstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Downstream").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,182 @@
+//! Stretches of time in which a downstream misbehaves or the load changes.
+//!
+//! Each is a function of the seed and the time, so both halves of a replay and both programs meet the same ones.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::draws::Purpose;
+use crate::{Draws, Nanos, Scenario};
+
+/// When episodes happen: the `k`th starts at `start_s + k × every_s`, plus a random part of `jitter_s`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Recurrence {
+    pub start_s: f64,
+    pub duration_s: f64,
+    /// Without it there is one episode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every_s: Option<f64>,
+    #[serde(default)]
+    pub jitter_s: f64,
+}
+
+/// What goes wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Mishap {
+    /// A replica does no work.
+    Pause,
+    /// A replica's work takes `factor` times as long.
+    Slow { factor: f64 },
+    /// This share of the calls that start service end in an error.
+    Errors { error_rate: f64 },
+}
+
+/// A downstream's episodes of one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Episodes {
+    #[serde(flatten)]
+    pub mishap: Mishap,
+    #[serde(flatten)]
+    pub when: Recurrence,
+    /// By default errors hit every replica, and each pause or slowdown a random one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica: Option<u16>,
+}
+
+/// Episodes in which the load steps to `factor` times its rate, and back.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Surge {
+    pub factor: f64,
+    #[serde(flatten)]
+    pub when: Recurrence,
+}
+
+impl Recurrence {
+    /// If one is under way at `now`, a uniform value of its own. And when that may next change.
+    fn at(self, draws: &Draws, lane: u64, now: Nanos) -> (Option<f64>, Nanos) {
+        let (first, every) = (
+            Nanos::from_secs(self.start_s),
+            self.every_s.map_or(Nanos::NEVER, Nanos::from_secs),
+        );
+        let index = (now - first).0 / every.0;
+        let (period, [offset, own]) = (
+            first + Nanos(index * every.0),
+            draws.pair(Purpose::Episodes, lane, index),
+        );
+        let start = period + Nanos::from_secs(offset * self.jitter_s);
+        let end = (start + Nanos::from_secs(self.duration_s)).min(period + every);
+        match now {
+            _ if now < start => (None, start),
+            _ if now < end => (Some(own), end),
+            _ => (None, period + every),
+        }
+    }
+}
+
+/// When `work` that begins at `now` is done, or some time past `limit`. `pace` gives the speed at a time,
+/// and until when it holds.
+fn advance(
+    mut now: Nanos,
+    work: Nanos,
+    limit: Nanos,
+    pace: impl Fn(Nanos) -> (f64, Nanos),
+) -> Nanos {
+    let mut left = work.0 as f64;
+    while now <= limit && now != Nanos::NEVER {
+        let (speed, until) = pace(now);
+        let possible = (until - now).0 as f64 * speed;
+        if speed > 0.0 && left <= possible {
+            return now + Nanos((left / speed).round() as u64);
+        }
+        (left, now) = (left - possible, until);
+    }
+    now
+}
+
+/// When the request that would come `gap` after `last` at the usual rate does come.
+pub(crate) fn next_arrival(
+    surges: &[Surge],
+    draws: &Draws,
+    last: Nanos,
+    gap: Nanos,
+    limit: Nanos,
+) -> Nanos {
+    let pace = |now| {
+        let each = surges
+            .iter()
+            .zip(1 << 32..)
+            .map(|(surge, lane)| (surge.factor, surge.when.at(draws, lane, now)));
+        each.fold(
+            (1.0, Nanos::NEVER),
+            |(speed, until), (factor, (on, change))| {
+                (speed * on.map_or(1.0, |_| factor), until.min(change))
+            },
+        )
+    };
+    advance(last, gap, limit, pace)
+}
+
+/// One replica's episodes.
+#[derive(Clone, Copy)]
+pub(crate) struct Weather<'a> {
+    pub scenario: &'a Scenario,
+    pub draws: &'a Draws,
+    pub downstream: u16,
+    pub replica: u16,
+}
+
+impl Weather<'_> {
+    /// For each series: what it does here at `now`, and when that may next change.
+    fn at(self, now: Nanos) -> impl Iterator<Item = (Option<Mishap>, Nanos)> {
+        let downstream = &self.scenario.downstreams[usize::from(self.downstream)];
+        downstream
+            .episodes
+            .iter()
+            .zip(u64::from(self.downstream) << 8..)
+            .map(move |(episodes, lane)| {
+                let (on, change) = episodes.when.at(self.draws, lane, now);
+                let hits = |pick: &f64| match (episodes.replica, episodes.mishap) {
+                    (Some(replica), _) => replica == self.replica,
+                    (None, Mishap::Errors { .. }) => true,
+                    (None, _) => (pick * f64::from(downstream.replicas)) as u16 == self.replica,
+                };
+                (on.filter(hits).map(|_| episodes.mishap), change)
+            })
+    }
+
+    /// When `work` that starts at `start` is done, or some time past `limit`.
+    pub fn finish(self, start: Nanos, work: Nanos, limit: Nanos) -> Nanos {
+        let slowed = |(speed, until): (f64, Nanos), (mishap, change)| {
+            let speed = match mishap {
+                Some(Mishap::Pause) => 0.0,
+                Some(Mishap::Slow { factor }) => speed / factor,
+                _ => speed,
+            };
+            (speed, until.min(change))
+        };
+        advance(start, work, limit, |now| {
+            self.at(now).fold((1.0, Nanos::NEVER), slowed)
+        })
+    }
+
+    /// The chance that a call which starts at `now` ends in an error.
+    pub fn error_rate(self, now: Nanos) -> f64 {
+        let spared = self.at(now).map(|(mishap, _)| {
+            if let Some(Mishap::Errors { error_rate }) = mishap {
+                1.0 - error_rate
+            } else {
+                1.0
+            }
+        });
+        1.0 - spared.product::<f64>()
+    }
+}

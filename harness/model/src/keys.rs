@@ -1,0 +1,48 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Draws;
+use crate::draws::Purpose;
+
+/// What requests are about. The key of rank `r` is asked for in proportion to `1 / r^skew`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Keys {
+    /// How many there are.
+    pub count: u32,
+    /// 0 makes them equally popular.
+    pub skew: f64,
+}
+
+/// Draws each request's key. The seed decides which key is the hottest.
+pub(crate) struct KeyDraws {
+    cumulative: Vec<f64>,
+    hottest: usize,
+}
+
+impl KeyDraws {
+    pub fn new(keys: Option<Keys>, draws: &Draws) -> Self {
+        let Keys { count, skew } = keys.unwrap_or(Keys {
+            count: 1,
+            skew: 0.0,
+        });
+        let add = |sum: &mut f64, rank: u32| {
+            *sum += libm::pow(rank.into(), -skew);
+            Some(*sum)
+        };
+        Self {
+            cumulative: (1..=count).scan(0.0, add).collect(),
+            hottest: (draws.pair(Purpose::Keys, 1, 0)[0] * f64::from(count)) as usize,
+        }
+    }
+
+    pub fn of(&self, draws: &Draws, request: u64) -> u32 {
+        let [_, .., total] = self.cumulative[..] else {
+            return 0;
+        };
+        let pick = draws.pair(Purpose::Keys, 0, request)[0] * total;
+        ((self.cumulative.partition_point(|&sum| sum < pick) + self.hottest)
+            % self.cumulative.len()) as u32
+    }
+}

@@ -1,0 +1,275 @@
+//! From `[[downstream]]` tables to [`Downstream`]s.
+
+use std::ops::Range;
+
+use super::parse::{MAX_KEYS, MAX_MS, MIN_MS, episodes, name, recurrence};
+use super::{Beside, Cancellation, Downstream, Shards};
+use crate::samples::{self, MAX_SAMPLES, Unit};
+use crate::toml_file::{Invalid, Table, Value};
+use crate::{Distribution, Episodes, Mishap, Nanos};
+
+pub const MAX_DOWNSTREAMS: usize = 1024;
+const MAX_REPLICAS: u64 = 64;
+
+const KEYS: [&str; 12] = [
+    "id",
+    "distribution",
+    "capacity",
+    "timeout_ms",
+    "instances",
+    "replicas",
+    "shards",
+    "cancellation",
+    "tie_delay_ms",
+    "honours_deadlines",
+    "retry_correlation",
+    "episode",
+];
+
+#[derive(Default)]
+pub struct Declared {
+    pub downstreams: Vec<Downstream>,
+    /// What `requires` may name, and the downstreams that each name stands for.
+    pub names: Vec<(String, Range<u16>)>,
+    pub warnings: Vec<Invalid>,
+}
+
+impl Declared {
+    pub fn read(list: Value<'_>, has_keys: bool, beside: Beside<'_>) -> Result<Self, Invalid> {
+        let mut declared = Self::default();
+        for table in list.list(MAX_DOWNSTREAMS)? {
+            let table = table.table()?.only(&KEYS)?;
+            let downstream = declared.downstream(table, has_keys, beside)?;
+            declared.add(table, downstream)?;
+        }
+        Ok(declared)
+    }
+
+    fn add(&mut self, table: Table<'_>, downstream: Downstream) -> Result<(), Invalid> {
+        let (id, first) = (table.get("id")?, self.downstreams.len() as u16);
+        let instances = table
+            .maybe("instances", |count| count.whole(1..=MAX_DOWNSTREAMS as u64))?
+            .map(|count| count as u16);
+        let range = first..first + instances.unwrap_or(1);
+        let samples = if let Distribution::Empirical { samples_ms } = &downstream.distribution {
+            samples_ms.len()
+        } else {
+            0
+        };
+        if usize::from(range.end) > MAX_DOWNSTREAMS || samples * range.len() > MAX_SAMPLES {
+            return Err(id.invalid(format!("with its instances, that is over {MAX_DOWNSTREAMS} downstreams or {MAX_SAMPLES} samples")));
+        }
+        self.names.push((downstream.id.clone(), range.clone()));
+        for index in range {
+            let mut one = downstream.clone();
+            if instances.is_some() {
+                one.id = format!("{}_{}", downstream.id, index - first);
+                if one.id.chars().count() > 64 || self.names.iter().any(|(name, _)| *name == one.id)
+                {
+                    return Err(id.invalid(format!(
+                        "its instance `{}` has a name that is taken or too long",
+                        one.id
+                    )));
+                }
+                self.names.push((one.id.clone(), index..index + 1));
+            }
+            self.downstreams.push(one);
+        }
+        Ok(())
+    }
+
+    fn downstream(
+        &mut self,
+        table: Table<'_>,
+        has_keys: bool,
+        beside: Beside<'_>,
+    ) -> Result<Downstream, Invalid> {
+        let taken: Vec<&str> = self.names.iter().map(|(name, _)| &**name).collect();
+        let replicas = table
+            .maybe("replicas", |count| count.whole(1..=MAX_REPLICAS))?
+            .unwrap_or(1) as u16;
+        let cancellation = match table.maybe("cancellation", |which| {
+            which.choice(&["none", "queued", "running"])
+        })? {
+            Some("queued") => Cancellation::Queued,
+            Some("running") => Cancellation::Running,
+            _ => Cancellation::None,
+        };
+        Ok(Downstream {
+            id: name(table.get("id")?, &taken)?,
+            distribution: distribution(
+                table.get("distribution")?.table()?,
+                beside,
+                &mut self.warnings,
+            )?,
+            capacity: table.get("capacity")?.whole(1..=1_000_000_000)? as u32,
+            timeout: Nanos::from_ms(table.get("timeout_ms")?.number(MIN_MS..=MAX_MS)?),
+            replicas,
+            shards: table.maybe("shards", |value| shards(value, has_keys))?,
+            cancellation,
+            tie_delay: table
+                .maybe("tie_delay_ms", |delay| delay.number(0.0..=MAX_MS))?
+                .map(Nanos::from_ms),
+            honours_deadlines: table
+                .maybe("honours_deadlines", Value::flag)?
+                .unwrap_or(false),
+            retry_correlation: table
+                .maybe("retry_correlation", |chance| chance.number(0.0..=1.0))?
+                .unwrap_or(0.0),
+            episodes: episodes(table, |table| mishaps(table, replicas))?,
+        })
+    }
+}
+
+fn shards(value: Value<'_>, has_keys: bool) -> Result<Shards, Invalid> {
+    let table = value.table()?.only(&["count", "move_ms", "max_copies"])?;
+    if !has_keys {
+        return Err(value.invalid(
+            "`shards` needs requests with keys; add `keys = { count = 1000, skew = 1 }` to [load]",
+        ));
+    }
+    Ok(Shards {
+        count: table.get("count")?.whole(1..=MAX_KEYS)? as u32,
+        move_ms: table.get("move_ms")?.number(0.0..=MAX_MS)?,
+        max_copies: table
+            .maybe("max_copies", |most| most.whole(0..=1_000_000))?
+            .unwrap_or(0) as u32,
+    })
+}
+
+fn mishaps(table: Table<'_>, replicas: u16) -> Result<Episodes, Invalid> {
+    recurrence(table, &["kind", "replica", "factor", "error_rate"])?;
+    let (mishap, key) = match table.get("kind")?.choice(&["pause", "slow", "errors"])? {
+        "pause" => (Mishap::Pause, None),
+        "slow" => (
+            Mishap::Slow {
+                factor: table.get("factor")?.number(1.0..=1e6)?,
+            },
+            Some("factor"),
+        ),
+        _ => (
+            Mishap::Errors {
+                error_rate: table.get("error_rate")?.number(0.0..=1.0)?,
+            },
+            Some("error_rate"),
+        ),
+    };
+    let keys: Vec<&str> = ["kind", "replica"].into_iter().chain(key).collect();
+    let replica = table.maybe("replica", |replica| {
+        replica.whole(0..=u64::from(replicas) - 1)
+    })?;
+    Ok(Episodes {
+        mishap,
+        when: recurrence(table, &keys)?,
+        replica: replica.map(|replica| replica as u16),
+    })
+}
+
+fn empirical(
+    table: Table<'_>,
+    beside: Beside<'_>,
+    warnings: &mut Vec<Invalid>,
+) -> Result<Vec<f64>, Invalid> {
+    let Some(file) = table.optional("samples_file") else {
+        let samples = table.get("samples_ms").map_err(|invalid| Invalid {
+            message: invalid.message + " or `samples_file`",
+            ..invalid
+        })?;
+        table.only(&["kind", "samples_ms"])?;
+        return samples
+            .list(MAX_SAMPLES)?
+            .iter()
+            .map(|sample| sample.number(0.0..=MAX_MS))
+            .collect();
+    };
+    if table.optional("samples_ms").is_some() {
+        return Err(file.invalid("give `samples_file` or `samples_ms`, not both"));
+    }
+    let unit = table.maybe("unit", |unit| {
+        unit.text()?
+            .parse::<Unit>()
+            .map_err(|why| unit.invalid(why))
+    })?;
+    let column = table.maybe("column", |column| {
+        column
+            .whole(1..=10_000)
+            .map(|number| number.to_string())
+            .or_else(|_| column.text().map(Into::into))
+    })?;
+    let name = file.text()?;
+    let bytes = beside(name).map_err(|why| file.invalid(format!("cannot read {name}: {why}")))?;
+    let read = samples::read(&bytes, column.as_deref(), unit)
+        .map_err(|invalid| file.invalid(invalid.in_file(name)))?;
+    warnings.extend(read.doubt.map(|doubt| file.invalid(doubt.in_file(name))));
+    Ok(read.ms)
+}
+
+fn distribution(
+    table: Table<'_>,
+    beside: Beside<'_>,
+    warnings: &mut Vec<Invalid>,
+) -> Result<Distribution, Invalid> {
+    const KINDS: [(&str, &[&str]); 7] = [
+        ("constant", &["kind", "ms"]),
+        ("uniform", &["kind", "min_ms", "max_ms"]),
+        ("lognormal", &["kind", "median_ms", "sigma"]),
+        (
+            "bimodal",
+            &["kind", "fast_ms", "slow_ms", "p_slow", "jitter"],
+        ),
+        ("pareto", &["kind", "scale_ms", "alpha"]),
+        ("exponential", &["kind", "mean_ms"]),
+        (
+            "empirical",
+            &["kind", "samples_ms", "samples_file", "column", "unit"],
+        ),
+    ];
+    if table.optional("kind").is_none() {
+        // A misspelt `kind` gets its suggestion.
+        table.only(&KINDS.map(|(_, keys)| keys).concat())?;
+    }
+    let kind = table.get("kind")?.choice(&KINDS.map(|(kind, _)| kind))?;
+    for (_, keys) in KINDS.iter().filter(|(name, _)| *name == kind) {
+        table.only(keys)?;
+    }
+    let ms_from = |key, low| table.get(key)?.number(low..=MAX_MS);
+    Ok(match kind {
+        "constant" => Distribution::Constant {
+            ms: ms_from("ms", 0.0)?,
+        },
+        "uniform" => {
+            let min_ms = ms_from("min_ms", 0.0)?;
+            Distribution::Uniform {
+                min_ms,
+                max_ms: ms_from("max_ms", min_ms)?,
+            }
+        }
+        "lognormal" => Distribution::Lognormal {
+            median_ms: table.get("median_ms")?.above(0.0, MAX_MS)?,
+            sigma: table.get("sigma")?.number(0.0..=10.0)?,
+        },
+        "bimodal" => {
+            let fast_ms = ms_from("fast_ms", 0.0)?;
+            Distribution::Bimodal {
+                fast_ms,
+                slow_ms: ms_from("slow_ms", fast_ms)?,
+                p_slow: table.get("p_slow")?.number(0.0..=1.0)?,
+                jitter: table
+                    .optional("jitter")
+                    .map_or(Ok(0.0), |jitter| jitter.number(0.0..=1.0))?,
+            }
+        }
+        "pareto" => Distribution::Pareto {
+            scale_ms: table.get("scale_ms")?.above(0.0, MAX_MS)?,
+            alpha: table.get("alpha")?.above(1.0, 1000.0)?,
+        },
+        "exponential" => Distribution::Exponential {
+            mean_ms: table.get("mean_ms")?.above(0.0, MAX_MS)?,
+        },
+        _ => {
+            let mut samples_ms = empirical(table, beside, warnings)?;
+            samples_ms.sort_by(f64::total_cmp);
+            Distribution::Empirical { samples_ms }
+        }
+    })
+}
