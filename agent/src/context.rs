@@ -85,6 +85,13 @@ impl<'a> Context<'a> {
     }
 }
 
+/// Resolves once `stop` says to end.
+pub(crate) async fn stopped(stop: &Stop) {
+    while stop.check().is_ok() {
+        tokio::time::sleep(Stop::SLICE * 4).await;
+    }
+}
+
 fn default_cache() -> Option<PathBuf> {
     let variable = |name| {
         std::env::var_os(name)

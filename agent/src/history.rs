@@ -34,7 +34,7 @@ pub struct Entry {
     /// Whether it is the best of its group.
     pub best: bool,
     #[serde(skip)]
-    keepable: bool,
+    pub(crate) keepable: bool,
 }
 
 /// The output of `tailbench history --json`.
@@ -62,6 +62,15 @@ pub struct Shown {
     pub diff: Option<String>,
 }
 
+/// Ids order results to the second. Within one, `-10` must follow `-9`.
+pub(crate) fn order(run_id: &str) -> impl Ord + use<> {
+    (
+        run_id.split('-').next().map(String::from),
+        run_id.len(),
+        run_id.to_owned(),
+    )
+}
+
 /// The eval folders under `results`, oldest first, each with its verdict. Shards are left out.
 fn verdicts(results: &Path) -> impl Iterator<Item = (PathBuf, Result<Verdict, Unreadable>)> {
     let folders = fs::read_dir(results)
@@ -72,14 +81,8 @@ fn verdicts(results: &Path) -> impl Iterator<Item = (PathBuf, Result<Verdict, Un
     let mut folders: Vec<_> = folders
         .filter(|folder| !stored::is_partial(folder) && folder.join("verdict.json").exists())
         .collect();
-    // Names order evals to the second. Within one, `-10` must follow `-9`.
     folders.sort_by_cached_key(|folder| {
-        let name = folder
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        (name.split('-').next().map(String::from), name.len(), name)
+        order(&folder.file_name().unwrap_or_default().to_string_lossy())
     });
     folders
         .into_iter()

@@ -35,6 +35,8 @@ pub const SCHEMAS: &[Named] = &[
     ("doctor", of::<doctor::Diagnosis>),
     ("history", of::<history::History>),
     ("show", of::<history::Shown>),
+    ("explain", of::<crate::explain::Explained>),
+    ("lab", of::<crate::lab::Comparison>),
     ("loop", of::<optimise::Loop>),
     ("plan", of::<Planned>),
     ("gate", of::<Gated>),

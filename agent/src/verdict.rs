@@ -292,6 +292,7 @@ impl Verdict {
                 "error",
                 "candidate",
                 "baseline",
+                "levels",
             ] {
                 visit(&mut json[part], &mut |value| match value {
                     // Hashes are never cut.

@@ -4,9 +4,11 @@
 
 mod bench;
 pub mod capacity;
+pub mod explain;
 mod figures;
 mod holdout;
 mod judge;
+pub mod lab;
 mod measure;
 mod plan;
 mod policies;

@@ -4,7 +4,9 @@ mod capacity;
 mod compare;
 mod doctor;
 mod eval;
+mod explain;
 mod history;
+mod lab;
 mod optimise;
 mod progress;
 mod run;
@@ -39,6 +41,12 @@ enum Command {
     History(history::Arguments),
     /// Show a stored eval's verdict, and what its candidate changed
     Show(history::ShowArguments),
+    /// Say where the tail of a stored run or eval comes from
+    Explain(explain::Arguments),
+    /// Write a stored run or eval as one HTML file, or an index of them all
+    Report(crate::report::Request),
+    /// Serve a page that shows when a hedge helps and when it harms
+    Lab(lab::Arguments),
     /// Serve evals to an agent by the Model Context Protocol, on stdin and stdout
     Mcp,
     /// Let a command-line agent edit the program round after round, and keep what is confirmed
@@ -112,6 +120,13 @@ impl Command {
             Self::Show(arguments) => reporting(arguments.common.json, |context| {
                 history::one(&arguments, context)
             }),
+            Self::Explain(arguments) => {
+                reporting(arguments.json, |context| explain::main(&arguments, context))
+            }
+            Self::Report(request) => reporting(false, |context| explain::report(&request, context)),
+            Self::Lab(arguments) => {
+                reporting(arguments.json(), |context| lab::main(&arguments, context))
+            }
             Self::Mcp => reporting(false, |context| {
                 crate::mcp::serve(context).map(|()| Printed::default())
             }),

@@ -26,10 +26,13 @@ impl Eval<'_> {
             .map(|level| &*level.name)
             .zip(&self.measured)
             .collect();
-        let judged: Vec<Judged> = named
+        let mut judged: Vec<Judged> = named
             .iter()
             .map(|(name, measured)| judge(name, &measured.evidence(), standard))
             .collect();
+        for (position, Judged { verdict, .. }) in judged.iter_mut().enumerate() {
+            verdict.diagnosis = self.diagnosis(inputs, position, verdict);
+        }
         let outcome = overall(&judged);
         let mut warnings = warnings(&named);
 

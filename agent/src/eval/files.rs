@@ -51,6 +51,8 @@ pub struct PlannedLevel {
     pub wall_warmup_s: f64,
     /// A program's share of CPU, if it was too slow for the virtual clock.
     pub too_slow: Pair<Option<f64>>,
+    /// From the first virtual seed, if that ran here.
+    pub diagnosis: Option<String>,
 }
 
 /// What a replay was for.

@@ -1,6 +1,7 @@
 //! An eval, from a request to a verdict.
 
 mod conclude;
+mod diagnose;
 pub(crate) mod files;
 mod inputs;
 mod shards;
@@ -93,6 +94,8 @@ struct Eval<'a> {
     rustc: Option<String>,
     measured: Vec<Pair<Measured>>,
     siblings: Vec<Vec<SiblingReplay>>,
+    /// By level, from the virtual clock.
+    diagnoses: Vec<Option<String>>,
     demands: Demands,
     /// In place of the replays' own: what a program printed as it failed, or in all the shards.
     logs: Pair<Option<String>>,
@@ -164,6 +167,7 @@ impl<'a> Eval<'a> {
             rustc: None,
             measured: Vec::new(),
             siblings: Vec::new(),
+            diagnoses: Vec::new(),
             demands: request.demands,
             logs: Pair::default(),
         }
@@ -243,6 +247,10 @@ impl<'a> Eval<'a> {
                 .measure_siblings(&bench)
                 .map_err(|stopped| self.explain(stopped))?;
         }
+        if inputs.rules.hints {
+            self.diagnose(&plan, &candidate.path);
+        }
+        context.stop.check().map_err(Problem::from)?;
         self.note_pinning();
         match request.shard {
             Some(shard) => self.verdict.leave_to_merge(shard),

@@ -163,7 +163,10 @@ impl Eval<'_> {
             ..first.verdict.clone()
         };
         (self.host, self.rustc) = (first.plan.host.clone(), first.plan.versions.rustc.clone());
-        self.measured = vec![Pair::default(); inputs.levels.len()];
+        (self.measured, self.diagnoses) = (
+            vec![Pair::default(); inputs.levels.len()],
+            vec![None; inputs.levels.len()],
+        );
         if let Some(seed) = first.verdict.seed.filter(|_| inputs.holdout) {
             let (levels, effort) = (inputs.levels.clone(), inputs.effort);
             self.siblings = Plan {
@@ -215,7 +218,13 @@ impl Eval<'_> {
                 self.verdict.warnings.push(note.clone());
             }
         }
-        for (pair, level) in self.measured.iter_mut().zip(&plan.levels) {
+        for ((pair, diagnosis), level) in self
+            .measured
+            .iter_mut()
+            .zip(&mut self.diagnoses)
+            .zip(&plan.levels)
+        {
+            *diagnosis = diagnosis.take().or(level.diagnosis.clone());
             for side in Side::BOTH {
                 pair[side].too_slow = pair[side].too_slow.or(level.too_slow[side]);
             }

@@ -71,6 +71,7 @@ impl Eval<'_> {
                 wall_duration_s: wall.duration.secs(),
                 wall_warmup_s: wall.warmup.secs(),
                 too_slow: Pair::from_fn(|side| self.measured.get(position)?[side].too_slow),
+                diagnosis: self.diagnoses.get(position).cloned().flatten(),
             }
         };
         let plan = EvalFile {

@@ -65,7 +65,14 @@ pub fn render(verdict: &Verdict) -> String {
     } else if verdict.error.is_none() {
         parts.push(plain(&verdict.summary));
     }
-    let mut items = Vec::new();
+    let diagnosis = |level: &LevelVerdict| {
+        Some(plain(&format!(
+            "{}: {}",
+            level.level,
+            level.diagnosis.as_ref()?
+        )))
+    };
+    let mut items: Vec<String> = verdict.levels.iter().filter_map(diagnosis).collect();
     if let Some(problem) = &verdict.error {
         items.push(format!(
             "**Exit {}:** {} {}",

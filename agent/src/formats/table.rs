@@ -60,6 +60,11 @@ pub fn verdict(verdict: &Verdict) -> String {
             ratio(level.ratio),
         ]
     };
+    let diagnoses: Vec<String> = verdict
+        .levels
+        .iter()
+        .filter_map(|level| Some(format!("{}: {}", level.level, level.diagnosis.as_ref()?)))
+        .collect();
     let holdout = verdict.holdout.iter().map(|holdout| {
         plain(
             &["siblings of", "verdict", "gain seen", "gain unseen"],
@@ -73,6 +78,7 @@ pub fn verdict(verdict: &Verdict) -> String {
         2,
     )]
     .into_iter()
+    .chain((!diagnoses.is_empty()).then(|| diagnoses.join("\n")))
     .chain(holdout)
     .collect::<Vec<_>>()
     .join("\n\n")

@@ -23,8 +23,8 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use self::jobs::{Job, Jobs};
 use self::tools::{
-    Answer, CancelInput, EvalInput, HistoryInput, HistoryOutput, RulesInput, RulesOutput, Status,
-    StatusInput, Wait,
+    Answer, CancelInput, EvalInput, ExplainInput, HistoryInput, HistoryOutput, RulesInput,
+    RulesOutput, Status, StatusInput, Wait,
 };
 use crate::Context;
 
@@ -60,9 +60,7 @@ pub fn serve(context: &Context<'_>) -> Result<(), Problem> {
         }
     };
     let signalled = async {
-        while context.stop.check().is_ok() {
-            tokio::time::sleep(Stop::SLICE * 4).await;
-        }
+        crate::context::stopped(&context.stop).await;
         context.stop.check().map_err(Problem::from)
     };
     let result = runtime.block_on(async {
@@ -144,6 +142,11 @@ impl ServerHandler for Server {
                 "Wait for a running eval, or fetch the verdict of any earlier one.",
             ),
             tool::<CancelInput, Status>("eval_cancel", false, "End a running eval."),
+            tool::<ExplainInput, crate::explain::Explained>(
+                "explain",
+                true,
+                "Where the tail of a stored eval comes from, on one level: by class and downstream, with the faults that show.",
+            ),
             tool::<HistoryInput, HistoryOutput>(
                 "history",
                 true,
@@ -191,6 +194,24 @@ impl Server {
         Ok(Some(match name {
             "rules" => tools::rules(&input(arguments)?, context)?,
             "history" => tools::history(&input(arguments)?, context)?,
+            "explain" => {
+                let (input, mut context) = (input(arguments)?, context.heard_by(&|_| {}));
+                // Its own limit, since it may have to wait for an eval that is measuring.
+                context.stop = Stop::default();
+                let stop = context.stop.clone();
+                let mut work = tokio::task::spawn_blocking(move || tools::explain(input, &context));
+                let done = tokio::select! {
+                    done = tokio::time::timeout(Wait::default().duration(), &mut work) => done.ok(),
+                    () = call.ct.cancelled() => None,
+                };
+                stop.cancel();
+                done.and_then(Result::ok).ok_or_else(|| {
+                    Code::RunFail.problem(
+                        "there was no time to replay that eval",
+                        "Ask again once no eval is running.",
+                    )
+                })??
+            }
             "eval" => {
                 let input: EvalInput = input(arguments)?;
                 let (wait, job) = (input.wait_s, jobs.start(input.request()?)?);

@@ -307,3 +307,54 @@ pub fn history(input: &HistoryInput, context: &Context<'_>) -> Result<Answer, Pr
         structured,
     })
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExplainInput {
+    /// From a verdict, or from `history`.
+    run_id: String,
+    /// By default the one where the candidate's cost is highest.
+    level: Option<String>,
+    /// Explain the baseline in place of the candidate.
+    #[serde(default)]
+    baseline: bool,
+}
+
+pub fn explain(
+    ExplainInput {
+        run_id,
+        level,
+        baseline,
+    }: ExplainInput,
+    context: &Context<'_>,
+) -> Result<Answer, Problem> {
+    const SHOWN: usize = 5;
+    stored(&run_id, context, crate::stored::find)?;
+    let levels = stored(&run_id, context, history::show)
+        .map(|shown| shown.verdict.levels)
+        .unwrap_or_default();
+    let cost = |level: &tailbench_ladder::LevelVerdict| {
+        level.candidate.map_or(0.0, |figures| figures.cost)
+    };
+    let worst = levels
+        .into_iter()
+        .max_by(|a, b| cost(a).total_cmp(&cost(b)))
+        .map(|level| level.level);
+    let request = crate::explain::Request {
+        run_id: run_id.into(),
+        levels: level.or(worst).into_iter().collect(),
+        baseline,
+        ..Default::default()
+    };
+    let mut explained = crate::explain::explain(&request, context)?;
+    for level in &mut explained.levels {
+        let explanation = &mut level.explanation;
+        explanation.downstreams.truncate(SHOWN);
+        explanation.tail.by_class.truncate(SHOWN);
+        explanation.tail.by_downstream.truncate(SHOWN);
+    }
+    Ok(Answer {
+        text: crate::formats::explanation::text(&explained),
+        structured: rounded(&explained),
+    })
+}

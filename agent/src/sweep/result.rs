@@ -182,6 +182,10 @@ impl Sweep {
         ];
         let cell = |value: Option<&Value>| match value {
             None | Some(Value::Null) => String::new(),
+            // A spreadsheet would run a name that starts like a formula.
+            Some(Value::String(text)) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+                format!("'{text}")
+            }
             Some(Value::String(text)) => text.clone(),
             Some(value) => value.to_string(),
         };
@@ -205,7 +209,7 @@ impl Sweep {
                     .map(Some)
                     .chain(FIGURES.map(|(_, pointer)| row.pointer(pointer)));
                 rows.push(
-                    [table.level.clone()]
+                    [cell(Some(&table.level.as_str().into()))]
                         .into_iter()
                         .chain(values.map(cell))
                         .collect(),

@@ -37,7 +37,8 @@ pub use scenario::{
     sha256_hex,
 };
 pub use score::{
-    Lateness, REPORT_SCHEMA, Report, Scorer, Tally, has_headroom, nearest_rank, standard_deviation,
+    Lateness, REPORT_SCHEMA, Report, Scorer, Tally, cvar_99, has_headroom, nearest_rank,
+    standard_deviation,
 };
 pub use time::Nanos;
 pub use violation::Violation;

@@ -123,3 +123,15 @@ pub struct Record<'a> {
     pub partial: bool,
     pub spans: Vec<Span<'a>>,
 }
+
+impl Record<'_> {
+    /// From when it was due to its answer if it was `ok`, and otherwise `penalty`.
+    pub fn scored_latency(&self, penalty: Nanos) -> Nanos {
+        match self.completion_ns {
+            Some(completion) if self.outcome == Outcome::Ok => {
+                completion - self.intended_dispatch_ns
+            }
+            _ => penalty,
+        }
+    }
+}

@@ -85,6 +85,17 @@ pub fn nearest_rank(sorted: &[Nanos], thousandths: u64) -> Nanos {
     sorted.get(rank as usize - 1).copied().unwrap_or_default()
 }
 
+/// The mean of `samples` in milliseconds. Zero if there are none.
+fn mean(samples: &[Nanos]) -> f64 {
+    let sum: u128 = samples.iter().map(|sample| u128::from(sample.0)).sum();
+    sum as f64 / samples.len().max(1) as f64 / 1e6
+}
+
+/// The mean of the worst 1% of `sorted`, in milliseconds.
+pub fn cvar_99(sorted: &[Nanos]) -> f64 {
+    mean(&sorted[sorted.len() - sorted.len().div_ceil(100)..])
+}
+
 /// The sample standard deviation. `None` for fewer than two values, and exactly zero for equal ones.
 pub fn standard_deviation(values: &[f64]) -> Option<f64> {
     let first = values.first().filter(|_| values.len() > 1)?;
@@ -137,10 +148,8 @@ impl<'a> Tally<'a> {
             self.outcomes[record.outcome as usize] += 1;
             self.partial += u64::from(record.partial);
             self.calls += calls;
-            self.latencies.push(match record.completion_ns {
-                Some(completion) if record.outcome == Outcome::Ok => completion - intended,
-                _ => self.scenario.penalty,
-            });
+            self.latencies
+                .push(record.scored_latency(self.scenario.penalty));
         }
     }
 
@@ -168,14 +177,10 @@ impl<'a> Tally<'a> {
         self.latencies.sort_unstable();
         let sorted = &self.latencies;
         let n = sorted.len();
-        let mean = |samples: &[Nanos]| {
-            let sum: u128 = samples.iter().map(|sample| u128::from(sample.0)).sum();
-            sum as f64 / samples.len().max(1) as f64 / 1e6
-        };
         let at = |thousandths| nearest_rank(sorted, thousandths).ms();
         let per_request = |count: u64| count as f64 / n.max(1) as f64;
         let [ok, expired, incorrect, error, never_served] = self.outcomes;
-        let cvar_99 = mean(&sorted[n - n.div_ceil(100)..]);
+        let cvar_99 = cvar_99(sorted);
         let window = self.scenario.window;
         let mut report = Report {
             schema: REPORT_SCHEMA.into(),

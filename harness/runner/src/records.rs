@@ -39,15 +39,24 @@ impl Gzipped {
 }
 
 /// Hands each record of the file to `each`. Fails unless the requests count up from zero.
-pub fn read(path: &Path, mut each: impl FnMut(&Record<'_>)) -> Result<(), Problem> {
+pub fn read(path: &Path, each: impl FnMut(&Record<'_>)) -> Result<(), Problem> {
+    read_from(File::open(path).map(BufReader::new), path, each)
+}
+
+/// As [`read`], from `source`, which errors call `path`.
+pub fn read_from<'a>(
+    source: io::Result<impl BufRead + 'a>,
+    path: &Path,
+    mut each: impl FnMut(&Record<'_>),
+) -> Result<(), Problem> {
     let unreadable = |why: String| {
         Code::AggregateFail.problem(
             format!("{}{why}", path.display()),
             "Give a whole requests.jsonl, as a run wrote it.",
         )
     };
-    let open = || -> io::Result<Box<dyn BufRead>> {
-        let mut file = BufReader::new(File::open(path)?);
+    let open = || -> io::Result<Box<dyn BufRead + 'a>> {
+        let mut file = source?;
         let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
         Ok(if gzipped {
             Box::new(BufReader::new(MultiGzDecoder::new(file)))

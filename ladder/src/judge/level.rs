@@ -88,6 +88,8 @@ pub struct LevelVerdict {
     pub noise: Noise,
     /// `None` when the level is settled.
     pub settle: Option<Settle>,
+    /// Where the candidate's tail comes from, in one line. `None` if the rules withhold hints.
+    pub diagnosis: Option<String>,
 }
 
 /// What the wall replays gave.

@@ -233,6 +233,7 @@ pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
             repeats: evidence.repeats.len() as u32,
         },
         settle: settle(reason, evidence, &cost, m, standard),
+        diagnosis: None,
     };
     Judged {
         verdict,

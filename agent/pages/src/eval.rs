@@ -1,0 +1,185 @@
+//! A candidate against its baseline.
+
+use maud::{Markup, html};
+use tailbench_ladder::explain::series::tail_curve;
+use tailbench_ladder::explain::{Explanation, Trace};
+use tailbench_ladder::{Figures, HeldOut, Holdout, LevelVerdict};
+
+use crate::parts::{document, facts, number, table, warnings};
+use crate::run::{details, tail_chart};
+
+/// One level's part of the page, drawn so that its traces need not be kept.
+pub struct Section {
+    tails: Markup,
+    details: Markup,
+}
+
+/// Both tails on the level `name`, and the candidate's in detail.
+pub fn level(
+    name: &str,
+    clock: &str,
+    baseline: &Trace,
+    candidate: &Trace,
+    explanation: &Explanation,
+) -> Section {
+    let tails = |title: String| {
+        tail_chart(title, candidate)
+            .line("candidate", tail_curve(candidate))
+            .line("baseline", tail_curve(baseline))
+    };
+    Section {
+        tails: html! { (tails(format!("{name}: {} {clock} replay(s) of each", candidate.replays()))) },
+        details: html! { details.level { summary { (name) } (details(tails("Both tails".into()), candidate, explanation)) } },
+    }
+}
+
+/// What the page of an eval shows.
+#[allow(missing_docs)]
+pub struct EvalPage<'a> {
+    pub run_id: &'a str,
+    /// The verdict's own word.
+    pub word: String,
+    pub summary: &'a str,
+    pub facts: Vec<String>,
+    pub warnings: Vec<String>,
+    pub levels: &'a [LevelVerdict],
+    pub holdout: Option<&'a Holdout>,
+    pub sections: Vec<Section>,
+    /// In unified form.
+    pub diff: Option<String>,
+}
+
+impl EvalPage<'_> {
+    /// The whole page.
+    pub fn render(&self) -> String {
+        let line_kind = |line: &str| match line.as_bytes() {
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'@', ..] => "place",
+            [b'+', ..] => "added",
+            [b'-', ..] => "removed",
+            _ => "",
+        };
+        let body = html! {
+            h1 { span class={ "badge " (self.word) } { (self.word) } " " (self.run_id) }
+            (facts(&self.facts))
+            p { (self.summary) }
+            (warnings(&self.warnings))
+            @if !self.levels.is_empty() {
+                h2 { "The change in cost" }
+                (deltas(self.levels))
+                (figures(self.levels))
+                @for level in self.levels { @if let Some(line) = &level.diagnosis { p.finding { b { (level.level) } " " (line) } } }
+                @if let Some(holdout) = self.holdout { h2 { "Unseen levels" } (unseen(holdout)) }
+                h2 { "The tails" }
+                p.note { "A request that is not ok counts as the penalty." }
+                .grid { @for section in &self.sections { (section.tails) } }
+                h2 { "The candidate, level by level" }
+                @for section in &self.sections { (section.details) }
+            }
+            @if let Some(diff) = &self.diff {
+                h2 { "The source" }
+                @if diff.is_empty() { p { "The two programs are the same." } } @else {
+                    pre.diff { @for line in diff.lines() { span class=(line_kind(line)) { (line) "\n" } } }
+                }
+            }
+        };
+        document(self.run_id, body)
+    }
+}
+
+/// Each level's interval, over the band that noise and the smallest change that counts cover.
+fn deltas(levels: &[LevelVerdict]) -> Markup {
+    let in_percent = |level: &LevelVerdict| {
+        let (delta, cost) = (level.delta?, level.baseline?.cost.max(1e-9));
+        Some((
+            delta.cost_pct,
+            delta.cost_interval.map(|end| 100.0 * end / cost),
+            level.noise.detectable_pct?,
+        ))
+    };
+    let ends = || {
+        levels
+            .iter()
+            .filter_map(in_percent)
+            .flat_map(|(_, [low, high], noise)| [low, high, -noise, noise])
+    };
+    let (least, most) = (
+        ends().fold(-1.0, f64::min) * 1.05,
+        ends().fold(1.0, f64::max) * 1.05,
+    );
+    let span = |from: f64, to: f64| {
+        format!(
+            "left:{:.2}%;width:{:.2}%",
+            100.0 * (from - least) / (most - least),
+            100.0 * (to - from) / (most - least)
+        )
+    };
+    html! {
+        figure {
+            .waterfall.deltas { @for level in levels {
+                span { (level.level) }
+                @if let Some((delta, [low, high], noise)) = in_percent(level) {
+                    .track { i.noise style=(span(-noise, noise)) {} b.answer style=(span(0.0, 0.0)) {} i class={ "interval " (level.verdict) } style=(span(low, high)) {} }
+                    span { (format!("{delta:+.1}% ± {:.1} ", high - delta)) (level.verdict) }
+                } @else { .track {} span { (level.verdict) } }
+            } }
+            .legend { span { i.improved {} "95% interval; left is better" } span { i.noise {} "too small to count" } span { i.answer {} "no change" } }
+        }
+    }
+}
+
+fn figures(levels: &[LevelVerdict]) -> Markup {
+    let row = |level: &LevelVerdict| {
+        let both = |show: fn(Figures) -> String| {
+            level
+                .baseline
+                .zip(level.candidate)
+                .map(|(before, after)| format!("{} → {}", show(before), show(after)))
+        };
+        let cells = [
+            both(|figures| number(figures.cvar_99)),
+            both(|figures| number(figures.cost)),
+            both(|figures| format!("{:.2}", figures.ok_rate * 100.0)),
+            both(|figures| number(figures.partial_rate * 100.0)),
+            both(|figures| number(figures.calls_per_request)),
+            level.noise.seed_sd.map(number),
+            level.noise.replay_sd.map(number),
+        ];
+        [level.level.clone()]
+            .into_iter()
+            .chain(cells.map(|cell| cell.unwrap_or("-".into())))
+            .collect()
+    };
+    table(
+        &[
+            "level",
+            "cvar_99 ms",
+            "cost ms",
+            "ok %",
+            "partial %",
+            "calls",
+            "seed noise ms",
+            "replay noise ms",
+        ],
+        levels.iter().map(row),
+    )
+}
+
+fn unseen(holdout: &Holdout) -> Markup {
+    let gain = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| number(ratio) + "x");
+    let row = |level: &HeldOut| {
+        vec![
+            level.level.clone(),
+            gain(level.seen_ratio),
+            gain(level.ratio),
+            if level.overfit {
+                "overfit".into()
+            } else {
+                level.verdict.to_string()
+            },
+        ]
+    };
+    table(
+        &["siblings of", "gain seen", "gain unseen", "verdict"],
+        holdout.levels.iter().map(row),
+    )
+}

@@ -1,0 +1,87 @@
+//! What every page is made of.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+pub fn document(title: &str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (title) " · tailbench" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body { main { (body) } }
+        }
+    };
+    page.into_string()
+}
+
+/// To about three significant digits, with no exponent.
+pub fn number(value: f64) -> String {
+    let decimals = if value == 0.0 {
+        0.0
+    } else {
+        (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0)
+    };
+    let text = format!("{value:.*}", decimals as usize);
+    if text.contains('.') {
+        text.trim_end_matches('0').trim_end_matches('.').into()
+    } else {
+        text
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    number(share * 100.0) + "%"
+}
+
+pub fn facts(facts: &[String]) -> Markup {
+    html! { p.facts { @for fact in facts { span { (fact) } " " } } }
+}
+
+pub fn warnings(warnings: &[String]) -> Markup {
+    html! { @for warning in warnings { p.warning { (warning) } } }
+}
+
+/// A headline figure.
+pub fn tile(name: &str, value: &str, beside: &str) -> Markup {
+    html! { .tile { span { (name) } b { (value) } small { (beside) } } }
+}
+
+/// The first column is words, and the rest figures. It scrolls by itself on a narrow screen.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
+    html! {
+        .scroll { table.figures {
+            thead { tr { @for name in header { th { (name) } } } }
+            tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
+        } }
+    }
+}
+
+/// A labelled bar for each share.
+pub fn bars<'a>(title: &str, shares: impl IntoIterator<Item = (&'a str, f64)>) -> Markup {
+    html! {
+        figure {
+            figcaption { (title) }
+            .bars { @for (name, share) in shares {
+                span title=(name) { (name) }
+                .track { i style={ "width:" (format!("{:.2}", share * 100.0)) "%" } {} }
+                span { (percent(share)) }
+            } }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_keep_three_digits_and_their_whole_part() {
+        assert_eq!(
+            [0.0, 0.012345, 1.5, 100.0, 728.4, 12345.6, -20.04].map(super::number),
+            ["0", "0.0123", "1.5", "100", "728", "12346", "-20"]
+        );
+    }
+}

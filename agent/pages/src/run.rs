@@ -1,0 +1,156 @@
+//! One program's replay.
+
+use maud::{Markup, html};
+use tailbench_ladder::explain::series::{QueueDepth, latency_over_time, tail_curve};
+use tailbench_ladder::explain::{Attempt, DownstreamUse, Explanation, Share, Trace, Traced};
+use tailbench_model::{CallKind, Nanos, Report};
+
+use crate::chart::{Chart, Scale};
+use crate::parts::{bars, document, facts, number, percent, table, tile, warnings};
+
+const WATERFALLS: usize = 8;
+const MOST_BARS: usize = 8;
+const MOST_QUEUES: usize = 5;
+
+/// The page of a run.
+pub fn run(
+    run_id: &str,
+    about: &[String],
+    report: &Report,
+    trace: &Trace,
+    explanation: &Explanation,
+) -> String {
+    let ms = |name, value| tile(name, &format!("{} ms", number(value)), "");
+    let body = html! {
+        h1 { (run_id) }
+        (facts(about))
+        (warnings(report.failure_reason.as_slice()))
+        .tiles {
+            (ms("cvar_99", report.cvar_99)) (ms("p99", report.p99)) (ms("p50", report.p50))
+            (tile("ok", &format!("{:.2}%", report.ok_rate * 100.0), ""))
+            (tile("calls a request", &number(report.calls_per_request), ""))
+        }
+        (details(tail_chart("The tail, with the penalty for a failure", trace).line("latency", tail_curve(trace)), trace, explanation))
+    };
+    document(run_id, body)
+}
+
+pub(crate) fn tail_chart(title: impl Into<String>, trace: &Trace) -> Chart {
+    Chart::new(title, ("percentile", Scale::Percentile), ("ms", Scale::Log))
+        .level("budget", trace.scenario.budget.ms())
+}
+
+/// The findings, the charts, the downstreams and the slowest requests. `first` leads the charts.
+pub(crate) fn details(
+    first: impl maud::Render,
+    trace: &Trace,
+    explanation: &Explanation,
+) -> Markup {
+    let Explanation {
+        tail,
+        downstreams,
+        fan_out,
+        ..
+    } = explanation;
+    let [median, worst] = latency_over_time(trace);
+    let over_time =
+        |title, unit, scale| Chart::new(title, ("seconds", Scale::Linear), (unit, scale));
+    let mut queued: Vec<&DownstreamUse> = downstreams.iter().collect();
+    queued.sort_by(|a, b| b.mean_queue_wait_ms.total_cmp(&a.mean_queue_wait_ms));
+    let depth = |chart: Chart, used: &&DownstreamUse| {
+        chart.line(&used.id, QueueDepth::of(trace, &used.id).points())
+    };
+    let shares = |title, all: &[Share]| {
+        bars(
+            title,
+            all.iter()
+                .take(MOST_BARS)
+                .map(|part| (&*part.name, part.share)),
+        )
+    };
+    html! {
+        @for finding in &explanation.findings { p.finding { (finding.message) } }
+        @if explanation.truncated { p.warning { "Later requests are left out, to bound memory." } }
+        .grid {
+            (first)
+            (over_time("Real latency over time", "ms", Scale::Log).line("median", median).line("worst", worst).level("budget", trace.scenario.budget.ms()))
+            (queued.iter().take(MOST_QUEUES).fold(over_time("Queue depth over time", "calls waiting", Scale::Linear), depth))
+        }
+        .grid.small {
+            (shares("Outcomes", &explanation.outcomes))
+            (shares("The tail, by class", &tail.by_class))
+            (shares("The tail, by what it waited for last", &tail.by_downstream))
+            (bars("The tail's time", [("queueing", tail.queueing), ("service", tail.service), ("own delay", tail.own_delay)]))
+        }
+        p.note {
+            "The tail is the worst " (tail.requests) " of " (explanation.requests) " requests. For " (percent(tail.slowest_branch))
+            " of its time, only the slowest branch was left. It calls " (number(fan_out.mean_in_tail)) " downstreams a request, against " (number(fan_out.mean)) " overall."
+        }
+        h3 { "Downstreams" }
+        (table(&DownstreamUse::HEADER, downstreams.iter().map(DownstreamUse::cells)))
+        p.note { (DownstreamUse::LEGEND) @for remark in downstreams.iter().filter_map(DownstreamUse::remarks) { br; (remark) } }
+        h3 { "The slowest requests" }
+        .legend { span { i.waiting {} "queued" } span { i.ok {} "served" } span { i.failed {} "failed" } span { i.canceled {} "canceled" } span { i.deadline {} "deadline" } span { i.answer {} "answer" } }
+        @for (rank, request) in trace.tail().into_iter().take(WATERFALLS).enumerate() { (waterfall(trace, request, rank < 3)) }
+    }
+}
+
+/// Such as `store/2 #1 tied`.
+pub(crate) fn label(trace: &Trace, attempt: &Attempt) -> String {
+    let replica = (trace.scenario.downstreams[attempt.downstream].replicas > 1)
+        .then(|| format!("/{}", attempt.replica));
+    let kind = match attempt.kind {
+        CallKind::Tied => " tied",
+        CallKind::Move => " move",
+        CallKind::Copy => " copy",
+        _ => "",
+    };
+    format!(
+        "{}{} #{}{kind}",
+        trace.name(attempt.downstream),
+        replica.unwrap_or_default(),
+        attempt.number
+    )
+}
+
+fn waterfall(trace: &Trace, request: &Traced, open: bool) -> Markup {
+    let last = request
+        .attempts
+        .iter()
+        .map(|attempt| attempt.ended)
+        .fold(request.end(), Nanos::max);
+    let part = |time: Nanos| {
+        format!(
+            "{:.2}%",
+            100.0 * time.ms() / (last - request.due).ms().max(1e-6)
+        )
+    };
+    let span = |from: Nanos, until: Nanos| {
+        format!(
+            "left:{};width:{}",
+            part(from - request.due),
+            part(until - from)
+        )
+    };
+    let marks = html! {
+        @if request.deadline <= last { b.deadline style={ "left:" (part(request.deadline - request.due)) } {} }
+        @if let Some(answered) = request.answered { b.answer style={ "left:" (part(answered - request.due)) } {} }
+    };
+    html! {
+        details open[open && request.attempts.len() <= 24] {
+            summary {
+                "Request " (request.id) " (" (trace.scenario.classes[request.class].name) "): " (request.outcome) @if request.partial { ", partial," }
+                " after " (number((request.end() - request.due).ms())) " ms, with " (request.attempts.len()) " attempt(s)"
+            }
+            .waterfall { @for attempt in &request.attempts {
+                span title=(label(trace, attempt)) { (label(trace, attempt)) }
+                .track {
+                    i.waiting style=(span(attempt.arrived, attempt.started)) {}
+                    i class={ "served " (attempt.outcome) } style=(span(attempt.started, attempt.ended)) {}
+                    (marks)
+                }
+                span { (number((attempt.ended - attempt.arrived).ms())) " ms " (attempt.outcome) }
+            } }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Where one request's time went: back from its end, along the calls that it was waiting for.
+
+use tailbench_model::Nanos;
+
+use super::trace::{Attempt, Branch, Trace, Traced};
+
+/// The three times add up to the request's real latency.
+pub(super) struct Path<'a> {
+    pub request: &'a Traced,
+    /// The call that it waited for last, with the rest of that branch.
+    pub last: Option<(&'a Attempt, Branch<'a>)>,
+    pub queueing: Nanos,
+    pub service: Nanos,
+    /// With none of those calls out: computing, or waiting to call, to hedge or to answer.
+    pub own: Nanos,
+    /// From the end of every other branch to the end of the slowest.
+    pub slowest_branch: Nanos,
+}
+
+impl<'a> Path<'a> {
+    pub fn of(trace: &Trace, request: &'a Traced) -> Self {
+        let end = request.end();
+        let won = |branch: Branch<'a>| branch.winner().filter(|winner| winner.ended <= end);
+        let had_enough = request.branches().filter_map(won).count()
+            >= trace.scenario.classes[request.class].quorum.into();
+        // A request that failed was waiting on a branch with no success: on the one that gave up, if any did.
+        let stuck = |branch: Branch<'a>| {
+            let sent = || branch.0.iter().filter(|attempt| attempt.arrived <= end);
+            let gave_up = sent()
+                .filter(|attempt| attempt.ended <= end)
+                .max_by_key(|attempt| attempt.ended);
+            won(branch).is_none().then(|| gave_up.or(sent().next()))?
+        };
+        let latest = |pick: &dyn Fn(Branch<'a>) -> Option<&'a Attempt>| {
+            let picks = request
+                .branches()
+                .filter_map(|branch| Some((pick(branch)?, branch)));
+            picks.max_by_key(|(attempt, _)| (attempt.ended <= end, attempt.ended))
+        };
+        let last = if had_enough { None } else { latest(&stuck) }.or_else(|| latest(&won));
+
+        let (mut queueing, mut service, mut step) = (Nanos::ZERO, Nanos::ZERO, last);
+        while let Some((attempt, branch)) = step {
+            queueing = queueing + (attempt.started.min(end) - attempt.arrived);
+            service = service + (attempt.ended.min(end) - attempt.started);
+            // A retry followed its own branch's failure; a first call, perhaps another branch's success.
+            let before = |earlier: &&Attempt| {
+                earlier.ended <= attempt.arrived && earlier.arrived < attempt.arrived
+            };
+            let retried = branch
+                .0
+                .iter()
+                .filter(before)
+                .max_by_key(|earlier| earlier.ended)
+                .map(|earlier| (earlier, branch));
+            step = retried.or_else(|| {
+                latest(&|other| {
+                    won(other).filter(|earlier| {
+                        before(earlier) && earlier.ended <= branch.first().arrived
+                    })
+                })
+            });
+        }
+        let slowest_branch = last.and_then(|(attempt, _)| {
+            let others = request
+                .branches()
+                .filter(|branch| branch.first().downstream != attempt.downstream)
+                .filter_map(won);
+            Some(attempt.ended.min(end) - others.map(|other| other.ended).max()?)
+        });
+        Self {
+            request,
+            last,
+            queueing,
+            service,
+            own: end - request.due - queueing - service,
+            slowest_branch: slowest_branch.unwrap_or_default(),
+        }
+    }
+
+    pub fn total(&self) -> Nanos {
+        self.queueing + self.service + self.own
+    }
+}
