@@ -1,4 +1,5 @@
 //! Hedges only a call that has outlasted nearly all others, and again each time that long passes.
+//! The first answer cancels the rest.
 //!
 //! In a wide fan-out some call is slow in most requests, yet few calls are, so this adds little load.
 
@@ -9,14 +10,30 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
-use tailbench_abi::{Digest, Downstream, Error, Request, Value};
+use tailbench_abi::{Call, Digest, Downstream, Error, Request, Value};
 use tokio::time::timeout;
 
-/// The share of calls that may be hedged without being stalled.
-const HEDGED: f64 = 0.02;
+/// It waits until all but this share of calls would be done.
+const LATE: f64 = 0.01;
 
-/// A running quantile of service times, over all downstreams.
-static LATE: Mutex<Option<Duration>> = Mutex::new(None);
+/// Each call earns this much of a hedge, up to a limit, so that queueing cannot set off a flood of them.
+const EARNED: f64 = 0.04;
+const MOST_SAVED: f64 = 50.0;
+
+struct Known {
+    /// A running quantile of service times, over all downstreams.
+    late: Option<Duration>,
+    hedges: f64,
+}
+
+static KNOWN: Mutex<Known> = Mutex::new(Known {
+    late: None,
+    hedges: MOST_SAVED,
+});
+
+fn known<T>(read: impl FnOnce(&mut Known) -> T) -> T {
+    read(&mut KNOWN.lock().unwrap())
+}
 
 fn main() -> ExitCode {
     tailbench_abi::serve(handle)
@@ -30,19 +47,30 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
     let mut attempts = FuturesUnordered::new();
     while !request.remaining().is_zero() {
-        attempts.push(request.call(to));
-        let patience = LATE.lock().unwrap().unwrap_or(request.remaining() / 20);
+        if attempts.is_empty() || known(Known::may_hedge) {
+            attempts.push(request.call(to));
+        }
+        let patience = known(|known| known.late).unwrap_or(request.remaining() / 20);
         if let Ok(Some(Ok(value))) = timeout(patience, attempts.next()).await {
-            learn(value.service_time());
+            known(|known| known.served(value.service_time()));
+            attempts.iter_mut().for_each(Call::cancel);
             return Ok(value);
         }
     }
     Err(Error::other("out of time"))
 }
 
-/// Steps up and down in such proportion that it settles where [`HEDGED`] of calls take longer.
-fn learn(took: Duration) {
-    let mut late = LATE.lock().unwrap();
-    let late = late.get_or_insert(took * 2);
-    *late = late.mul_f64(1.0 + 0.02 * if took > *late { 1.0 - HEDGED } else { -HEDGED });
+impl Known {
+    fn may_hedge(&mut self) -> bool {
+        let allowed = self.hedges >= 1.0;
+        self.hedges -= f64::from(allowed);
+        allowed
+    }
+
+    /// Steps up and down in such proportion that it settles where [`LATE`] of calls take longer.
+    fn served(&mut self, took: Duration) {
+        let late = self.late.get_or_insert(took * 2);
+        *late = late.mul_f64(1.0 + 0.02 * (f64::from(took > *late) - LATE));
+        self.hedges = (self.hedges + EARNED).min(MOST_SAVED);
+    }
 }

@@ -61,7 +61,12 @@ pub fn varied(scenario: &Scenario, settings: &[(&str, &Value)]) -> Result<Scenar
             .as_object_mut()
             .map(|slo| slo.remove("penalty_ms"));
     }
-    for &(path, value) in settings {
+    let settings = settings.iter().flat_map(|&(path, value)| {
+        for_each_instance(scenario, path)
+            .into_iter()
+            .map(move |path| (path, value))
+    });
+    for (path, value) in settings {
         let (table, key) = path.rsplit_once('.').unwrap_or_default();
         if let ("weight", Some(new), Some(old)) =
             (key, value.as_f64(), find(&mut file, table)?[key].as_f64())
@@ -81,6 +86,32 @@ pub fn varied(scenario: &Scenario, settings: &[(&str, &Value)]) -> Result<Scenar
         find(&mut file, table)?[key] = value.clone();
     }
     Scenario::from_json(&file).map_err(|invalid| NotVaried::Invalid(invalid.message))
+}
+
+/// `path`, or if it names a downstream that has `instances`, the path in each of them.
+fn for_each_instance(scenario: &Scenario, path: &str) -> Vec<String> {
+    let in_instance = |downstream: &tailbench_model::Downstream| {
+        let (name, _) = downstream
+            .id
+            .rsplit_once('_')
+            .filter(|(_, number)| number.parse::<u16>().is_ok())?;
+        let rest = path.strip_prefix(&format!("downstream.{name}."))?;
+        scenario
+            .downstreams
+            .iter()
+            .all(|other| other.id != name)
+            .then(|| format!("downstream.{}.{rest}", downstream.id))
+    };
+    let paths: Vec<String> = scenario
+        .downstreams
+        .iter()
+        .filter_map(in_instance)
+        .collect();
+    if paths.is_empty() {
+        vec![path.into()]
+    } else {
+        paths
+    }
 }
 
 /// The table at `path`. A name may hold dots.

@@ -2,12 +2,15 @@
 //!
 //! No test asserts on time. Where a busy host could rightly change a verdict, a test allows for that.
 
+mod advanced;
 mod by_hand;
 mod capacity;
 mod cheating;
 mod clocks;
 mod compare;
+mod explain;
 mod faults;
+mod features;
 mod formats;
 mod gate;
 mod guard;
@@ -16,6 +19,7 @@ mod holdout;
 mod init;
 mod inputs;
 mod interruptions;
+mod lab;
 mod optimise;
 mod programs;
 mod protocol;

@@ -70,3 +70,30 @@ fn a_stored_verdict_and_its_rules_open_whole() {
         5
     );
 }
+
+#[test]
+fn levels_1_to_5_keep_their_hashes_and_their_figures() {
+    let pinned = [
+        ("f310d618a519ed8e", 14.66732156626506),
+        ("e6846f9b783d4c63", 22.78322250909091),
+        ("28b88644cce0b838", 13.003636601449275),
+        ("399e893511078d15", 11.829716163636364),
+        ("4a4b328f7334beea", 54.48765947089947),
+    ];
+    let world = World::empty();
+    for (number, (hash, cvar_99)) in (1..).zip(pinned) {
+        let folder = world.run(
+            crate::programs::CAPACITY_AWARE,
+            &crate::support::level(number),
+            "--clock virtual",
+        );
+        let read = |name| serde_json::from_str::<Value>(&world.read(folder.join(name))).unwrap();
+        assert!(
+            read("run.json")["scenario_hash"]
+                .as_str()
+                .unwrap()
+                .starts_with(hash)
+        );
+        assert_eq!(read("report.json")["cvar_99"], cvar_99);
+    }
+}

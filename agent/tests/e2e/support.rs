@@ -70,6 +70,15 @@ timeout_ms = 20000
     )
 }
 
+/// The shipped level `number`.
+pub fn level(number: u32) -> String {
+    fs::read_to_string(format!(
+        "{}/scenarios/level{number}.toml",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
+}
+
 pub const FLAT: &str = r#"{ kind = "constant", ms = 5 }"#;
 
 /// Anything from 0 to 200 ms, so that racing copies is a large gain in even the shortest replay.

@@ -172,3 +172,13 @@ fn any_scenario_value_can_be_swept_and_a_wrong_one_is_refused_before_anything_ru
         );
     }
 }
+
+#[test]
+fn a_name_that_starts_like_a_formula_stays_text_in_csv() {
+    let world = World::repo();
+    world.write("=1+1,x.rs", COPIES);
+    let csv = world
+        .tailbench("sweep --file =1+1,x.rs --seeds 2 --levels flat --csv")
+        .stdout;
+    assert!(csv.contains("\nflat,\"'=1+1,x.rs\","), "{csv}");
+}

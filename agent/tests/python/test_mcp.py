@@ -64,6 +64,8 @@ def test_an_agent_can_improve_the_program_with_the_tools_alone(repo):
         ]
         diff = (await call(client, "history", run_id=verdict["run_id"]))["diff"]
         assert "+const DELAY" in diff
+        explained = await call(client, "explain", run_id=verdict["run_id"], baseline=True)
+        assert explained["levels"][0]["findings"][0]["code"] == "unhedged_straggler"
         return verdict
 
     verdict = session(repo, work)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import tomllib
 from xml.etree import ElementTree
 
@@ -32,6 +33,9 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
         repo.json("show", verdict["run_id"], "--json"),
         repo.json("compare", run["run_id"], run["run_id"], "--json"),
         repo.json("history", "--json"),
+        repo.json("explain", verdict["run_id"], "--json"),
+        repo.json("lab", "compare", "--scenario=level1", "--retry-correlation=0", "--json"),
+        repo.json("run", "level10", "--file", POLICIES / "selective_replication.rs", "--clock=virtual", "--json"),
         repo.json("doctor", "--json"),
         repo.json("plan", "--shards=2"),
         repo.json("gate", "--format=json"),
@@ -56,6 +60,9 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
 def test_the_files_that_users_write_fit_theirs_and_a_misspelt_key_does_not(repo):
     limits = "[limits]\nmax_p50_ms = 9\n[limits.level3]\nmax_failure_rate = 0.01\n"
     files = [("scenario", path.read_text(), "capacity") for path in TOP.glob("scenarios/*.toml")]
+    from_file = '"empirical", samples_file = "a.csv", column = "ms"'
+    smoke = (TOP / "scenarios/smoke.toml").read_text()
+    files.append(("scenario", re.sub('"constant", ms = [0-9.]+', from_file, smoke), "column"))
     files.append(("ladder", (TOP / "ladder/ladder.toml").read_text() + limits, "seeds"))
     for name, text, key in files:
         validator = Draft202012Validator(repo.json("schema", name))

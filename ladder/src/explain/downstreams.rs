@@ -36,7 +36,7 @@ pub struct Quantile {
 #[non_exhaustive]
 pub struct DownstreamUse {
     pub id: String,
-    /// The share of the tail's requests that waited for it last.
+    /// The share of the tail's scored latency that is of requests which waited for it last.
     pub tail_share: f64,
     pub calls: u64,
     /// Of calls that were served or timed out.

@@ -64,7 +64,7 @@ pub struct Tail {
     pub failed: f64,
     /// Their real latency, with no penalty.
     pub mean_ms: f64,
-    /// Shares of them, largest first.
+    /// Shares of their scored latency, largest first.
     pub by_class: Vec<Share>,
     /// By the downstream that each waited for last.
     pub by_downstream: Vec<Share>,
@@ -108,15 +108,23 @@ impl Explanation {
             .into_iter()
             .map(|request| Path::of(trace, request))
             .collect();
+        let scored: f64 = paths.iter().map(|path| path.request.latency.ms()).sum();
         let of_tail = |holds: &dyn Fn(&Path<'_>) -> bool| {
-            mean(paths.iter().map(|path| f64::from(holds(path))))
+            share(
+                paths
+                    .iter()
+                    .filter(|path| holds(path))
+                    .map(|path| path.request.latency.ms())
+                    .sum(),
+                scored,
+            )
         };
         let sum =
             |time: fn(&Path<'_>) -> Nanos| paths.iter().map(|path| time(path).ms()).sum::<f64>();
         let of_time = |time| share(sum(time), sum(|path| path.total()));
         let mut downstreams = DownstreamUse::all(trace);
-        for (attempt, _) in paths.iter().filter_map(|path| path.last) {
-            downstreams[attempt.downstream].tail_share += 1.0 / paths.len() as f64;
+        for (path, (attempt, _)) in paths.iter().filter_map(|path| Some((path, path.last?))) {
+            downstreams[attempt.downstream].tail_share += share(path.request.latency.ms(), scored);
         }
         let classes = trace
             .scenario
@@ -126,7 +134,11 @@ impl Explanation {
             .map(|(index, class)| (&*class.name, of_tail(&|path| path.request.class == index)));
         let tail = Tail {
             requests: paths.len(),
-            failed: of_tail(&|path| path.request.outcome != Outcome::Ok),
+            failed: mean(
+                paths
+                    .iter()
+                    .map(|path| f64::from(path.request.outcome != Outcome::Ok)),
+            ),
             mean_ms: share(sum(|path| path.total()), paths.len() as f64),
             by_class: shares(classes),
             by_downstream: shares(downstreams.iter().map(|used| (&*used.id, used.tail_share))),
@@ -185,23 +197,25 @@ impl Explanation {
     pub fn diagnosis(&self) -> String {
         const LONGEST: usize = 200;
         let Tail {
+            failed,
             queueing,
             service,
             own_delay,
             by_downstream,
             ..
         } = &self.tail;
-        let [queueing, service, own] = [queueing, service, own_delay].map(|share| share * 100.0);
+        let [failed, queueing, service, own] =
+            [failed, queueing, service, own_delay].map(|share| share * 100.0);
         let place = by_downstream.first().map(|first| {
             format!(
-                "; {:.0}% of it waited last for {}",
+                "{:.0}% of the tail is due to {}, and ",
                 first.share * 100.0,
                 first.name
             )
         });
         let split = || {
             format!(
-                "No known fault. The tail is {service:.0}% service, {queueing:.0}% queueing and {own:.0}% the program's own delay{}.",
+                "No known fault. {}{failed:.0}% of its requests failed. Their time is {service:.0}% service, {queueing:.0}% queueing and {own:.0}% the program's own delay.",
                 place.unwrap_or_default()
             )
         };

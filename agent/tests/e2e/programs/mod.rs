@@ -32,3 +32,11 @@ pub fn endless_build(name: &str) -> String {
 }
 
 pub const CAPACITY_AWARE: &str = tailbench_ladder::REFERENCE.1;
+
+/// The reference program `name`.
+pub fn policy(name: &str) -> &'static str {
+    let mut all = tailbench_ladder::POLICIES
+        .iter()
+        .chain(&tailbench_ladder::ADVANCED_POLICIES);
+    all.find(|(known, _)| *known == name).unwrap().1
+}

@@ -1,7 +1,10 @@
 //! The model, driven with made-up times: no sockets and no sleeps.
 
 mod draws;
+mod episodes;
+mod features;
 mod queues;
+mod samples;
 mod scenarios;
 mod scoring;
 

@@ -13,7 +13,7 @@ fn call(draws: &Draws, request: u64) -> Call {
 }
 
 /// Makes one call at each time, and returns the replies in the order of the calls.
-fn replies(scenario: &Scenario, times: impl IntoIterator<Item = Nanos>) -> Vec<Reply> {
+pub fn replies(scenario: &Scenario, times: impl IntoIterator<Item = Nanos>) -> Vec<Reply> {
     let draws = Draws::new(scenario.seed);
     let mut downstreams = Downstreams::new(scenario, &draws, false);
     let mut replies = Vec::new();
@@ -69,29 +69,74 @@ fn a_call_that_takes_exactly_the_timeout_succeeds() {
     );
 }
 
-#[test]
-fn the_mean_wait_of_an_m_d_1_queue_is_that_of_pollaczek_and_khinchine() {
+/// The mean wait under Poisson arrivals, over about 400,000 calls.
+fn mean_wait(rate: f64, distribution: &str, places: &str) -> f64 {
     let scenario = scenario(&[
         ("arrival = \"constant\"", "arrival = \"poisson\""),
-        ("rate_rps = 10.0", "rate_rps = 60"),
-        ("duration_s = 1.0", "duration_s = 5000"),
-        ("capacity = 2", "capacity = 1"),
+        ("rate_rps = 10.0", &format!("rate_rps = {rate}")),
+        (
+            "duration_s = 1.0",
+            &format!("duration_s = {}", 400_000.0 / rate),
+        ),
+        (CONSTANT, distribution),
+        ("capacity = 2", places),
         ("timeout_ms = 25.0", "timeout_ms = 1e6"),
     ]);
     let replies = replies(
         &scenario,
         Timeline::new(&scenario, &Draws::new(scenario.seed)).map(|arrival| arrival.at),
     );
-    let mean = replies
+    replies
         .iter()
         .map(|reply| reply.queue_wait.ms())
         .sum::<f64>()
-        / replies.len() as f64;
-    let (utilisation, service) = (0.6, 10.0);
-    assert!(
-        (mean / (utilisation * service / (2.0 * (1.0 - utilisation))) - 1.0).abs() < 0.03,
-        "{mean}"
-    );
+        / replies.len() as f64
+}
+
+const EXPONENTIAL: &str = "{ kind = 'exponential', mean_ms = 10 }";
+
+#[test]
+fn the_mean_wait_of_an_m_g_1_queue_is_that_of_pollaczek_and_khinchine() {
+    // Each has a mean of 10 ms, and this mean square.
+    for (distribution, mean_square) in [
+        (CONSTANT, 100.0),
+        (EXPONENTIAL, 200.0),
+        ("{ kind = 'uniform', min_ms = 0, max_ms = 20 }", 400.0 / 3.0),
+    ] {
+        let expected = 0.06 * mean_square / (2.0 * (1.0 - 0.6));
+        // Random routing makes each replica such a queue of its own.
+        for mean in [
+            mean_wait(60.0, distribution, "capacity = 1"),
+            mean_wait(180.0, distribution, "capacity = 1\nreplicas = 3"),
+        ] {
+            assert!(
+                (mean / expected - 1.0).abs() < 0.04,
+                "{distribution}: {mean}, not {expected}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_mean_wait_of_an_m_m_c_queue_is_that_of_erlang() {
+    for (places, offered) in [(2_u32, 1.2), (8, 6.0)] {
+        let blocked = (1..=places).fold(1.0, |before, n| {
+            offered * before / (f64::from(n) + offered * before)
+        });
+        let waits = blocked / (1.0 - offered / f64::from(places) * (1.0 - blocked));
+        let (mean, expected) = (
+            mean_wait(
+                offered * 100.0,
+                EXPONENTIAL,
+                &format!("capacity = {places}"),
+            ),
+            waits * 10.0 / (f64::from(places) - offered),
+        );
+        assert!(
+            (mean / expected - 1.0).abs() < 0.06,
+            "{places}: {mean}, not {expected}"
+        );
+    }
 }
 
 #[test]

@@ -74,7 +74,9 @@ impl Evidence<'_> {
         };
         cases
             .finding(Fault::HedgesCauseQueueing, 0.2, message)
-            .filter(|_| without < with / 2.0)
+            .filter(|_| {
+                without < with / 2.0 && with > self.downstreams[worst].median_service.ms() / 50.0
+            })
     }
 
     /// A retry follows the end of every earlier attempt. A budget keeps them a small share, even in an outage.
@@ -132,7 +134,7 @@ impl Evidence<'_> {
                 .last_chunk::<IN_A_ROW>()
                 .is_some_and(|latest| latest.iter().all(|earlier| self.is_slow(earlier, 3.0)))
         });
-        cases.finding(Fault::SlowReplica, 0.25, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.name(worst)))
+        cases.finding(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.name(worst)))
     }
 
     pub(super) fn uneven_queues(&self) -> Option<Finding> {

@@ -1,0 +1,222 @@
+//! `tailbench explain`, and a verdict's `diagnosis`.
+
+use serde_json::{Value, json};
+
+use crate::programs::{BASELINE, COPIES, HEDGE, SERIAL, baseline_after, handler, policy};
+use crate::support::{FLAT, World, level, number, scenario};
+
+fn explain(world: &World, source: &str, scenario: &str, words: &str) -> Value {
+    let folder = world.run(source, scenario, &format!("--clock virtual {words}"));
+    world
+        .start_with("explain --json", &[folder.to_str().unwrap()])
+        .finish()
+        .json()["levels"][0]
+        .clone()
+}
+
+fn codes(level: &Value) -> Vec<&str> {
+    level["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["code"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn each_fault_is_found_in_a_program_that_has_it_and_not_in_one_that_does_not() {
+    let blocks = baseline_after(
+        "if request.id() % 50 == 0 { std::thread::sleep(Duration::from_millis(25)); }",
+    );
+    let sleeps = baseline_after(
+        "if request.id() % 2 == 0 { tokio::time::sleep(Duration::from_millis(25)).await; }",
+    );
+    let unbudgeted = policy("retry_budget").replace("self.retries >= 1.0", "true");
+    let cases = [
+        ("calls_in_series", 2, SERIAL, BASELINE),
+        ("unhedged_straggler", 3, BASELINE, HEDGE),
+        ("hedges_cause_queueing", 5, COPIES, BASELINE),
+        // These queue too, but not because of hedges.
+        ("hedges_cause_queueing", 7, HEDGE, BASELINE),
+        (
+            "timeouts_on_healthy_calls",
+            2,
+            policy("timeout_and_retry"),
+            HEDGE,
+        ),
+        (
+            "retries_without_budget",
+            9,
+            &unbudgeted,
+            policy("retry_budget"),
+        ),
+        ("blocked_runtime", 1, &blocks, &sleeps),
+        ("uneven_queues", 7, BASELINE, policy("tied_calls")),
+        ("slow_replica", 8, BASELINE, policy("probation")),
+        ("dead_work", 9, BASELINE, policy("retry_budget")),
+        ("hot_shard", 10, BASELINE, policy("selective_replication")),
+        (
+            "waited_past_quorum",
+            10,
+            BASELINE,
+            policy("selective_replication"),
+        ),
+    ];
+    let world = World::empty();
+    for (code, number, has, lacks) in cases {
+        let [has, lacks] =
+            [has, lacks].map(|source| explain(&world, source, &level(number), "--duration-s 20"));
+        assert!(codes(&has).contains(&code), "{code}: {has:#}");
+        assert!(!codes(&lacks).contains(&code), "{code}: {lacks:#}");
+    }
+}
+
+#[test]
+fn the_split_of_a_known_request_is_exact() {
+    // 3 ms asleep, then 5 ms at `a`, then two 12 ms calls to the one place of `b`, of which the second is awaited.
+    let source = handler(
+        "std::thread::sleep(Duration::from_millis(3));
+        let [a, b] = request.required() else { panic!() };
+        let first = request.call(a).await?;
+        let (_, second) = futures::join!(request.call(b), request.call(b));
+        Ok(request.digest(&[first, second?]))",
+    );
+    let text = scenario(10.0, 10, "{ kind = 'constant', ms = 12 }");
+    let (start, end) = text.rsplit_once("capacity = 10000").unwrap();
+    let level = explain(
+        &World::empty(),
+        &source,
+        &format!("{start}capacity = 1{end}"),
+        "",
+    );
+    let (tail, b) = (&level["tail"], &level["downstreams"][0]);
+    let in_ms = |part: &str| (number(&tail[part]) * number(&tail["mean_ms"]) * 1e3).round() / 1e3;
+    // The first call to `b` had served the request, so waiting for the second is the program's own delay.
+    assert_eq!(
+        ["queueing", "service", "own_delay", "slowest_branch"].map(in_ms),
+        [0.0, 17.0, 15.0, 12.0]
+    );
+    assert_eq!(
+        tail["by_downstream"],
+        json!([{ "name": "b", "share": 1.0 }])
+    );
+    let figures = [
+        "calls",
+        "extra_calls",
+        "hedges_won",
+        "utilisation",
+        "wasted",
+        "mean_queue_wait_ms",
+    ]
+    .map(|key| number(&b[key]));
+    assert_eq!(figures, [200.0, 100.0, 0.0, 0.24, 0.5, 6.0]);
+    let marked: Vec<bool> = b["latency"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|at| at["too_few_samples"] == true)
+        .collect();
+    assert!(marked == [false, false, true, true, true] && level["fan_out"]["max"] == 2);
+}
+
+#[test]
+fn an_eval_is_explained_from_its_seeds_unless_hints_are_withheld() {
+    let world = World::repo();
+    let explained = |verdict: &Value, words| {
+        world
+            .tailbench(&format!(
+                "explain {} --json {words}",
+                verdict["run_id"].as_str().unwrap()
+            ))
+            .json()
+    };
+    let verdict = world.eval_source(SERIAL, "--class quick");
+    assert!(
+        verdict["levels"][0]["diagnosis"]
+            .as_str()
+            .unwrap()
+            .contains("in series"),
+        "{verdict:#}"
+    );
+    let [candidate, baseline] =
+        ["", "--baseline --levels flat"].map(|words| explained(&verdict, words));
+    assert!(
+        codes(&candidate["levels"][1]) == ["calls_in_series"] && candidate["warnings"] == json!([]),
+        "{candidate:#}"
+    );
+    assert_eq!(
+        [
+            &candidate["levels"][1]["cvar_99"],
+            &baseline["levels"][0]["cvar_99"]
+        ],
+        [10.0, 5.0]
+    );
+
+    world.write(
+        "ladder/ladder.toml",
+        "hints = false\n".to_owned() + &world.read("ladder/ladder.toml"),
+    );
+    world.commit();
+    let verdict = world.eval_source(SERIAL, "--class quick");
+    assert!(
+        verdict["levels"][0]["diagnosis"].is_null()
+            && codes(&explained(&verdict, "")["levels"][1]).is_empty()
+    );
+    assert!(codes(&explain(&world, SERIAL, &scenario(2.0, 50, FLAT), "")).is_empty());
+    let page = world
+        .tailbench(&format!("report {}", verdict["run_id"].as_str().unwrap()))
+        .stdout;
+    assert!(!world.read(page.trim()).contains("in series"));
+
+    assert_eq!(
+        explained(&world.eval_source("fn main( {", ""), "")["error"]["code"],
+        "invalid_input"
+    );
+    world.write(
+        &format!(
+            "{}/candidate/main.rs",
+            verdict["artifacts"].as_str().unwrap()
+        ),
+        COPIES,
+    );
+    assert_eq!(explained(&verdict, "")["error"]["code"], "aggregate_fail");
+}
+
+#[test]
+fn a_runtime_that_is_blocked_only_in_real_time_is_diagnosed_from_the_wall_replays() {
+    let world = World::repo();
+    world.write("busy.toml", scenario(20.0, 200, FLAT));
+    let source = baseline_after(
+        "if on_wall_clock() && request.id() % 20 == 0 { std::thread::sleep(Duration::from_millis(80)); }",
+    );
+    let verdict = world.eval_source(&source, "--scenario busy.toml");
+    assert!(
+        verdict["levels"][0]["diagnosis"]
+            .as_str()
+            .unwrap()
+            .contains("blocked"),
+        "{verdict:#}"
+    );
+}
+
+#[test]
+fn the_trace_holds_every_attempt_of_the_slowest_requests() {
+    let world = World::empty();
+    let folder = world.run(COPIES, &scenario(2.0, 50, FLAT), "--clock virtual");
+    let path = world
+        .start_with("report --trace", &[folder.to_str().unwrap()])
+        .finish()
+        .stdout;
+    let trace: Value = serde_json::from_str(&world.read(path.trim())).unwrap();
+    let slices = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["ph"] == "X" && event["pid"] == 1);
+    assert_eq!(
+        slices
+            .map(|slice| number(&slice["dur"]))
+            .collect::<Vec<_>>(),
+        [5000.0; 9]
+    );
+}

@@ -1,0 +1,164 @@
+//! `tailbench lab compare`, and samples in scenarios. The page is tested in `agent/tests/python`.
+
+use serde_json::Value;
+
+use crate::programs::COPIES;
+use crate::support::{World, assert_failed, assert_verdict, number, scenario};
+
+fn column(comparison: &Value, list: &str, key: &str) -> Vec<f64> {
+    comparison[list]
+        .as_array()
+        .unwrap_or_else(|| panic!("{comparison:#}"))
+        .iter()
+        .map(|row| number(&row[key]))
+        .collect()
+}
+
+fn preset(name: &str, words: &str) -> Value {
+    World::empty()
+        .start_with(&format!("lab compare --json {words} --preset"), &[name])
+        .finish()
+        .json()
+}
+
+#[test]
+fn the_quiet_preset_agrees_with_its_closed_form() {
+    let quiet = preset("Quiet heavy tail", "");
+    for (p99, expected) in column(&quiet, "rows", "p99")
+        .into_iter()
+        .zip([728.0, 88.7, 138.7, 238.7])
+    {
+        assert!((p99 / expected - 1.0).abs() < 0.01, "{quiet:#}");
+    }
+    // The same calls are slow at every delay, so the traffic is the very same.
+    let traffic = column(&quiet, "rows", "traffic");
+    assert!(
+        traffic[0] == 1.0 && (traffic[1] - 1.03).abs() < 0.002 && traffic[1..] == [traffic[1]; 3]
+    );
+    assert!(
+        (column(&quiet, "rows", "timeout_rate")[0] - 0.03).abs() < 0.002
+            && column(&quiet, "rows", "queue_wait") == [0.0; 4]
+    );
+    assert_eq!(
+        preset("quiet-heavy-tail", "--hedge-ms 100")["rows"][1],
+        quiet["rows"][2]
+    );
+}
+
+#[test]
+fn near_saturation_the_same_hedge_harms_unless_the_loser_is_canceled() {
+    let p99 = |words| column(&preset("Near saturation", words), "rows", "p99");
+    let (kept, canceled) = (p99(""), p99("--cancellation running"));
+    assert!(
+        kept[1..].iter().all(|&hedged| hedged > kept[0])
+            && canceled[1..].iter().all(|&hedged| hedged < kept[0]),
+        "{kept:?} {canceled:?}"
+    );
+    let wild = column(&preset("Pathological tail", ""), "rows", "cvar_99");
+    assert!(wild[1] < wild[0] / 10.0);
+    for words in [
+        "--hedge-ms -1",
+        "--hedge-ms NaN",
+        "--rps 0",
+        "--workers 0",
+        "--retry-correlation 2",
+    ] {
+        assert_eq!(
+            preset("Near saturation", words)["error"]["code"],
+            "invalid_cli",
+            "{words}"
+        );
+    }
+}
+
+/// 10 to 11 ms, and one in twenty 300 ms.
+fn samples() -> String {
+    let row = |index: u32| {
+        format!(
+            "{index};{}\r\n",
+            if index.is_multiple_of(20) {
+                "300".into()
+            } else {
+                format!("10,{}", index % 10)
+            }
+        )
+    };
+    "Export\r\n\r\nid;Latency (ms)\r\n".to_owned() + &(0..2000).map(row).collect::<String>()
+}
+
+#[test]
+fn advice_for_a_service_weakens_as_slow_calls_stay_slow() {
+    let world = World::empty();
+    world.write("mine.csv", samples());
+    let compare = |words| {
+        world
+            .tailbench(&format!(
+                "lab compare --json --samples mine.csv --rps 100 --workers 16 {words}"
+            ))
+            .json()
+    };
+    let found = compare("--column latency --retry-correlation 0,0.5");
+    let (free, sticky) = (&found["advice"][0], &found["advice"][1]);
+    assert!(
+        (10.9..25.0).contains(&number(&free["hedge_ms"]))
+            && (number(&free["extra_load"]) - 0.05).abs() < 0.005,
+        "{found:#}"
+    );
+    // 16 workers at a mean of 25 ms serve 640 a second.
+    assert!((100.0..640.0).contains(&number(&free["stops_helping_rps"])));
+    // Half of 5% is still slow, which fills the worst 1%.
+    assert!(sticky["hedge_ms"].is_null() && number(&sticky["cvar_99"]) == 300.0);
+    assert!(
+        compare("")["error"]["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("mine.csv:3: the latency could be column `id` or")
+    );
+}
+
+#[test]
+fn a_file_of_samples_comes_from_the_base_and_is_stored_inside_the_scenario() {
+    let world = World::repo();
+    world.write("data/mine.csv", samples());
+    world.write(
+        "scenarios/tail.toml",
+        scenario(
+            20.0,
+            50,
+            "{ kind = 'empirical', samples_file = '../data/mine.csv', column = 'latency' }",
+        ),
+    );
+    let hash = || {
+        world
+            .artifact(
+                &world.tailbench("run tail --clock virtual --json").json(),
+                "run.json",
+            )
+            .lines()
+            .find(|line| line.contains("scenario_hash"))
+            .map(String::from)
+    };
+    let before = hash();
+    world.git("add scenarios");
+    world.git("commit --message=level");
+    assert_failed(
+        &world.eval_source(COPIES, "--class quick"),
+        "error",
+        "invalid_input",
+        &["main:data/mine.csv does not exist"],
+    );
+    world.commit();
+    world.write("data/mine.csv", "latency_ms\n1\n");
+    assert_ne!(hash(), before);
+
+    let verdict = world.eval_source(COPIES, "--class quick --levels tail");
+    assert_verdict(&verdict, "improved");
+    assert_eq!(verdict["levels"][0]["baseline"]["p99"], 300.0);
+    std::fs::remove_dir_all(world.path("data")).unwrap();
+    assert_eq!(
+        world
+            .tailbench(&format!("explain {}", verdict["run_id"].as_str().unwrap()))
+            .code,
+        Some(0)
+    );
+}
