@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tailbench_ladder::Class;
 use tailbench_model::sha256_hex;
 use tailbench_runner::{Problem, Provenance};
 
+use crate::eval::files::EvalFile;
 use crate::stored::{self, Unreadable};
 use crate::{Gate, Ruling, Verdict};
 
@@ -119,15 +120,13 @@ pub(crate) fn tries(results: &Path, candidate: &Provenance) -> Vec<Verdict> {
 
 fn entry(folder: &Path, verdict: Verdict) -> Result<Entry, Unreadable> {
     let compared = !verdict.levels.is_empty();
-    let plan: Value = if compared {
-        stored::json(folder, "eval.json")?
-    } else {
-        Value::Null
-    };
+    let plan: Option<EvalFile> = compared
+        .then(|| stored::json(folder, "eval.json"))
+        .transpose()?;
     let reasons = [
         (!compared, "it reached no comparison"),
         (
-            plan["whole_ladder"] != true,
+            plan.as_ref().is_none_or(|plan| !plan.whole_ladder),
             "it was not on the whole ladder",
         ),
         (!verdict.fresh_seed, "its seed was given"),
@@ -136,24 +135,24 @@ fn entry(folder: &Path, verdict: Verdict) -> Result<Entry, Unreadable> {
         .into_iter()
         .find(|(holds, _)| *holds)
         .map(|(_, reason)| reason);
-    let mut levels = plan["levels"].as_array().cloned().unwrap_or_default();
-    levels.sort_by_key(|level| level["level"].to_string());
     let baseline = verdict
         .baseline
         .as_ref()
         .map(|baseline| &baseline.program_sha256);
-    let shared = json!([
-        baseline,
-        verdict.class,
-        plan["seeds"],
-        plan["repeats"],
-        plan["min_effect"],
-        levels
-    ]);
+    let shared = plan.map(|plan| {
+        json!([
+            baseline,
+            verdict.class,
+            plan.seeds,
+            plan.repeats,
+            plan.min_effect,
+            plan.conditions()
+        ])
+    });
     Ok(Entry {
-        group: unranked
-            .is_none()
-            .then(|| sha256_hex(shared.to_string())[..12].into()),
+        group: shared
+            .filter(|_| unranked.is_none())
+            .map(|shared| sha256_hex(shared.to_string())[..12].into()),
         unranked,
         best: false,
         keepable: verdict.is_keepable(),

@@ -10,7 +10,7 @@ use tailbench_abi::{Digest, Downstream, Error, Request, Value};
 
 /// Each success earns this much of a retry, up to a limit.
 const EARNED: f64 = 0.1;
-const MOST_SAVED: f64 = 30.0;
+const MOST_SAVED: f64 = 10.0;
 
 /// A call is given this many times the usual service time to finish in.
 const MARGIN: f64 = 1.8;

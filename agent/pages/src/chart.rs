@@ -5,7 +5,7 @@ use tailbench_ladder::explain::series::Points;
 
 use crate::parts::number;
 
-const WIDTH: f64 = 440.0;
+const WIDTH: f64 = 370.0;
 const HEIGHT: f64 = 240.0;
 const LEFT: f64 = 50.0;
 const RIGHT: f64 = WIDTH - 22.0;

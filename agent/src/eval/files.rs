@@ -1,10 +1,12 @@
 //! The files of an eval's folder, other than its verdict.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tailbench_ladder::{Level, Pair, Rules, Side};
 use tailbench_model::{Scenario, ScenarioFile, Seed, sha256_hex};
 use tailbench_runner::{Host, Replay, Versions};
@@ -29,6 +31,23 @@ pub struct EvalFile {
     pub versions: Versions,
     /// Of `replays.jsonl`.
     pub replays_sha256: String,
+}
+
+impl EvalFile {
+    /// What was replayed on each level, in no particular order: the same for evals whose figures compare.
+    pub fn conditions(&self) -> Value {
+        let level = |level: &PlannedLevel| {
+            (
+                level.level.clone(),
+                json!([
+                    level.scenario_hash,
+                    level.wall_duration_s,
+                    level.wall_warmup_s
+                ]),
+            )
+        };
+        json!(self.levels.iter().map(level).collect::<BTreeMap<_, _>>())
+    }
 }
 
 /// What makes an eval's exit code 9.

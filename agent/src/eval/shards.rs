@@ -81,14 +81,7 @@ fn part(shard: &StoredEval) -> Part<'_> {
     let hash = |program: &Option<Provenance>| {
         json!(program.as_ref().map(|program| &program.program_sha256))
     };
-    let levels = plan.levels.iter().map(|level| {
-        json!([
-            level.level,
-            level.scenario_hash,
-            level.wall_duration_s,
-            level.wall_warmup_s
-        ])
-    });
+    let order: Vec<&str> = plan.levels.iter().map(|level| &*level.level).collect();
     let shared: Vec<(&str, Value)> = vec![
         ("candidate", hash(&verdict.candidate)),
         ("baseline", hash(&verdict.baseline)),
@@ -96,7 +89,7 @@ fn part(shard: &StoredEval) -> Part<'_> {
             "class",
             json!([verdict.class, plan.seeds, plan.repeats, plan.holdout]),
         ),
-        ("levels", levels.collect()),
+        ("levels", json!([order, plan.conditions()])),
         ("rules", json!(shard.file("ladder.toml").ok())),
         ("tailbench version", json!(plan.versions.tailbench)),
         ("seed", json!(verdict.seed)),

@@ -38,6 +38,7 @@ fn each_fault_is_found_in_a_program_that_has_it_and_not_in_one_that_does_not() {
         ("hedges_cause_queueing", 5, COPIES, BASELINE),
         // These queue too, but not because of hedges.
         ("hedges_cause_queueing", 7, HEDGE, BASELINE),
+        ("hedges_cause_queueing", 7, COPIES, policy("tied_calls")),
         (
             "timeouts_on_healthy_calls",
             2,
@@ -63,6 +64,8 @@ fn each_fault_is_found_in_a_program_that_has_it_and_not_in_one_that_does_not() {
         ),
     ];
     let world = World::empty();
+    // The hot shard's queue would be as long with no copies.
+    assert!(!codes(&explain(&world, COPIES, &level(10), "")).contains(&"hedges_cause_queueing"));
     for (code, number, has, lacks) in cases {
         let [has, lacks] =
             [has, lacks].map(|source| explain(&world, source, &level(number), "--duration-s 20"));

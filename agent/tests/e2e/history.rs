@@ -26,6 +26,7 @@ fn the_best_is_taken_only_among_evals_that_can_be_compared() {
 
     let history = world.tailbench("history --json").json();
     assert_eq!(history["best"], json!([leader, with_more_seeds]));
+    assert_eq!(history["evals"][1]["group"], history["evals"][2]["group"]);
     let unranked: Vec<&Value> = history["evals"]
         .as_array()
         .unwrap()

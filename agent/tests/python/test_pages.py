@@ -83,7 +83,7 @@ def test_an_eval_and_the_index(repo, browser):
     with opened(browser, report(repo)) as page:
         expect(page.locator("main")).to_contain_text("Nothing is stored")
     repo.git("switch", "--create", "<b>x</b>")
-    for name in ["timeout_and_retry", "serial", "fixed_hedge"]:
+    for name in ["fixed_hedge", "serial", "capacity_aware"]:
         best = evaluate(name)
     verdict = evaluate("copies", "--levels=level1,level3,level5,level10", "--holdout")
     with opened(browser, report(repo, verdict["run_id"])) as page:

@@ -44,7 +44,16 @@ impl Evidence<'_> {
         let (cases, worst) =
             self.last_calls(|attempt, _| attempt.wait().0 > attempt.service().0 / 4);
         let (mut with, mut without, mut calls) = (0.0, 0.0, 0.0);
-        let capacity = self.trace.scenario.downstreams[worst].capacity as usize;
+        let spec = &self.trace.scenario.downstreams[worst];
+        // A call that timed out after queueing would have needed more service than it got.
+        let usual = Nanos::from_ms(spec.distribution.mean_ms(spec.timeout));
+        let work = |attempt: &Attempt| {
+            if attempt.is_ok() {
+                attempt.service()
+            } else {
+                attempt.service().max(usual)
+            }
+        };
         for mut attempts in self
             .by_replica(|attempt, branch| attempt.downstream == worst && !branch.is_hedge(attempt))
             .into_values()
@@ -52,10 +61,14 @@ impl Evidence<'_> {
             attempts.sort_by_key(|attempt| attempt.arrived);
             let mut free_at = BinaryHeap::<Reverse<Nanos>>::new();
             for attempt in attempts {
-                let place = (free_at.len() == capacity).then(|| free_at.pop()).flatten();
+                let place = (free_at.len() == spec.capacity as usize)
+                    .then(|| free_at.pop())
+                    .flatten();
                 let start =
                     place.map_or(attempt.arrived, |Reverse(free)| free.max(attempt.arrived));
-                free_at.push(Reverse(start + attempt.service()));
+                free_at.push(Reverse(
+                    (start + work(attempt)).min(attempt.arrived + spec.timeout),
+                ));
                 (with, without, calls) = (
                     with + attempt.wait().ms(),
                     without + (start - attempt.arrived).ms(),
@@ -93,7 +106,8 @@ impl Evidence<'_> {
         }
         let stretches = calls.iter().enumerate().flat_map(|(downstream, calls)| {
             calls
-                .chunks_exact(STRETCH)
+                .windows(STRETCH)
+                .step_by(STRETCH / 10)
                 .map(move |stretch| (downstream, stretch))
         });
         let retries =
@@ -112,7 +126,7 @@ impl Evidence<'_> {
             self.trace.name(downstream),
             cases.count
         );
-        cases.finding(Fault::RetriesWithoutBudget, 0.6, |_| message)
+        cases.finding(Fault::RetriesWithoutBudget, 0.3, |_| message)
     }
 
     pub(super) fn slow_replica(&self) -> Option<Finding> {
