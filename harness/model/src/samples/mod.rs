@@ -46,7 +46,8 @@ pub fn read(bytes: &[u8], column: Option<&str>, unit: Option<Unit>) -> Result<Sa
         ),
         None => Err(invalid),
     })?;
-    let (rows, delimiter) = rows(&text, column.is_some())?;
+    let (mut rows, delimiter) = rows(&text, column.is_some())?;
+    fold_units_row(&mut rows)?;
     let (header, data) = split_header(&rows, column)?;
     let position = position(header, data, column)?;
     let cells = cells(header, data, position)?;
@@ -114,15 +115,59 @@ pub fn read(bytes: &[u8], column: Option<&str>, unit: Option<Unit>) -> Result<Sa
     })
 }
 
+/// Such as `#N/A`, which stands for a sample that is missing.
+fn is_spreadsheet_error(cell: &str) -> bool {
+    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"].contains(&cell)
+}
+
+/// A comment, a spreadsheet's note of the delimiter, or a fence that was pasted with the rest.
+fn is_remark(line: &str) -> bool {
+    ["#", "sep=", "```"]
+        .iter()
+        .any(|start| line.starts_with(start))
+        && !is_spreadsheet_error(line)
+}
+
+/// Moves a row of units, just above the numbers, into the header above it.
+fn fold_units_row(rows: &mut Vec<Row>) -> Result<(), Invalid> {
+    let unit = |cell: &String| cell.trim_matches(['(', ')', '[', ']']).parse::<Unit>().ok();
+    let first_numbers = rows
+        .iter()
+        .position(|(_, cells)| cells.iter().any(|cell| is_number(cell)));
+    let is_units_row = |&index: &usize| {
+        index > 0
+            && rows[index].1.len() == rows[index - 1].1.len()
+            && rows[index].1.iter().any(|cell| unit(cell).is_some())
+    };
+    let Some(index) = first_numbers
+        .and_then(|first| first.checked_sub(1))
+        .filter(is_units_row)
+    else {
+        return Ok(());
+    };
+    let (line, units) = rows.remove(index);
+    for (name, cell) in rows[index - 1].1.iter_mut().zip(&units) {
+        match (Unit::of_header(name), unit(cell)) {
+            (None, Some(_)) => *name += &format!(" {cell}"),
+            (Some(above), Some(below)) if above != below => {
+                return Err(at(
+                    line,
+                    format!("`{cell}` is not the unit of `{}`", short(name)),
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 fn is_number(cell: &str) -> bool {
     Written::of(cell).is_some()
 }
 
 /// The rows that are not blank or comments, and what divides their cells.
 fn rows(text: &str, wants_column: bool) -> Result<(Vec<Row>, Option<u8>), Invalid> {
-    let is_content = |(_, line): &(usize, &str)| {
-        !line.is_empty() && !line.starts_with('#') && !line.starts_with("sep=")
-    };
+    let is_content = |(_, line): &(usize, &str)| !line.is_empty() && !is_remark(line);
     let lines: Vec<(usize, &str)> = (1..)
         .zip(text.lines().map(str::trim))
         .filter(is_content)
@@ -206,8 +251,7 @@ fn rows(text: &str, wants_column: bool) -> Result<(Vec<Row>, Option<u8>), Invali
             .iter()
             .map(|cell| cell.trim().trim_matches('"').into())
             .collect();
-        let is_comment =
-            cells[0].starts_with("sep=") || (cells[0].starts_with('#') && cells[0] != "#");
+        let is_comment = is_remark(&cells[0]) && cells[0] != "#";
         if !is_comment && cells.iter().any(|cell| !cell.is_empty()) {
             rows.push((line, cells));
         }

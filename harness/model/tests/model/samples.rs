@@ -9,6 +9,10 @@ fn samples_are_read_as_people_save_them() {
         (b"12\n1,5\n1250\n", None),
         (b"[12, 1.5, 1250]", None),
         (b"12 1.5 1250", None),
+        (
+            b"```csv\nid,took\n,(s)\n1,0.012\n2,0.0015\n3,1.25\n```\n",
+            Some("took"),
+        ),
         (b"path,latency_ms\n\"/a,b\",12\n/c,1.5\n/d,\"1250\"\n", None),
         (
             b"Report;2026\n;\nid;Latency (s);\n1;0,012;\n2;0,0015;\n3;1,25;\n",
@@ -66,6 +70,7 @@ fn anything_ambiguous_gets_its_line_and_its_cause() {
         ("12x\n13\n", None, 1, "`12x`"),
         ("12\nNaN\n", None, 2, "`NaN`"),
         ("12\n-1\n", None, 2, "from 0"),
+        ("12\n#N/A\n", None, 2, "`#N/A`"),
         ("1.2s\n300\n", None, 2, "no unit"),
     ];
     for (text, column, line, cause) in cases {
