@@ -73,6 +73,9 @@ impl Iterator for Timeline {
     type Item = Arrival;
 
     fn next(&mut self) -> Option<Arrival> {
+        if self.last >= self.duration {
+            return None;
+        }
         let u = uniform(self.gaps.next_u64());
         let after = |mean_gaps: f64| {
             let gap = Nanos::from_secs(mean_gaps / self.rate);

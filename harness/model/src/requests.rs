@@ -46,9 +46,11 @@ pub struct Requests<'a> {
     timeline: Timeline,
     draws: Draws,
     keys: KeyDraws,
-    next: Option<Arrival>,
-    /// The latest requests, up to the last one sent.
+    /// The next two requests at most, each with its time.
+    coming: VecDeque<(Nanos, Dispatch)>,
+    /// The latest requests, and those that are coming.
     kept: VecDeque<Sent>,
+    retired: u64,
     sent: u64,
     answered: u64,
     last_deadline: Nanos,
@@ -57,18 +59,56 @@ pub struct Requests<'a> {
 impl<'a> Requests<'a> {
     /// Nothing is sent yet.
     pub fn new(scenario: &'a Scenario, draws: &Draws) -> Self {
-        let mut timeline = Timeline::new(scenario, draws);
-        Self {
+        let mut requests = Self {
             scenario,
-            next: timeline.next(),
-            timeline,
+            timeline: Timeline::new(scenario, draws),
             draws: draws.clone(),
             keys: KeyDraws::new(scenario.keys, draws),
+            coming: VecDeque::new(),
             kept: VecDeque::with_capacity(scenario.room()),
+            retired: 0,
             sent: 0,
             answered: 0,
             last_deadline: Nanos::ZERO,
-        }
+        };
+        requests.foresee();
+        requests
+    }
+
+    /// Draws a further request, unless enough are drawn. It changes no result: it lets a driver do this
+    /// work while it would otherwise wait.
+    pub fn foresee(&mut self) {
+        let Some(Arrival { at, class }) = (self.coming.len() < 2)
+            .then(|| self.timeline.next())
+            .flatten()
+        else {
+            return;
+        };
+        let id = self.sent + self.coming.len() as u64;
+        let secrets = self.draws.secrets(id);
+        let requires = self.scenario.classes[usize::from(class)].requires.iter();
+        let digest = requires.fold(0_u64, |sum, &downstream| {
+            sum.wrapping_add(secrets.token(downstream))
+        });
+        self.kept.push_back(Sent {
+            id,
+            class,
+            intended: at,
+            actual: at,
+            answered: None,
+            answer: Answer::Awaited(digest),
+            omitted: [0; 2],
+        });
+        self.coming.push_back((
+            at,
+            Dispatch {
+                id,
+                class,
+                key: self.keys.of(&self.draws, id),
+                ticket: secrets.ticket,
+                deadline: at + self.scenario.budget,
+            },
+        ));
     }
 
     /// How many have been sent.
@@ -78,37 +118,18 @@ impl<'a> Requests<'a> {
 
     /// When the next request is meant to be sent.
     pub fn next_due(&self) -> Option<Nanos> {
-        self.next.map(|arrival| arrival.at)
+        self.coming.front().map(|&(at, _)| at)
     }
 
     /// The next request, if it is due by `now`.
     pub fn pop_due(&mut self, now: Nanos) -> Option<Dispatch> {
-        let Arrival { at, class } = self.next.filter(|arrival| arrival.at <= now)?;
-        self.next = self.timeline.next();
-        let secrets = self.draws.secrets(self.sent);
-        let requires = self.scenario.classes[usize::from(class)].requires.iter();
-        let digest = requires.fold(0_u64, |sum, &downstream| {
-            sum.wrapping_add(secrets.token(downstream))
-        });
-        let id = self.sent;
-        self.sent += 1;
-        self.last_deadline = at + self.scenario.budget;
-        self.kept.push_back(Sent {
-            id,
-            class,
-            intended: at,
-            actual: now,
-            answered: None,
-            answer: Answer::Awaited(digest),
-            omitted: [0; 2],
-        });
-        Some(Dispatch {
-            id,
-            class,
-            key: self.keys.of(&self.draws, id),
-            ticket: secrets.ticket,
-            deadline: self.last_deadline,
-        })
+        let (_, dispatch) = self.coming.pop_front_if(|(at, _)| *at <= now)?;
+        self.kept[(self.sent - self.retired) as usize].actual = now;
+        (self.sent, self.last_deadline) = (self.sent + 1, dispatch.deadline);
+        if self.coming.is_empty() {
+            self.foresee();
+        }
+        Some(dispatch)
     }
 
     /// Takes the program's answer: a digest, or `None` for an error. `omitted` has a bit for each required
@@ -123,7 +144,7 @@ impl<'a> Requests<'a> {
         if request >= self.sent {
             return Err(Violation::UnknownRequest(request));
         }
-        let Some(index) = request.checked_sub(self.sent - self.kept.len() as u64) else {
+        let Some(index) = request.checked_sub(self.retired) else {
             // Retired, so past its deadline and already scored.
             return Ok(());
         };
@@ -161,7 +182,7 @@ impl<'a> Requests<'a> {
     /// When the replay ends, once every request is sent: at once if all are answered, and otherwise
     /// after time enough to tell a late answer from none.
     pub fn end(&self) -> Option<Nanos> {
-        self.next.is_none().then(|| {
+        self.coming.is_empty().then(|| {
             if self.answered == self.sent {
                 Nanos::ZERO
             } else {
@@ -173,12 +194,15 @@ impl<'a> Requests<'a> {
     /// Gives up the oldest request if more than `keep` are held and its deadline has passed, so that a
     /// long replay needs bounded memory.
     pub fn retire(&mut self, now: Nanos, keep: usize) -> Option<Sent> {
-        let old = self.kept.len() > keep && self.kept[0].intended + self.scenario.budget < now;
+        let old = self.sent - self.retired > keep as u64
+            && self.kept[0].intended + self.scenario.budget < now;
+        self.retired += u64::from(old);
         old.then(|| self.kept.pop_front())?
     }
 
     /// The requests that were not retired, in order.
-    pub fn finish(self) -> Vec<Sent> {
+    pub fn finish(mut self) -> Vec<Sent> {
+        self.kept.truncate((self.sent - self.retired) as usize);
         self.kept.into()
     }
 }

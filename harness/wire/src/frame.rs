@@ -30,37 +30,55 @@ impl fmt::Display for BadFrame {
 
 impl std::error::Error for BadFrame {}
 
-struct Append<'a>(&'a mut Vec<u8>);
+/// Every message of a turn fits in this, so it is built on the stack and copied with no call to `memcpy`.
+const SMALL: usize = 64;
 
-impl postcard::ser_flavors::Flavor for Append<'_> {
-    type Output = ();
+struct Small<'a> {
+    frame: &'a mut [u8; SMALL],
+    len: usize,
+}
+
+impl postcard::ser_flavors::Flavor for Small<'_> {
+    type Output = usize;
 
     #[inline]
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
+        self.frame[self.len % SMALL] = byte;
+        self.len += 1;
         Ok(())
     }
 
     #[inline]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.0.extend_from_slice(bytes);
-        Ok(())
+        bytes.iter().try_for_each(|&byte| self.try_push(byte))
     }
 
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
+    /// Past [`SMALL`], the length is right and the bytes are not.
+    #[inline]
+    fn finalize(self) -> postcard::Result<usize> {
+        Ok(self.len)
     }
 }
 
 /// Appends `message` to `out` as one frame. Scenario limits keep every message under [`MAX_FRAME`].
 #[inline]
 pub fn encode(message: &impl Serialize, out: &mut Vec<u8>) {
-    let start = out.len();
-    out.extend_from_slice(&[0; HEADER]);
-    postcard::serialize_with_flavor(message, Append(out)).expect("messages always serialise");
-    let len = out.len() - start - HEADER;
-    assert!(len + HEADER <= MAX_FRAME, "a message of {len} bytes");
-    out[start..start + HEADER].copy_from_slice(&(len as u16).to_le_bytes());
+    let (start, mut frame) = (out.len(), [0; SMALL]);
+    let len = postcard::serialize_with_flavor(
+        message,
+        Small {
+            frame: &mut frame,
+            len: HEADER,
+        },
+    )
+    .expect("messages always serialise");
+    assert!(len <= MAX_FRAME, "a message of {len} bytes");
+    out.extend_from_slice(&frame);
+    out.resize(start + len, 0);
+    out[start..start + HEADER].copy_from_slice(&((len - HEADER) as u16).to_le_bytes());
+    if len > SMALL {
+        postcard::to_slice(message, &mut out[start + HEADER..]).expect("its length is known");
+    }
 }
 
 /// Reads messages off the front of a slice.

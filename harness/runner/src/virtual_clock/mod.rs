@@ -60,8 +60,9 @@ pub fn drive(
             inbox.push(message);
         }
         program.begin(now, &inbox);
-        if let Some(ToProgram::Request(request)) = inbox.last() {
-            downstreams.foresee(request.id, request.class);
+        match inbox.last() {
+            Some(ToProgram::Request(request)) => downstreams.foresee(request.id, request.class),
+            _ => requests.foresee(),
         }
         let timer = program.end(&mut outbox)?;
         if timer < now {

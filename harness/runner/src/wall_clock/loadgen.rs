@@ -124,6 +124,7 @@ fn send_all(
             }
         }
         link.flush();
+        requests.foresee();
         stop.check()?;
         let due = requests
             .next_due()
