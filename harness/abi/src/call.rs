@@ -53,7 +53,8 @@ pub struct Call {
     ticket: u64,
     downstream: u16,
     order: Order,
-    deadline: Option<u64>,
+    /// The largest value stands for none, which keeps the future small.
+    deadline: u64,
     state: State,
 }
 
@@ -75,7 +76,7 @@ impl Call {
             ticket,
             downstream,
             order: Order::Any,
-            deadline: None,
+            deadline: u64::MAX,
             state: State::Unsent,
         }
     }
@@ -96,7 +97,7 @@ impl Call {
     /// Tells the downstream not to start on it later than `left` after it arrives. Give
     /// [`remaining`](crate::Request::remaining), less the time that service takes.
     pub fn with_deadline(mut self, left: Duration) -> Self {
-        self.deadline = Some(left.as_nanos().try_into().unwrap_or(u64::MAX));
+        self.deadline = left.as_nanos().try_into().unwrap_or(u64::MAX);
         self
     }
 
@@ -151,7 +152,7 @@ impl Future for Call {
                     ticket: self.ticket,
                     downstream: self.downstream,
                     order: self.order,
-                    deadline: self.deadline,
+                    deadline: Some(self.deadline).filter(|&left| left < u64::MAX),
                 }));
                 Poll::Pending
             }

@@ -27,6 +27,7 @@ pub fn introduction(scenario: &Scenario) -> impl Iterator<Item = ToProgram> {
 }
 
 /// `epoch` is the start of the replay on the program's clock.
+#[inline]
 pub fn request(
     Dispatch {
         id,
@@ -46,6 +47,7 @@ pub fn request(
     })
 }
 
+#[inline]
 pub fn call(
     wire::Call {
         tag,
@@ -73,6 +75,7 @@ pub fn call(
     }
 }
 
+#[inline]
 pub fn reply(reply: Reply) -> ToProgram {
     let served = match reply.outcome {
         CallOutcome::Ok => Ok(wire::Served {

@@ -135,7 +135,26 @@ pub struct Answer {
     /// The request answered.
     pub request: u64,
     /// The wrapping sum of the required downstreams' tokens, or `None` for an error.
+    #[serde(with = "fixed")]
     pub digest: Option<u64>,
     /// A bit for each required downstream, in order, that a quorum left out of the digest.
     pub omitted: [u64; 2],
+}
+
+/// A digest is random, so as a varint it would be longer and slower.
+mod fixed {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(
+        digest: &Option<u64>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        digest.map(u64::to_le_bytes).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<u64>, D::Error> {
+        Ok(Option::deserialize(deserializer)?.map(u64::from_le_bytes))
+    }
 }

@@ -179,6 +179,7 @@ impl<'a> Downstreams<'a> {
     }
 
     /// Numbers an attempt and draws its work.
+    #[inline(always)]
     fn admit(&mut self, now: Nanos, call: &Call) -> Result<usize, Violation> {
         let &Call {
             tag,
@@ -228,6 +229,7 @@ impl<'a> Downstreams<'a> {
     }
 
     /// Gives a new job a place or a turn in the queue, at the replica that it names or a random one.
+    #[inline(always)]
     fn route(&mut self, now: Nanos, key: usize, named: Option<u16>) {
         let (job, draws) = (&mut self.jobs[key], &self.draws);
         let site = &mut self.sites[usize::from(job.downstream)];
@@ -261,6 +263,7 @@ impl<'a> Downstreams<'a> {
     }
 
     /// Sets when and how a job ends, in place of whatever was set before.
+    #[inline(always)]
     fn settle(&mut self, key: usize, end: Nanos, outcome: CallOutcome) {
         let job = &mut self.jobs[key];
         self.replaced += usize::from(job.entry != 0);
@@ -269,6 +272,7 @@ impl<'a> Downstreams<'a> {
         self.ends.push(Reverse((end, self.entries, key)));
     }
 
+    #[inline(always)]
     fn drop_replaced(&mut self) {
         while self.replaced > 0
             && self.ends.peek().is_some_and(|&Reverse((_, entry, key))| {
@@ -365,6 +369,7 @@ impl<'a> Downstreams<'a> {
         }
     }
 
+    #[inline(always)]
     fn end(&mut self, key: usize) -> Option<Reply> {
         let job = self.jobs.remove(key);
         let Job {
@@ -419,6 +424,7 @@ impl<'a> Downstreams<'a> {
     }
 
     /// Takes a job that has ended out of its queue, or passes its place on.
+    #[inline(always)]
     fn vacate(&mut self, key: usize, job: &Job) {
         let site = &mut self.sites[usize::from(job.downstream)];
         site.placement

@@ -88,6 +88,7 @@ impl Declared {
         let replicas = table
             .maybe("replicas", |count| count.whole(1..=MAX_REPLICAS))?
             .unwrap_or(1) as u16;
+        let timeout = Nanos::from_ms(table.get("timeout_ms")?.number(MIN_MS..=MAX_MS)?);
         let cancellation = match table.maybe("cancellation", |which| {
             which.choice(&["none", "queued", "running"])
         })? {
@@ -103,7 +104,7 @@ impl Declared {
                 &mut self.warnings,
             )?,
             capacity: table.get("capacity")?.whole(1..=1_000_000_000)? as u32,
-            timeout: Nanos::from_ms(table.get("timeout_ms")?.number(MIN_MS..=MAX_MS)?),
+            timeout,
             replicas,
             shards: table.maybe("shards", |value| shards(value, has_keys))?,
             cancellation,
@@ -116,7 +117,7 @@ impl Declared {
             retry_correlation: table
                 .maybe("retry_correlation", |chance| chance.number(0.0..=1.0))?
                 .unwrap_or(0.0),
-            episodes: episodes(table, |table| mishaps(table, replicas))?,
+            episodes: episodes(table, |table| mishaps(table, replicas, timeout))?,
         })
     }
 }
@@ -137,8 +138,16 @@ fn shards(value: Value<'_>, has_keys: bool) -> Result<Shards, Invalid> {
     })
 }
 
-fn mishaps(table: Table<'_>, replicas: u16) -> Result<Episodes, Invalid> {
-    recurrence(table, &["kind", "replica", "factor", "error_rate"])?;
+fn mishaps(table: Table<'_>, replicas: u16, timeout: Nanos) -> Result<Episodes, Invalid> {
+    // A call's end is found by walking through every episode that it could meet.
+    if recurrence(table, &["kind", "replica", "factor", "error_rate"])?
+        .every_s
+        .is_some_and(|every_s| every_s * 10_000.0 < timeout.secs())
+    {
+        return Err(table
+            .get("every_s")?
+            .must_be("at least a ten-thousandth of the timeout"));
+    }
     let (mishap, key) = match table.get("kind")?.choice(&["pause", "slow", "errors"])? {
         "pause" => (Mishap::Pause, None),
         "slow" => (
