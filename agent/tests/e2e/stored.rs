@@ -97,3 +97,24 @@ fn levels_1_to_5_keep_their_hashes_and_their_figures() {
         assert_eq!(read("report.json")["cvar_99"], cvar_99);
     }
 }
+
+#[test]
+fn a_stored_eval_is_shown_explained_and_drawn() {
+    let world = World::empty();
+    let run = |words| world.start_with(words, &[&format!("{V1}/eval")]).finish();
+    let verdict = serde_json::from_str(&stored("eval/verdict.json")).unwrap();
+    assert!(extends(&run("show --json").json()["verdict"], &verdict));
+    for (words, replays) in [("explain --json", 2), ("explain --json --clock wall", 5)] {
+        let explained = run(words).json();
+        assert!(
+            explained["levels"][0]["replays"] == replays
+                && explained["warnings"] == serde_json::json!([]),
+            "{explained:#}"
+        );
+    }
+    assert!(
+        world
+            .read(run("report").stdout.trim())
+            .contains("Tied calls")
+    );
+}
