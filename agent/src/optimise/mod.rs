@@ -2,6 +2,7 @@
 
 mod brief;
 mod record;
+mod round;
 mod search;
 mod worktree;
 
@@ -9,19 +10,16 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tailbench_ladder::{Class, MAX_REPEATS, Settle};
-use tailbench_model::sha256_hex;
 use tailbench_runner::{Code, Problem};
 
 use self::record::unwritable;
 pub use self::record::{Fate, Limit, Loop, Round};
 pub use self::search::search;
-use self::worktree::{Turn, Worktree};
+use self::worktree::Worktree;
 use crate::base::Base;
 use crate::build::Builder;
-use crate::eval::MAX_NOTE;
 use crate::git::Repo;
-use crate::{Choice, Context, Ruling, Source, Verdict, history};
+use crate::{Choice, Context, Ruling, Verdict};
 
 /// What to run, and for how long. Rounds and time count over all sittings of one label.
 #[derive(Clone, Debug, clap::Args)]
@@ -269,191 +267,4 @@ impl Sitting<'_> {
             }
         }
     }
-
-    fn file(&self, round: u32, extension: &str) -> PathBuf {
-        self.folder.join(format!("{round}.{extension}"))
-    }
-
-    /// Gives the agent its turn. If that leaves a program to judge, the round becomes pending.
-    fn ask(&mut self, worktree: &mut Worktree) -> Result<Round, Problem> {
-        let (number, best) = (
-            self.record.rounds.len() as u32 + 1,
-            self.repo.resolve(&self.record.best)?,
-        );
-        worktree.reset(&self.repo, &best)?;
-        let last = self
-            .record
-            .rounds
-            .iter()
-            .rev()
-            .find_map(|round| round.run_ids.last());
-        let last = last.and_then(|id| {
-            history::show(
-                &self.context.folder,
-                &self.context.results(None),
-                id.as_ref(),
-            )
-            .ok()
-        });
-        let base = Base::Commit(&self.repo, best);
-        let (task, before) = (base.task()?, base.program()?.bytes);
-        fs::write(
-            self.file(number, "md"),
-            brief::write(
-                &task,
-                &self.record,
-                last.as_ref().map(|shown| &shown.verdict),
-            ),
-        )
-        .map_err(unwritable)?;
-
-        self.context.tell(
-            "loop",
-            format!(
-                "round {number}: the agent is working in {}",
-                worktree.path().display()
-            ),
-        );
-        let variables = vec![
-            ("TAILBENCH_BRIEF", self.file(number, "md").into()),
-            ("TAILBENCH_LOOP", Loop::path(&self.folder).into()),
-            ("TAILBENCH_ROUND", number.to_string().into()),
-        ];
-        let limit = self.request.agent_timeout_s.min(self.time_left());
-        let ended = worktree.run(Turn {
-            command: &self.record.agent,
-            variables,
-            limit,
-            stop: &self.context.stop,
-        })?;
-        fs::write(
-            self.file(number, "log"),
-            format!("--- stdout\n{}\n--- stderr\n{}", ended.stdout, ended.stderr),
-        )
-        .map_err(unwritable)?;
-        self.record.evals += worktree.evals();
-
-        let mut round = Round {
-            round: number,
-            note: last_line(&ended.stdout),
-            score_so_far: self.record.score_so_far(),
-            ..Round::default()
-        };
-        let program = worktree.program();
-        if let Some(bytes) = program.as_ref().ok().filter(|bytes| **bytes != before) {
-            fs::write(self.file(number, "rs"), bytes).map_err(unwritable)?;
-            round.program_sha256 = Some(sha256_hex(bytes));
-        }
-        let judged = |earlier: &&Round| {
-            !earlier.run_ids.is_empty() && earlier.program_sha256 == round.program_sha256
-        };
-        (round.outcome, round.detail) = match (
-            ended.status,
-            program,
-            self.record.rounds.iter().find(judged),
-        ) {
-            (None, ..) => (
-                Fate::AgentHung,
-                format!("The agent was ended after {:.0} s.", limit.as_secs_f64()),
-            ),
-            (Some(status), ..) if !status.success() => (
-                Fate::AgentFailed,
-                format!(
-                    "The agent ended with {status}: {}",
-                    last_line(&ended.stderr)
-                ),
-            ),
-            (_, Err(problem), _) => (Fate::EditedOtherFiles, format!("Discarded: {problem}.")),
-            _ if round.program_sha256.is_none() => {
-                (Fate::NoEdit, "The program was left as it was.".into())
-            }
-            (.., Some(earlier)) => (
-                Fate::Repeated,
-                format!("Round {} tried the same program.", earlier.round),
-            ),
-            _ => {
-                self.record.pending = Some(round.clone());
-                return self.save().map(|()| round);
-            }
-        };
-        Ok(round)
-    }
-
-    /// Screens the round's program, confirms it against the best, and commits it.
-    fn judge(&mut self, round: &mut Round) -> Result<(), Problem> {
-        let bytes = fs::read(self.file(round.round, "rs")).map_err(unwritable)?;
-        let name = format!("{}-{}", self.record.label, round.round);
-        let request = crate::Request {
-            candidate: Choice::Text(Source::new(bytes.clone(), &name)),
-            baseline: Choice::Ref(self.record.best.clone()),
-            note: Some(round.note.clone()).filter(|note| !note.is_empty()),
-            ..Default::default()
-        };
-        let mut eval = |class, repeats| {
-            let verdict = self.eval(crate::Request {
-                class,
-                repeats,
-                ..request.clone()
-            })?;
-            round.run_ids.push(verdict.run_id.clone());
-            Ok::<_, Problem>(verdict)
-        };
-        let mut verdict = eval(Class::Quick, None)?;
-        let passed_screen = verdict.is_keepable();
-        if passed_screen {
-            verdict = eval(Class::Small, None)?;
-            if verdict.verdict == Ruling::Inconclusive {
-                verdict = eval(Class::Small, longer(&verdict))?;
-            }
-        }
-        round.detail.clone_from(&verdict.summary);
-        round.outcome = match verdict.verdict {
-            Ruling::Rejected => Fate::Rejected,
-            _ if !passed_screen => Fate::ScreenedOut,
-            _ if !verdict.is_keepable() => Fate::NotConfirmed,
-            _ => Fate::Kept,
-        };
-        if round.outcome == Fate::Kept {
-            let message = format!(
-                "{}\n\n{}\nEval: {}\n",
-                request.note.as_ref().unwrap_or(&name),
-                verdict.summary,
-                verdict.run_id
-            );
-            let kept = self.repo.branch_with_program(
-                &format!("variant/{name}"),
-                &self.repo.resolve(&self.record.best)?,
-                &bytes,
-                &message,
-            )?;
-            (self.record.best, self.record.branch, self.record.verdict) =
-                (kept.id.to_string(), Some(kept.name), None);
-            round.score_so_far *= verdict.score;
-        }
-        Ok(())
-    }
-}
-
-/// The wall replays that would settle an inconclusive verdict.
-fn longer(verdict: &Verdict) -> Option<u32> {
-    let repeats = |level: &tailbench_ladder::LevelVerdict| match level.settle {
-        Some(Settle::Repeat(repeats)) => repeats,
-        _ => (2 * level.noise.repeats).min(MAX_REPEATS),
-    };
-    verdict
-        .levels
-        .iter()
-        .map(repeats)
-        .max()
-        .filter(|&repeats| repeats > 0)
-}
-
-fn last_line(text: &str) -> String {
-    let line = text
-        .lines()
-        .rfind(|line| !line.trim().is_empty())
-        .unwrap_or_default()
-        .trim()
-        .replace(char::is_control, " ");
-    line[..line.floor_char_boundary(MAX_NOTE)].into()
 }

@@ -2,6 +2,7 @@
 
 mod messages;
 mod placement;
+mod state;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};
@@ -10,6 +11,7 @@ use slab::Slab;
 
 pub use self::messages::{Call, Order, Reply};
 use self::placement::Placement;
+use self::state::{Job, Queue, Site};
 use crate::draws::Purpose;
 use crate::episodes::Weather;
 use crate::keys::KeyDraws;
@@ -19,47 +21,6 @@ use crate::{CallOutcome, Cancellation, Downstream, Draws, Ledger, Nanos, Scenari
 /// A program may make this many calls, plus [`CALLS_PER_REQUIRED`] for each that it could need.
 const FREE_CALLS: u64 = 10_000;
 const CALLS_PER_REQUIRED: u64 = 100;
-
-/// One attempt that has not ended.
-struct Job {
-    request: u64,
-    token: u64,
-    work: Nanos,
-    arrived: Nanos,
-    /// Never, while it waits.
-    started: Nanos,
-    /// It does not start at or after these. The second may also cut its service short.
-    drop_at: Nanos,
-    cancel_at: Nanos,
-    /// When and how it will end, as things stand, and the number of that entry in the heap.
-    end: Nanos,
-    outcome: CallOutcome,
-    entry: u64,
-    order: Order,
-    tag: u32,
-    attempt: u32,
-    downstream: u16,
-    replica: u16,
-    /// The other half of a tied call, while that lasts.
-    twin: Option<u32>,
-    /// Its twin has given the reply.
-    silent: bool,
-}
-
-#[derive(Clone)]
-struct Queue {
-    free_places: u32,
-    waiting: VecDeque<usize>,
-}
-
-/// What one downstream is doing.
-struct Site {
-    /// By replica.
-    queues: Vec<Queue>,
-    placement: Placement,
-    /// A request, and the work of its first attempt here.
-    foreseen: Option<(u64, Nanos)>,
-}
 
 /// Every downstream of a scenario.
 pub struct Downstreams<'a> {

@@ -1,0 +1,49 @@
+//! What the downstreams hold between events.
+
+use std::collections::VecDeque;
+
+use super::Order;
+use super::placement::Placement;
+use crate::{CallOutcome, Nanos};
+
+/// One attempt that has not ended.
+pub struct Job {
+    pub request: u64,
+    pub token: u64,
+    pub work: Nanos,
+    pub arrived: Nanos,
+    /// Never, while it waits.
+    pub started: Nanos,
+    /// It does not start at or after these. The second may also cut its service short.
+    pub drop_at: Nanos,
+    pub cancel_at: Nanos,
+    /// When and how it will end, as things stand, and the number of that entry in the heap.
+    pub end: Nanos,
+    pub outcome: CallOutcome,
+    pub entry: u64,
+    pub order: Order,
+    pub tag: u32,
+    pub attempt: u32,
+    pub downstream: u16,
+    pub replica: u16,
+    /// The other half of a tied call, while that lasts.
+    pub twin: Option<u32>,
+    /// Its twin has given the reply.
+    pub silent: bool,
+}
+
+/// One replica.
+#[derive(Clone)]
+pub struct Queue {
+    pub free_places: u32,
+    pub waiting: VecDeque<usize>,
+}
+
+/// What one downstream is doing.
+pub struct Site {
+    /// By replica.
+    pub queues: Vec<Queue>,
+    pub placement: Placement,
+    /// A request, and the work of its first attempt here.
+    pub foreseen: Option<(u64, Nanos)>,
+}
