@@ -230,7 +230,7 @@ impl Sitting<'_> {
             self.context
                 .tell("loop", "judging the best against the original baseline");
             let (candidate, baseline) = (
-                Choice::Ref(self.record.best.clone()),
+                Choice::Ref(self.name_of_best()),
                 Choice::Ref(self.record.base.clone()),
             );
             let note = Some(format!("The best of the loop {}", self.record.label));
@@ -249,6 +249,20 @@ impl Sitting<'_> {
                 .map_or(1.0, |verdict| verdict.score),
         );
         Ok(())
+    }
+
+    /// Its branch, unless that has been moved or deleted.
+    fn name_of_best(&self) -> String {
+        let is_best = |branch: &String| {
+            self.repo
+                .resolve(branch)
+                .is_ok_and(|commit| commit.id.to_string() == self.record.best)
+        };
+        self.record
+            .branch
+            .clone()
+            .filter(is_best)
+            .unwrap_or_else(|| self.record.best.clone())
     }
 
     fn eval(&mut self, request: crate::Request) -> Result<Verdict, Problem> {

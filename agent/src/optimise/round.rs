@@ -130,7 +130,7 @@ impl Sitting<'_> {
         let name = format!("{}-{}", self.record.label, round.round);
         let request = crate::Request {
             candidate: Choice::Text(Source::new(bytes.clone(), &name)),
-            baseline: Choice::Ref(self.record.best.clone()),
+            baseline: Choice::Ref(self.name_of_best()),
             note: Some(round.note.clone()).filter(|note| !note.is_empty()),
             ..Default::default()
         };
