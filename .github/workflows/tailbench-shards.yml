@@ -19,6 +19,8 @@ permissions:
   contents: read
 
 env:
+  # The project's folder, from the top of the repository. Each tailbench workflow has this line.
+  FOLDER: .
   CLASS: ${{ inputs.class }}
 
 jobs:
@@ -27,12 +29,15 @@ jobs:
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
           persist-credentials: false
       - uses: ./.github/actions/setup
+        with:
+          folder: ${{ env.FOLDER }}
       - id: plan
+        working-directory: ${{ env.FOLDER }}
         env:
           CANDIDATE: ${{ inputs.candidate }}
           SHARDS: ${{ inputs.shards }}
@@ -50,12 +55,15 @@ jobs:
       matrix:
         shard: ${{ fromJSON(needs.plan.outputs.plan).shards }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - env:
+        with:
+          folder: ${{ env.FOLDER }}
+      - working-directory: ${{ env.FOLDER }}
+        env:
           SHARD: ${{ matrix.shard }}
           SEED: ${{ fromJSON(needs.plan.outputs.plan).seed }}
           COMMIT: ${{ fromJSON(needs.plan.outputs.plan).commit }}
@@ -65,7 +73,7 @@ jobs:
           tailbench eval --shard "$SHARD" --seed "$SEED" --branch "$COMMIT" --base HEAD --class "$CLASS" \
             --out "$RUNNER_TEMP/shard" >"$RUNNER_TEMP/shard/log.txt" 2>&1
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ strategy.job-index }}
           path: ${{ runner.temp }}/shard
@@ -76,18 +84,21 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - uses: actions/download-artifact@v4
+        with:
+          folder: ${{ env.FOLDER }}
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: ${{ runner.temp }}/shards
-      - run: tailbench merge "$RUNNER_TEMP/shards" --gate --format markdown >>"$GITHUB_STEP_SUMMARY" 2>/dev/null
+      - working-directory: ${{ env.FOLDER }}
+        run: tailbench merge "$RUNNER_TEMP/shards" --gate --format markdown >>"$GITHUB_STEP_SUMMARY" 2>/dev/null
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: tailbench
-          path: results
+          path: ${{ env.FOLDER }}/results
           overwrite: true

@@ -4,8 +4,11 @@ description: >
   fetch-depth 2 and then its first parent, so that this file is the base's too.
 
 inputs:
+  folder:
+    description: The project's folder, from the top of the repository.
+    default: .
   accept:
-    description: Whether a maintainer has accepted a regression or a broken limit.
+    description: Whether a maintainer has accepted a regression, a broken limit or a level's removal.
     default: "false"
   require-improvement:
     description: Whether anything short of `improved` fails.
@@ -22,10 +25,12 @@ runs:
   steps:
     - uses: ./.github/actions/setup
       with:
+        folder: ${{ inputs.folder }}
         cache: ${{ inputs.cache }}
 
     - name: Judge the pull request
       shell: bash
+      working-directory: ./${{ inputs.folder }}
       env:
         ACCEPT: ${{ inputs.accept }}
         REQUIRE_IMPROVEMENT: ${{ inputs.require-improvement }}
@@ -47,13 +52,13 @@ runs:
         token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
         echo "::stop-commands::$token"
         status=0
-        tailbench gate "${flags[@]}" 2>&1 >"$out/summary.md" || status=$?
+        { tailbench gate "${flags[@]}" >"$out/summary.md"; } 2>&1 || status=$?
         echo "::$token::"
         cat "$out/summary.md" >>"$GITHUB_STEP_SUMMARY"
         exit "$status"
 
     - if: always()
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: tailbench
         path: ${{ runner.temp }}/tailbench-results
