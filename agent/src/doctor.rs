@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tailbench_ladder::Class;
 use tailbench_model::Nanos;
-use tailbench_runner::cores::Environment;
+use tailbench_runner::cores::{self, Environment};
 use tailbench_runner::vitals::{self, Delays};
 use tailbench_runner::{Access, Error, Host, Problem};
 
@@ -26,6 +26,8 @@ pub struct Findings {
     /// The CPUs that may be used, and those of them that are isolated.
     pub cores: Vec<usize>,
     pub isolated: Vec<usize>,
+    /// How many whole CPUs a control group's quota pays for, if that is fewer than are allowed.
+    pub cpu_quota: Option<usize>,
     /// How many replays can run side by side.
     pub wall_lanes: usize,
     pub virtual_lanes: usize,
@@ -103,6 +105,7 @@ pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
             .filter(|cpu| cpu.isolated)
             .map(|cpu| cpu.id)
             .collect(),
+        cpu_quota: cores::quota(),
         wall_lanes: topology.wall_lanes().len(),
         virtual_lanes: topology.virtual_lanes().len(),
         governors: governors.into_iter().collect(),
@@ -194,6 +197,12 @@ impl Findings {
             (true, self.toolchain_advice.as_deref()),
             (true, self.host.sandbox.gap()),
             (
+                self.cpu_quota.is_some(),
+                Some(
+                    "A CPU quota limits how many cores are used. Give a container whole cores, as with `docker run --cpuset-cpus`, in place of `--cpus`.",
+                ),
+            ),
+            (
                 environment == Environment::Unpinned,
                 Some(
                     "Allow a second core: the program then has one to itself, and the virtual clock is several times faster.",
@@ -255,6 +264,7 @@ mod tests {
             host,
             cores: vec![1, 2, 3],
             isolated: vec![1, 2, 3],
+            cpu_quota: None,
             wall_lanes: 1,
             virtual_lanes: 1,
             governors: vec!["performance".into()],
@@ -278,7 +288,8 @@ mod tests {
                 && ideal().advice().is_empty()
         );
         type Spoil = fn(&mut Findings);
-        let cases: [(Spoil, usize, &str); 9] = [
+        let cases: [(Spoil, usize, &str); 10] = [
+            (|found| found.cpu_quota = Some(3), 4, "CPU quota"),
             (
                 |found| (found.rustc, found.toolchain_advice) = (None, Some("Install Rust".into())),
                 0,

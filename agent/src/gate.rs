@@ -1,28 +1,46 @@
 //! The gate on a pull request, which may or may not be a variant.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::Serialize;
+use tailbench_ladder::Level;
 use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Code, Problem};
 
-use crate::base::Base;
+use crate::base::{Base, check_comparable};
 use crate::formats::{self, Format, markdown};
 use crate::git::Repo;
 use crate::{Choice, Context, Request, Verdict};
 
 /// Changing one of these changes how later pull requests are judged.
-const RULES: [&str; 10] = [
+const RULES: [&str; 14] = [
     "ladder/ladder.toml",
     "ladder/src",
     "scenarios",
     "harness",
     "agent/src",
     "agent/kit",
+    "agent/build.rs",
     ".github",
     ".gitlab-ci.yml",
     ".tailbench-version",
     "CODEOWNERS",
+    "Cargo.lock",
+    "rust-toolchain",
+    "rust-toolchain.toml",
 ];
+
+/// So does one of these, in any folder.
+const BUILD_SETTINGS: [&str; 2] = ["Cargo.toml", ".cargo"];
+
+fn is_rule(path: &Path) -> bool {
+    let is_setting = |part: &OsStr| BUILD_SETTINGS.iter().any(|name| part == *name);
+    path.starts_with("..")
+        || RULES.iter().any(|rule| path.starts_with(rule))
+        || path.iter().any(is_setting)
+}
 
 /// What became of a pull request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -51,23 +69,78 @@ pub struct Gated {
     pub changed_rules: Vec<String>,
     /// `None` if it is not a variant.
     pub verdict: Option<Verdict>,
+    /// What is wrong with the rules or the levels that it leaves, if it is not a variant.
+    pub error: Option<Problem>,
 }
 
-/// The paths that differ since the merge base.
-fn changes(request: &Request, context: &Context<'_>) -> Result<Vec<std::path::PathBuf>, Problem> {
-    let repo = Repo::required(&context.folder)?;
-    let name = |choice: &'_ Choice| {
-        if let Choice::Ref(name) = choice {
-            Some(name.clone())
-        } else {
-            None
-        }
-    };
-    let base = Base::commit(&repo, name(&request.baseline).as_deref())?;
-    repo.changed_paths(
-        &base,
-        &repo.resolve(name(&request.candidate).as_deref().unwrap_or("HEAD"))?,
-    )
+/// What a pull request does, since its merge base.
+struct Changes {
+    is_variant: bool,
+    rules: Vec<String>,
+    /// What it does to the rules or the levels that would keep later ones from being judged.
+    harm: Option<Problem>,
+}
+
+impl Changes {
+    fn of(request: &Request, context: &Context<'_>) -> Result<Self, Problem> {
+        let repo = Repo::required(&context.folder)?;
+        let base = Base::commit(&repo, request.baseline.reference())?;
+        let head = repo.resolve(request.candidate.reference().unwrap_or("HEAD"))?;
+        let fork = repo.merge_base(&base, &head)?;
+        let paths = repo.changed_paths(&fork, &head)?;
+        let rules = paths.iter().filter(|path| is_rule(path));
+        let mut rules: Vec<String> = rules.map(|path| path.display().to_string()).collect();
+
+        let before = every_level(&Base::Commit(&repo, fork));
+        let harm = match every_level(&Base::Commit(&repo, head.clone())) {
+            // What was broken already is not held against a pull request that leaves the rules alone.
+            Err(problem) => (before.is_ok() || !rules.is_empty()).then(|| {
+                Code::InvalidInput.problem(
+                    problem.message,
+                    "Correct it in this pull request, or no later one can be judged.",
+                )
+            }),
+            Ok(after) => {
+                let mut deleted = Vec::new();
+                for level in before.unwrap_or_default() {
+                    let path = format!("scenarios/{}.toml", level.name);
+                    // Its samples may be in any folder.
+                    let differs = |new: &Level| {
+                        new.name == level.name && new.scenario.hash != level.scenario.hash
+                    };
+                    if repo.file(&head, &path)?.is_none() {
+                        deleted.push(level.name);
+                    } else if after.iter().any(differs) && !rules.contains(&path) {
+                        rules.push(path);
+                    }
+                }
+                (!deleted.is_empty()).then(|| {
+                    Code::GateFail.problem(
+                        format!(
+                            "it deletes {}, on which later pull requests would go unjudged",
+                            deleted.join(", ")
+                        ),
+                        "Put it back, or ask a maintainer to accept that.",
+                    )
+                })
+            }
+        };
+        let is_variant = paths.iter().any(|path| path.starts_with(PROGRAM));
+        Ok(Self {
+            is_variant,
+            rules,
+            harm,
+        })
+    }
+}
+
+/// The levels of every ladder, checked as an eval would check them.
+fn every_level(base: &Base<'_>) -> Result<Vec<Level>, Problem> {
+    let rules = base.rules()?;
+    let names: Vec<String> = rules.every_ladder().flatten().cloned().collect();
+    let levels = base.levels(&rules, None, &names)?;
+    levels.iter().try_for_each(check_comparable)?;
+    Ok(levels)
 }
 
 /// Judges the commit that `request` names. With `accept`, a trade-off passes; a broken program never does.
@@ -77,54 +150,67 @@ pub fn gate(mut request: Request, accept: bool, context: &Context<'_>) -> Gated 
         request.candidate = Choice::Ref("HEAD".into());
     }
     // If the changes cannot be listed, the eval says why.
-    let changed = changes(&request, context).unwrap_or_else(|_| vec![PROGRAM.into()]);
-    let rules = changed
-        .iter()
-        .filter(|path| RULES.iter().any(|rule| path.starts_with(rule)));
-    let is_variant = changed.iter().any(|path| path.starts_with(PROGRAM));
-    let verdict = is_variant.then(|| crate::eval(&request, context));
-    let (decision, reason) = match verdict
+    let changes = Changes::of(&request, context).unwrap_or(Changes {
+        is_variant: true,
+        rules: Vec::new(),
+        harm: None,
+    });
+    let verdict = changes.is_variant.then(|| crate::eval(&request, context));
+    let error = changes.harm.filter(|_| verdict.is_none());
+    let problem = verdict
         .as_ref()
-        .map(|verdict| verdict.error.as_ref().map(|problem| problem.code))
-    {
-        None => (
+        .map_or(error.as_ref(), |verdict| verdict.error.as_ref());
+    let (decision, reason) = match problem.map(|problem| problem.code) {
+        None if verdict.is_none() => (
             Decision::NotAVariant,
             "It leaves the program alone, so there is nothing to measure.",
         ),
-        Some(None) => (
+        None => (
             Decision::Passed,
             "No level regressed, and no limit is broken.",
         ),
-        Some(Some(Code::GateFail)) if accept => (
+        Some(Code::GateFail) if accept => (
             Decision::Accepted,
             "It fails the gate, and a maintainer has accepted that trade-off.",
         ),
-        Some(Some(Code::GateFail)) => (
+        Some(Code::GateFail) => (
             Decision::Failed,
             "It fails the gate. If the trade-off is intended, a maintainer can accept it.",
         ),
-        Some(Some(Code::GuardFail)) => (
+        Some(Code::GuardFail) => (
             Decision::Failed,
             "It changes more than the program's contents. Split it into two pull requests.",
         ),
-        Some(Some(_)) => (Decision::Failed, "The eval did not finish."),
+        Some(_) if verdict.is_none() => (
+            Decision::Failed,
+            "It leaves the rules or a level unreadable.",
+        ),
+        Some(_) => (Decision::Failed, "The eval did not finish."),
     };
     Gated {
         schema: "tailbench.gate.v1",
         decision,
         reason,
-        changed_rules: rules.map(|path| path.display().to_string()).collect(),
+        changed_rules: changes.rules,
         verdict,
+        error,
     }
 }
 
 impl Gated {
     /// The process's exit status.
     pub fn exit_code(&self) -> u8 {
-        self.verdict
+        self.failure().map_or(0, |problem| problem.code.exit())
+    }
+
+    fn failure(&self) -> Option<&Problem> {
+        let of_eval = self
+            .verdict
             .as_ref()
+            .and_then(|verdict| verdict.error.as_ref());
+        of_eval
+            .or(self.error.as_ref())
             .filter(|_| self.decision == Decision::Failed)
-            .map_or(0, Verdict::exit_code)
     }
 
     /// In `format`.
@@ -133,7 +219,7 @@ impl Gated {
             (Format::Json, _) => crate::verdict::rounded(self).to_string(),
             (Format::Markdown, _) => self.markdown(),
             (_, Some(verdict)) => format.render(verdict),
-            (Format::Junit, None) => formats::nothing_to_judge(self.reason),
+            (Format::Junit, None) => formats::nothing_to_judge(self.reason, self.failure()),
             (Format::Metric, None) => String::new(),
         }
     }
@@ -146,6 +232,13 @@ impl Gated {
             "passed"
         };
         let mut parts = vec![format!("## The tailbench gate {word}"), self.reason.into()];
+        if let Some(problem) = &self.error {
+            parts.push(format!(
+                "{} {}",
+                markdown::code(&problem.message),
+                problem.hint
+            ));
+        }
         if !self.changed_rules.is_empty() {
             let items: String = self
                 .changed_rules

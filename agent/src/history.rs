@@ -61,6 +61,8 @@ pub struct Shown {
     pub verdict: Verdict,
     /// From the baseline to the candidate, in unified form. `None` if the eval ended before it had both.
     pub diff: Option<String>,
+    /// Set if a stored source is missing or has changed, in which case there is no diff.
+    pub error: Option<Problem>,
 }
 
 /// Ids order results to the second. Within one, `-10` must follow `-9`.
@@ -205,26 +207,41 @@ pub fn history(results: &Path) -> History {
 /// Reads the eval `given`, by its id under `results` or by its path from `here`.
 pub fn show(here: &Path, results: &Path, given: &Path) -> Result<Shown, Problem> {
     let folder = stored::find(here, results, given)?;
+    let verdict = stored::json(&folder, "verdict.json")?;
+    let diff = diff(&folder, &verdict);
     Ok(Shown {
         schema: "tailbench.show.v1",
-        verdict: stored::json(&folder, "verdict.json")?,
-        diff: diff(&folder),
+        verdict,
+        diff: diff.as_ref().ok().cloned().flatten(),
+        error: diff.err().map(Into::into),
     })
 }
 
-/// From the baseline of the eval in `folder` to its candidate, if it has both.
-pub(crate) fn diff(folder: &Path) -> Option<String> {
-    let [from, to] = ["baseline/main.rs", "candidate/main.rs"].map(Path::new);
-    let (before, after) = (
-        fs::read(folder.join(from)).ok()?,
-        fs::read(folder.join(to)).ok()?,
-    );
-    if before == after {
-        return Some(String::new());
+/// From the baseline of the eval in `folder` to its candidate, if it got as far as having both.
+pub(crate) fn diff(folder: &Path, verdict: &Verdict) -> Result<Option<String>, Unreadable> {
+    let [from, to] = ["baseline/main.rs", "candidate/main.rs"];
+    if !folder.join("eval.json").exists() && verdict.levels.is_empty() {
+        return Ok(None);
     }
-    let patch = git2::Patch::from_buffers(&before, Some(from), &after, Some(to), None)
-        .ok()?
-        .to_buf()
-        .ok()?;
-    Some(String::from_utf8_lossy(&patch).into())
+    let read = |name, program: &Option<Provenance>| {
+        let hash = program
+            .as_ref()
+            .and_then(|program| program.program_sha256.as_deref());
+        stored::checked(folder, name, hash)
+    };
+    let before = read(from, &verdict.baseline)?;
+    let after = read(to, &verdict.candidate)?;
+    if before == after {
+        return Ok(Some(String::new()));
+    }
+    let patch = git2::Patch::from_buffers(
+        &before,
+        Some(from.as_ref()),
+        &after,
+        Some(to.as_ref()),
+        None,
+    )
+    .and_then(|mut patch| patch.to_buf())
+    .map_err(|error| Unreadable::new(folder, error.message()))?;
+    Ok(Some(String::from_utf8_lossy(&patch).into()))
 }

@@ -23,6 +23,7 @@ mod lab_server;
 mod mcp;
 mod measuring;
 pub mod optimise;
+mod pin;
 pub mod report;
 pub mod schema;
 mod shard_set;

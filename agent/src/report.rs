@@ -131,7 +131,7 @@ fn page(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
         levels: &verdict.levels,
         holdout: verdict.holdout.as_ref(),
         sections: Vec::new(),
-        diff: history::diff(folder),
+        diff: history::diff(folder, &verdict)?,
     };
     if !verdict.levels.is_empty() {
         let mut eval = TracedEval::read(folder)?;

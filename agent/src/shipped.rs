@@ -22,15 +22,20 @@ pub fn file(path: &str) -> Option<&'static [u8]> {
 pub const AGENTS: &str = include_str!("../starter/agents.md");
 
 /// The rules and every scenario, by path.
-pub fn files() -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
-    let scenarios = SCENARIOS.files().map(|file| {
-        (
-            Path::new("scenarios").join(file.path()),
-            file.contents().into(),
-        )
-    });
-    scenarios.chain([(
+pub fn files() -> Vec<(PathBuf, Vec<u8>)> {
+    let mut files = tree("scenarios", &SCENARIOS);
+    files.push((
         tailbench_runner::project::LADDER.into(),
         tailbench_ladder::DEFAULT_RULES.into(),
-    )])
+    ));
+    files
+}
+
+/// Every file of an embedded folder, by its path under `root`.
+pub fn tree(root: &str, folder: &Dir<'_>) -> Vec<(PathBuf, Vec<u8>)> {
+    let own = folder
+        .files()
+        .map(|file| (Path::new(root).join(file.path()), file.contents().into()));
+    own.chain(folder.dirs().flat_map(|inner| tree(root, inner)))
+        .collect()
 }

@@ -14,7 +14,7 @@ use crate::git::Repo;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Choice {
-    /// For a candidate, the working tree's. For a baseline, that of `main` or `master`.
+    /// For a candidate, the working tree's. For a baseline, that of the default branch.
     #[default]
     Default,
     /// The one in a commit.
@@ -45,6 +45,14 @@ impl Choice {
             (Self::Default, _, Some(root)) => (Source::read(root, Path::new(PROGRAM))?, None),
             (Self::Default, _, None) => (Source::shipped(), None),
         })
+    }
+
+    /// The name of its commit, if it is one.
+    pub(crate) fn reference(&self) -> Option<&str> {
+        match self {
+            Self::Ref(name) => Some(name),
+            _ => None,
+        }
     }
 
     /// From a pair of flags, of which at most one is given.

@@ -66,6 +66,7 @@ pub enum Warning {
         levels: Vec<String>,
         why: String,
     },
+    ToolPin(String),
 }
 
 impl Warning {
@@ -88,6 +89,7 @@ impl Warning {
             Self::NotRanked { .. } => "not_ranked",
             Self::NotVaried { .. } => "not_varied",
             Self::NotStored(_) => "not_stored",
+            Self::ToolPin(_) => "tool_pin",
         }
     }
 }
@@ -122,6 +124,7 @@ impl fmt::Display for Warning {
             Self::Overfit { levels } => write!(f, "The result on {} does not carry over to siblings with other names and numbers. Learn from calls, not from names, budgets or constants that fit one level.", levels.join(", ")),
             Self::NotRanked { program, why } => write!(f, "{program} is not ranked: {why}."),
             Self::NotVaried { levels, why } => write!(f, "--vary leaves out {}: {why}", levels.join(", ")),
+            Self::ToolPin(fault) => write!(f, ".tailbench-version {fault}. The repository's owner can run `tailbench init --upgrade .` and commit that."),
             Self::NotStored(why) => write!(f, "This verdict was not stored: {why}."),
         }
     }

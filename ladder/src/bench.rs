@@ -103,6 +103,8 @@ pub struct Bench<'a> {
     progress: &'a (dyn Fn(Progress<'_>) + Sync),
     /// By program.
     logged: Vec<AtomicUsize>,
+    /// Microseconds of virtual replays, by program.
+    spent: Vec<AtomicUsize>,
     /// CPU shares, by program and level.
     too_slow: Mutex<BTreeMap<(usize, String), f64>>,
 }
@@ -117,6 +119,7 @@ impl<'a> Bench<'a> {
     ) -> Self {
         Self {
             logged: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
+            spent: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
             binaries,
             topology,
             stop,
@@ -132,6 +135,11 @@ impl<'a> Bench<'a> {
             .unwrap_or_else(PoisonError::into_inner)
             .get(&(program, level.into()))
             .copied()
+    }
+
+    /// How long the program's virtual replays have taken, finished or not.
+    pub fn time_spent(&self, program: usize) -> Duration {
+        Duration::from_micros(self.spent[program].load(Relaxed) as u64)
     }
 
     /// Runs `cells` on the virtual clock. A program that is too slow on a level gets `None` there, and
@@ -150,11 +158,11 @@ impl<'a> Bench<'a> {
                 if self.too_slow(cell.program, &cell.level.name).is_some() {
                     return Ok(None);
                 }
-                match virtual_clock::replay(
-                    &self.job(cell, lane),
-                    Some(cell.level.scenario.window.duration),
-                    None,
-                ) {
+                let start = Instant::now();
+                let horizon = cell.level.scenario.window.duration;
+                let result = virtual_clock::replay(&self.job(cell, lane), Some(horizon), None);
+                self.spent[cell.program].fetch_add(start.elapsed().as_micros() as usize, Relaxed);
+                match result {
                     Err(Error::TooSlow { cpu_share }) => {
                         let key = (cell.program, cell.level.name.clone());
                         self.too_slow

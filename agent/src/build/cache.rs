@@ -1,7 +1,8 @@
 //! The build cache: folders named by the hash of what went into them.
 //!
 //! An entry is built in a folder of its own and renamed when whole, so a kill leaves nothing that could
-//! be taken for a result. Locks on the folders themselves say which are in use.
+//! be taken for a result. It lists its own files with their checksums, and is built again if they no longer
+//! match. Locks on the folders themselves say which are in use.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -9,12 +10,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use rustix::fs::StatVfsMountFlags;
 use tailbench_runner::{Code, Problem, Stop};
 
 use crate::Context;
 
 const DEFAULT_LIMIT_MB: u64 = 1024;
 const PARTIAL: &str = ".partial";
+const CONTENTS: &str = "contents.txt";
 
 pub fn unwritable(error: io::Error) -> Problem {
     Code::PublishFail.problem(
@@ -40,6 +43,45 @@ impl Entry {
         (folder.metadata().ok()?.ino() == fs::metadata(&path).ok()?.ino())
             .then_some(Self { path, folder })
     }
+
+    /// Whether it still holds exactly what was built.
+    pub fn is_whole(&self) -> bool {
+        let listed = fs::read_to_string(self.path.join(CONTENTS));
+        matches!((listed, contents(&self.path)), (Ok(listed), Ok(found)) if listed == found)
+    }
+}
+
+/// A line for each file of an entry: its name, its checksum, and whether it can be run.
+fn contents(folder: &Path) -> io::Result<String> {
+    let mut lines = Vec::new();
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        if file.file_name() != CONTENTS {
+            let checksum = crc32fast::hash(&fs::read(file.path())?);
+            let executable = file.metadata()?.mode() & 0o100 != 0;
+            let name = file.file_name();
+            lines.push(format!("{} {checksum:08x} {executable}\n", name.display()));
+        }
+    }
+    lines.sort();
+    Ok(lines.concat())
+}
+
+/// Programs, build scripts and procedural macros all run from the cache.
+fn check_executable(root: &Path) -> Result<(), Problem> {
+    let mount = root
+        .ancestors()
+        .find_map(|folder| rustix::fs::statvfs(folder).ok());
+    if mount.is_some_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOEXEC)) {
+        return Err(Code::PublishFail.problem(
+            format!(
+                "the build cache {} is on a file system that is mounted noexec",
+                root.display()
+            ),
+            "Set TAILBENCH_CACHE_DIR to a folder from which programs may run.",
+        ));
+    }
+    Ok(())
 }
 
 pub struct Cache {
@@ -61,14 +103,18 @@ impl Cache {
                 "Correct it, or unset it.",
             )
         })?;
+        let root = context.folder.join(root);
+        check_executable(&root)?;
         Ok(Self {
-            root: context.folder.join(root),
+            root,
             limit: limit.saturating_mul(1 << 20),
         })
     }
 
+    /// The entry `name`, unless it is missing or damaged.
     pub fn get(&self, name: &str) -> Option<Entry> {
-        let entry = Entry::lock(self.root.join(name), File::try_lock_shared)?;
+        let entry =
+            Entry::lock(self.root.join(name), File::try_lock_shared).filter(Entry::is_whole)?;
         let _ = entry.folder.set_modified(SystemTime::now());
         Some(entry)
     }
@@ -126,10 +172,13 @@ impl Cache {
         fs::create_dir_all(&out).map_err(unwritable)?;
         build(work)?;
         let publish = || {
+            fs::write(out.join(CONTENTS), contents(&out)?)?;
             fs::read_dir(&out)?.try_for_each(|file| File::open(file?.path())?.sync_all())?;
             // Locked first, so that no other process trims it away.
             let entry =
                 Entry::lock(out.clone(), File::try_lock_shared).ok_or(io::ErrorKind::NotFound)?;
+            // A damaged entry may be in the way.
+            let _ = fs::rename(&path, work.join("damaged"));
             fs::rename(&out, &path).map(|()| Entry { path, ..entry })
         };
         Ok(publish().map_err(unwritable)?)
@@ -201,7 +250,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let cache = Cache {
             root: root.path().into(),
-            limit: 300,
+            limit: 400,
         };
         fs::create_dir_all(root.path().join("program-of-the-user/src")).unwrap();
         let in_use = add(&cache, 'a');
@@ -222,11 +271,37 @@ mod tests {
     }
 
     #[test]
+    fn an_entry_that_is_damaged_in_any_way_is_built_again() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache {
+            root: root.path().into(),
+            limit: 400,
+        };
+        let damages: [fn(&Path) -> io::Result<()>; 6] = [
+            |entry| fs::remove_file(entry.join("file")),
+            |entry| fs::remove_file(entry.join(CONTENTS)),
+            |entry| fs::write(entry.join("file"), [0; 50]),
+            |entry| fs::write(entry.join("file"), [1; 100]),
+            |entry| fs::write(entry.join("stray"), ""),
+            |entry| fs::remove_dir_all(entry).and_then(|()| fs::write(entry, "")),
+        ];
+        for damage in damages {
+            let in_use = add(&cache, 'a');
+            damage(&in_use.path).unwrap();
+            assert!(cache.get(&name('a')).is_none());
+            assert_eq!(
+                fs::read(add(&cache, 'a').path.join("file")).unwrap(),
+                [0; 100]
+            );
+        }
+    }
+
+    #[test]
     fn what_a_killed_build_left_is_never_used() {
         let root = tempfile::tempdir().unwrap();
         let cache = Cache {
             root: root.path().into(),
-            limit: 300,
+            limit: 400,
         };
         for digit in ['a', 'b'] {
             let out = root.path().join(name(digit) + PARTIAL).join("work/out");

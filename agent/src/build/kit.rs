@@ -9,14 +9,16 @@ use std::time::Duration;
 use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
+use serde::Deserialize;
 use tailbench_model::sha256_hex;
 use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Code, Problem};
 
 use super::NotBuilt;
 use super::cache::unwritable;
+use super::cargo::Cargo;
 use super::toolchain::{self, Toolchain};
-use crate::Context;
+use crate::{Context, shipped};
 
 static ABI: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kit/abi/src");
 static WIRE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kit/wire/src");
@@ -75,15 +77,8 @@ pub fn files() -> Vec<(PathBuf, Vec<u8>)> {
         .chain(MANIFESTS)
         .map(|(path, text)| (PathBuf::from(path), text.into()))
         .collect();
-    let mut folders = vec![("abi/src", &ABI), ("abi/wire/src", &WIRE)];
-    while let Some((root, folder)) = folders.pop() {
-        files.extend(
-            folder
-                .files()
-                .map(|file| (Path::new(root).join(file.path()), file.contents().into())),
-        );
-        folders.extend(folder.dirs().map(|inner| (root, inner)));
-    }
+    files.extend(shipped::tree("abi/src", &ABI));
+    files.extend(shipped::tree("abi/wire/src", &WIRE));
     files
 }
 
@@ -98,18 +93,15 @@ pub fn hash() -> String {
 
 /// What `rustc` needs to find the libraries of a built kit.
 pub fn arguments(kit: &Path) -> Vec<OsString> {
-    let joined =
-        |start: String, path: &Path| OsString::from_iter([start.as_ref(), path.as_os_str()]);
-    let named = CRATES.map(|name| {
-        joined(
-            format!("--extern={name}="),
-            &kit.join(format!("lib{name}.rlib")),
-        )
-    });
-    named
-        .into_iter()
-        .chain([joined("-Ldependency=".into(), kit)])
-        .collect()
+    let joined = |start: &str, path: &Path| OsString::from_iter([start.as_ref(), path.as_os_str()]);
+    let mut arguments = vec![joined("-Ldependency=", kit)];
+    for name in CRATES {
+        // Cargo may leave a library's metadata out of its `.rlib`.
+        let files = ["rlib", "rmeta"].map(|extension| kit.join(format!("lib{name}.{extension}")));
+        let found = files.iter().filter(|file| file.exists());
+        arguments.extend(found.map(|file| joined(&format!("--extern={name}="), file)));
+    }
+    arguments
 }
 
 /// Builds the libraries, and leaves them in `work/out`.
@@ -119,92 +111,95 @@ pub fn build(toolchain: &Toolchain, work: &Path, context: &Context<'_>) -> Resul
         "compiling the libraries that programs use; this happens once",
     );
     crate::git::write_files(work, files()).map_err(unwritable)?;
-    let cargo = |arguments: &[&str]| {
-        let output = toolchain::run(&toolchain.cargo, LIMIT, &context.stop, |cargo| {
-            cargo.current_dir(work).args(arguments).args([
-                "--quiet",
-                "--color=never",
-                "--target",
-                toolchain.host(),
-            ]);
-            // The user's registries and proxies apply. Settings that would change the code do not.
-            let changes_code = |name: &OsString| {
-                ["CARGO_PROFILE_", "CARGO_BUILD_", "CARGO_MAKEFLAGS"]
-                    .iter()
-                    .any(|start| name.to_string_lossy().starts_with(start))
-            };
-            std::env::vars_os()
-                .map(|(name, _)| name)
-                .filter(changes_code)
-                .for_each(|name| _ = cargo.env_remove(name));
-            cargo.envs(
-                [
-                    "CARGO_ENCODED_RUSTFLAGS",
-                    "RUSTC_WRAPPER",
-                    "RUSTC_WORKSPACE_WRAPPER",
-                ]
-                .map(|name| (name, "")),
-            );
-            cargo
-                .env("RUSTC", &toolchain.rustc)
-                .env("CARGO_TARGET_DIR", "target")
-                .env("CARGO_BUILD_BUILD_DIR", "target");
+    let cargo = Cargo::set_up(toolchain, work)
+        .map_err(|error| failed(&format!("cannot take over Cargo's settings: {error}")))?;
+    let messages = work.join("messages.jsonl");
+    let run = |arguments: &[&str]| {
+        let stdout = fs::File::create(&messages).map_err(unwritable)?;
+        let output = toolchain::run(&toolchain.cargo, LIMIT, &context.stop, |command| {
+            cargo.prepare(command.stdout(stdout), arguments)
         });
         output.map_err(|unfinished| match unfinished.of("the kit") {
-            NotBuilt::Source(stuck) => stuck.code.problem(stuck.message, "The first build takes a minute or so; raise --timeout-s, and check that cargo can fetch crates."),
+            NotBuilt::Source(stuck) => failed(&stuck.message),
             NotBuilt::Other(problem) => problem,
         })
     };
+    let mut build = vec![
+        "build",
+        "--locked",
+        "--release",
+        "--package=program",
+        "--message-format=json-render-diagnostics",
+    ];
     // Whoever built this tool has these crates already, and need not be online.
-    let offline = cargo(&["fetch", "--locked", "--offline"])?
-        .succeeded
-        .then_some("--offline");
-    let output = cargo(
-        &["build", "--locked", "--release", "--package=program"]
-            .into_iter()
-            .chain(offline)
-            .collect::<Vec<_>>(),
-    )?;
-    if !output.succeeded {
-        let cause = output.stderr.trim();
-        return Err(match cause.contains("No space left") {
-            true => unwritable(io::ErrorKind::StorageFull.into()),
-            false => Code::TargetFail.problem(
-                format!("the kit did not build: {cause}"),
-                concat!(
-                    "Check that cargo can fetch crates, and that Rust is ",
-                    env!("CARGO_PKG_RUST_VERSION"),
-                    " or later."
-                ),
-            ),
-        });
+    if run(&["fetch", "--locked", "--offline"])?.succeeded {
+        build.push("--offline");
     }
-    collect(work, toolchain.host()).map_err(unwritable)
+    let output = run(&build)?;
+    if output.stderr.contains("No space left") {
+        return Err(unwritable(io::ErrorKind::StorageFull.into()));
+    } else if !output.succeeded {
+        return Err(failed(output.stderr.trim()));
+    }
+    collect(&messages, &work.join("out")).map_err(unwritable)
 }
 
-/// Keeps the libraries and the procedural macros. Those that a program may name get plain names.
-fn collect(work: &Path, host: &str) -> io::Result<()> {
-    for (folder, extension) in [
-        (format!("target/{host}/release/deps"), "rlib"),
-        ("target/release/deps".into(), "so"),
-    ] {
-        for entry in fs::read_dir(work.join(folder))? {
-            let (path, name) = entry.map(|entry| {
-                (
-                    entry.path(),
-                    entry.file_name().to_string_lossy().into_owned(),
-                )
-            })?;
-            if path.extension().is_some_and(|found| found == extension) {
-                let plain = CRATES
-                    .iter()
-                    .find(|known| name.starts_with(&format!("lib{known}-")));
-                fs::rename(
-                    path,
-                    work.join("out")
-                        .join(plain.map_or(name, |known| format!("lib{known}.rlib"))),
-                )?;
+fn failed(cause: &str) -> Problem {
+    Code::TargetFail.problem(
+        format!("the kit did not build: {cause}"),
+        concat!(
+            "This was not the program's doing. Check that cargo can fetch crates and link, and that Rust is ",
+            env!("CARGO_PKG_RUST_VERSION"),
+            " or later."
+        ),
+    )
+}
+
+/// Cargo's `compiler-artifact` message. Its other messages lack these fields.
+#[derive(Deserialize)]
+struct Artifact {
+    target: Target,
+    profile: Profile,
+    filenames: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    kind: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    opt_level: String,
+}
+
+impl Artifact {
+    /// Libraries that only build scripts and macros use are not optimised, and are not needed again.
+    fn is_needed(&self) -> bool {
+        let is = |kind: &str| self.target.kind.iter().any(|own| own == kind);
+        is("proc-macro") || (is("lib") && self.profile.opt_level != "0")
+    }
+}
+
+/// Keeps the libraries and the procedural macros, wherever Cargo says that it put them. Those that a program
+/// may name get plain names.
+fn collect(messages: &Path, out: &Path) -> io::Result<()> {
+    let messages = fs::read_to_string(messages)?;
+    let artifacts = messages
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok());
+    for Artifact {
+        target, filenames, ..
+    } in artifacts.filter(Artifact::is_needed)
+    {
+        for file in filenames {
+            let mut kept = out.join(file.file_name().unwrap_or_default());
+            if CRATES.contains(&target.name.as_str()) {
+                kept.set_file_name(format!("lib{}", target.name));
+                kept.set_extension(file.extension().unwrap_or_default());
             }
+            fs::rename(file, kept)?;
         }
     }
     Ok(())

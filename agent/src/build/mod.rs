@@ -4,8 +4,10 @@
 //! environment, so nothing of the checkout or the user's shell can reach it.
 
 mod cache;
+mod cargo;
 mod compiler_output;
 pub(crate) mod kit;
+mod slips;
 mod toolchain;
 
 use std::fs;
@@ -13,11 +15,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tailbench_model::sha256_hex;
+use tailbench_model::toml_file::MAX_BYTES;
 use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Access, Code, Problem};
 
 use self::cache::{Cache, Entry};
-use self::toolchain::{Output, Toolchain};
+use self::toolchain::{Output, Toolchain, Unfinished};
 use crate::{Context, Source};
 
 /// A program is one file, so only a compiler that is stuck takes this long.
@@ -101,6 +104,12 @@ impl<'a> Builder<'a> {
 
     /// The binary of `source`, compiled unless the cache has it. `what` names it in events and errors.
     pub fn build(&self, source: &Source, what: &str) -> Result<Binary, NotBuilt> {
+        if source.bytes.len() > MAX_BYTES {
+            return Err(NotBuilt::Source(Code::TargetFail.problem(
+                format!("{what} is over {} MiB of source", MAX_BYTES >> 20),
+                "Shorten it.",
+            )));
+        }
         let name = format!(
             "program-{}",
             sha256_hex([self.kit_key.as_bytes(), &source.bytes].concat())
@@ -109,14 +118,9 @@ impl<'a> Builder<'a> {
             Some(entry) => entry,
             None => {
                 let _turn = self.context.turn(Access::Build)?;
-                let build_kit = |work: &Path| kit::build(&self.toolchain, work, self.context);
-                let kit = self.cache.get_or_build(
-                    &format!("kit-{}", self.kit_key),
-                    self.context,
-                    build_kit,
-                )?;
+                let kit = self.kit()?;
                 self.cache.get_or_build(&name, self.context, |work| {
-                    self.compile(source, what, &kit.path, work)
+                    self.compile(source, what, &kit, work)
                 })?
             }
         };
@@ -124,6 +128,71 @@ impl<'a> Builder<'a> {
             path: entry.path.join("program"),
             _entry: entry,
         })
+    }
+
+    fn kit_name(&self) -> String {
+        format!("kit-{}", self.kit_key)
+    }
+
+    /// The built kit. Building it is a cost of the host's, once, so it does not count towards a time limit.
+    fn kit(&self) -> Result<Entry, Problem> {
+        let build = |work: &Path| kit::build(&self.toolchain, work, self.context);
+        let get = || {
+            self.cache
+                .get_or_build(&self.kit_name(), self.context, build)
+        };
+        self.context.stop.off_the_clock(get)
+    }
+
+    /// Puts a copy of the built kit in the cache at `other`, which then needs no network.
+    pub(crate) fn share_kit(&self, other: &Path) -> Result<(), Problem> {
+        let _turn = self.context.turn(Access::Build)?;
+        let kit = self.kit()?;
+        let copy = other.join(self.kit_name());
+        let copy_files = || {
+            fs::create_dir_all(&copy)?;
+            for file in fs::read_dir(&kit.path)? {
+                let file = file?;
+                fs::copy(file.path(), copy.join(file.file_name()))?;
+            }
+            Ok(())
+        };
+        copy_files().map_err(cache::unwritable)
+    }
+
+    /// Fails if it was the host that made a run of `rustc` fail.
+    fn check_host(
+        &self,
+        failed: &Output,
+        what: &str,
+        kit: &Entry,
+        work: &Path,
+    ) -> Result<(), NotBuilt> {
+        if compiler_output::disk_is_full(&failed.stderr) {
+            return Err(cache::unwritable(std::io::ErrorKind::StorageFull.into()).into());
+        } else if !kit.is_whole() || !work.join("out").is_dir() || !work.join(PROGRAM).is_file() {
+            return Err(NotBuilt::Other(Code::PublishFail.problem(
+                format!("the build cache was changed or removed during the build of {what}"),
+                "This was not the program's doing. Run it again, and the cache is rebuilt.",
+            )));
+        } else if compiler_output::linker_was_killed(&failed.stderr) {
+            return Err(Unfinished::Killed("a signal").of(what));
+        } else if compiler_output::points_at_code(&failed.stderr) {
+            return Ok(());
+        }
+        // Nothing points at the source, so see whether a program that is known to be sound fares better.
+        let sound = tailbench_ladder::BASELINE.as_bytes();
+        let control = self.rustc_on(sound, what, &kit.path, &work.join("control"))?;
+        if control.succeeded {
+            return Ok(());
+        }
+        Err(NotBuilt::Other(Code::TargetFail.problem(
+            format!(
+                "the toolchain cannot build any program: {}",
+                compiler_output::first_error(&control.stderr)
+            ),
+            "This was not the program's doing. Check that rustc and cc work together.",
+        )))
     }
 
     fn rustc_on(
@@ -159,13 +228,13 @@ impl<'a> Builder<'a> {
         &self,
         source: &Source,
         what: &str,
-        kit: &Path,
+        kit: &Entry,
         work: &Path,
     ) -> Result<(), NotBuilt> {
         self.context.tell("build", format!("compiling {what}"));
-        let output = self.rustc_on(&source.bytes, what, kit, work)?;
-        if !output.succeeded && compiler_output::disk_is_full(&output.stderr) {
-            return Err(cache::unwritable(std::io::ErrorKind::StorageFull.into()).into());
+        let output = self.rustc_on(&source.bytes, what, &kit.path, work)?;
+        if !output.succeeded {
+            self.check_host(&output, what, kit, work)?;
         }
         let listing = work.join("out/program.d");
         let Ok(inputs) = fs::read(&listing) else {
@@ -174,7 +243,8 @@ impl<'a> Builder<'a> {
                 .bytes
                 .strip_prefix(b"\xef\xbb\xbf")
                 .unwrap_or(&source.bytes);
-            let parsed = self.rustc_on(&[b"#![cfg(any())]\n", text].concat(), what, kit, work)?;
+            let parsed =
+                self.rustc_on(&[b"#![cfg(any())]\n", text].concat(), what, &kit.path, work)?;
             return Err(NotBuilt::Source(compiler_output::syntax_errors(
                 &parsed.stderr,
                 source,

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use tailbench_runner::child::Child;
+use tailbench_runner::child::{Child, outside_signal};
 use tailbench_runner::{BoundedLog, Code, Error, Problem, Stop};
 
 use super::NotBuilt;
@@ -17,9 +18,12 @@ const INSTALL: &str =
 /// For each of its processes.
 const MEMORY_KIB: u64 = 4 << 20;
 
+/// A time limit that passes sooner than this into a build would have caught any program.
+const LEAST_BUILD: Duration = Duration::from_secs(1);
+
 pub struct Toolchain {
+    /// These two are the tools themselves, since rustup's proxies do not work in a clean environment.
     pub cargo: PathBuf,
-    /// The compiler itself, since rustup's proxy does not work in a clean environment.
     pub rustc: PathBuf,
     /// The output of `rustc -vV`.
     pub description: String,
@@ -51,16 +55,23 @@ impl Toolchain {
             "Install a C compiler, such as gcc: Rust links with it.",
         )?;
         let sysroot = ask(&proxy, "--print=sysroot")?;
-        let rustc = Some(Path::new(&sysroot).join("bin/rustc"))
-            .filter(|rustc| rustc.is_file())
-            .unwrap_or(proxy);
-        let description = ask(&rustc, "-vV")?;
-        Ok(Self {
-            cargo,
+        let own =
+            |name| Some(Path::new(&sysroot).join("bin").join(name)).filter(|tool| tool.is_file());
+        let rustc = own("rustc").unwrap_or(proxy);
+        let toolchain = Self {
+            cargo: own("cargo").unwrap_or(cargo),
+            description: ask(&rustc, "-vV")?,
             rustc,
-            description,
             path: std::env::join_paths(folders).unwrap_or_default(),
-        })
+        };
+        // A program's clock is swapped by standing in for functions of a shared C library.
+        if !toolchain.host().contains("-linux-gnu") {
+            return Err(Code::TargetFail.problem(
+                format!("programs need glibc, and this Rust builds for {}", toolchain.host()),
+                "Use a host or an image that has glibc, such as Debian in place of Alpine, with a Rust for *-linux-gnu.",
+            ));
+        }
+        Ok(toolchain)
     }
 
     pub fn host(&self) -> &str {
@@ -100,6 +111,10 @@ pub struct Output {
 /// Why a tool did not get to its end.
 pub enum Unfinished {
     Stuck(Duration),
+    /// The command's time limit passed, when it had run for this long.
+    TimedOut(Duration),
+    /// By this signal, from outside.
+    Killed(&'static str),
     Stopped(Error),
 }
 
@@ -123,7 +138,15 @@ impl Unfinished {
                 ),
                 hint,
             )),
-            Self::Stopped(Error::TimedOut) => NotBuilt::Source(Code::RunFail.problem(
+            Self::Killed(signal) => NotBuilt::Other(Code::TargetFail.problem(
+                format!("{signal} from outside ended the build of {what}"),
+                "This was not the program's doing. The host may be short of memory; run it again.",
+            )),
+            Self::TimedOut(spent) if spent < LEAST_BUILD => NotBuilt::Other(Code::RunFail.problem(
+                format!("--timeout-s passed as the build of {what} began"),
+                "Raise --timeout-s.",
+            )),
+            Self::TimedOut(_) => NotBuilt::Source(Code::RunFail.problem(
                 format!("--timeout-s passed during the build of {what}"),
                 format!("{hint} Or raise --timeout-s."),
             )),
@@ -152,16 +175,24 @@ pub fn run(
         [stdout, stderr].map(|stream| std::thread::spawn(|| BoundedLog::drain(stream).text()));
     let mut waited = Duration::ZERO;
     while !child.ends_within(Stop::SLICE) {
-        stop.check().map_err(Unfinished::Stopped)?;
+        stop.check().map_err(|error| match error {
+            Error::TimedOut => Unfinished::TimedOut(waited),
+            error => Unfinished::Stopped(error),
+        })?;
         waited += Stop::SLICE;
         if waited > limit {
             return Err(Unfinished::Stuck(limit));
         }
     }
-    let succeeded = child.kill()?.success();
+    let status = child.kill()?;
+    // The shell that supervises the tool reports a signal as 128 and its number.
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    if let Some(signal) = signal.and_then(outside_signal) {
+        return Err(Unfinished::Killed(signal));
+    }
     let [stdout, stderr] = readers.map(|reader| reader.join().unwrap_or_default());
     Ok(Output {
-        succeeded,
+        succeeded: status.success(),
         stdout,
         stderr,
     })

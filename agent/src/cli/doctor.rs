@@ -50,6 +50,12 @@ fn text(
             format!("{} allowed: {}", found.cores.len(), found.host.environment),
         ),
         (
+            "CPU quota",
+            found
+                .cpu_quota
+                .map_or("none".into(), |cpus| format!("{cpus} CPU(s)")),
+        ),
+        (
             "side by side",
             format!(
                 "{} wall and {} virtual replays",

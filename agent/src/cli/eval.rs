@@ -78,7 +78,7 @@ pub struct MergeArguments {
 struct Flags {
     #[command(flatten)]
     program: ProgramFlags,
-    /// Take the baseline, the scenarios and the rules from this ref [default: main, master, origin/main, origin/master]
+    /// Take the baseline, the scenarios and the rules from this ref [default: origin's default branch, or else main or master]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Use the program in this file as the baseline
@@ -216,6 +216,9 @@ pub fn gate(
                 .verdict
                 .iter()
                 .for_each(|verdict| tell(verdict, format));
+            if let Some(problem) = &gated.error {
+                say(problem.text());
+            }
             say(format_args!("gate: {}", gated.reason));
             end(&gated.render(format), gated.exit_code())
         }

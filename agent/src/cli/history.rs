@@ -124,18 +124,23 @@ pub fn one(
         &context.results(common.out.as_deref()),
         run_id,
     )?;
+    let printed = |output| Printed {
+        output,
+        warnings: Vec::new(),
+        error: shown.error.clone(),
+    };
     if let Some(format) = format {
-        return Ok(format.render(&shown.verdict).into());
+        return Ok(printed(format.render(&shown.verdict)));
     } else if common.json {
-        return Ok(serde_json::json!(shown).to_string().into());
+        return Ok(printed(serde_json::json!(shown).to_string()));
     }
     let mut parts = vec![table::whole_verdict(&shown.verdict)];
-    parts.extend(shown.diff.map(|diff| {
+    parts.extend(shown.diff.as_ref().map(|diff| {
         if diff.is_empty() {
             "The two programs are the same.".into()
         } else {
             diff.trim_end().into()
         }
     }));
-    Ok(parts.join("\n\n").into())
+    Ok(printed(parts.join("\n\n")))
 }

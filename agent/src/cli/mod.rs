@@ -18,21 +18,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use tailbench_runner::{Code, Printed, Problem, Stop, project, wall_clock};
+use tailbench_runner::{Code, Printed, Problem, Stop, project, say, wall_clock};
 
 pub(crate) use self::eval::seconds;
 use crate::formats::table;
-use crate::{Choice, Context, Event, Format};
+use crate::{Choice, Context, Event, Format, pin};
 
 /// Tells you whether an edit lowered tail latency, measured against noise.
 #[derive(Parser)]
 #[command(name = "tailbench", version)]
 enum Command {
     /// Make a repository in which an agent can optimise the program
-    Init {
-        /// A new or empty folder
-        dir: PathBuf,
-    },
+    Init(setup::InitArguments),
     /// Compare a program with the baseline, and print one JSON verdict
     Eval(eval::Arguments),
     /// Replay one scenario against one program, and store every request
@@ -107,9 +104,29 @@ pub fn main() -> ExitCode {
 }
 
 impl Command {
+    /// Whether it works on the repository that it is run in, and has no verdict to warn in.
+    fn checks_the_pin(&self) -> bool {
+        use Command::*;
+        !matches!(
+            self,
+            Init(_)
+                | Eval(_)
+                | Search
+                | Schema { .. }
+                | Completions { .. }
+                | Man { .. }
+                | Role { .. }
+        )
+    }
+
     fn run(self) -> ExitCode {
+        if self.checks_the_pin()
+            && let Some(warning) = project::current().ok().and_then(|here| pin::check(&here))
+        {
+            say(format_args!("warning: {warning}"));
+        }
         match self {
-            Self::Init { dir } => reporting(false, |_| setup::init(&dir)),
+            Self::Init(arguments) => reporting(false, |_| setup::init(arguments)),
             Self::Eval(arguments) => eval::main(arguments),
             Self::Run(arguments) => reporting(arguments.flags.json, |context| {
                 run::main(arguments, context)

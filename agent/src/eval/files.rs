@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tailbench_ladder::{Level, Pair, Rules, Side};
-use tailbench_model::{Scenario, ScenarioFile, Seed, sha256_hex};
+use tailbench_model::{Scenario, ScenarioFile, Seed};
 use tailbench_runner::{Host, Replay, Versions};
 
 use crate::stored::{self, Unreadable};
@@ -145,15 +145,6 @@ impl StoredEval {
         fs::read(self.folder.join(name)).map_err(|error| self.damaged(name, error))
     }
 
-    fn checked(&self, name: &str, hash: Option<&String>) -> Result<Vec<u8>, Unreadable> {
-        let bytes = self.file(name)?;
-        if hash == Some(&sha256_hex(&bytes)) {
-            Ok(bytes)
-        } else {
-            Err(self.damaged(name, "it has changed since it was stored"))
-        }
-    }
-
     pub fn source(&self, side: Side) -> Result<Source, Unreadable> {
         let provenance = Pair {
             baseline: &self.verdict.baseline,
@@ -162,9 +153,10 @@ impl StoredEval {
             .clone()
             .unwrap_or_default();
         let mut source = Source::new(
-            self.checked(
+            stored::checked(
+                &self.folder,
                 &format!("{side}/main.rs"),
-                provenance.program_sha256.as_ref(),
+                provenance.program_sha256.as_deref(),
             )?,
             "",
         );
@@ -193,7 +185,11 @@ impl StoredEval {
     }
 
     pub fn replays(&self) -> Result<Vec<ReplayLine>, Unreadable> {
-        let bytes = self.checked("replays.jsonl", Some(&self.plan.replays_sha256))?;
+        let bytes = stored::checked(
+            &self.folder,
+            "replays.jsonl",
+            Some(&self.plan.replays_sha256),
+        )?;
         let lines = serde_json::Deserializer::from_slice(&bytes).into_iter();
         lines
             .collect::<Result<_, _>>()

@@ -14,7 +14,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tailbench_ladder::{
-    Bench, Class, Measured, Pair, Plan, Shard, SiblingReplay, Side, Stopped, Trouble,
+    Bench, Class, Measured, Pair, Plan, Shard, SiblingReplay, Side, Stage, Stopped, Trouble,
 };
 use tailbench_model::Seed;
 use tailbench_runner::cores::Environment;
@@ -26,7 +26,12 @@ pub(crate) use self::inputs::MAX_NOTE;
 pub use self::shards::{Planned, merge, plan};
 use crate::build::{Builder, NotBuilt};
 use crate::measuring::{explain, fresh_seed, progress_events};
-use crate::{Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning, history};
+use crate::{
+    Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning, history, pin,
+};
+
+/// When time runs out, a candidate is blamed if its replays took this many times as long as the baseline's.
+const SLOWER: u32 = 3;
 
 /// What to evaluate. The default is the working tree against the base, in the default class.
 #[derive(Clone, Debug, Default)]
@@ -187,6 +192,9 @@ impl<'a> Eval<'a> {
         self.verdict.note.clone_from(&request.note);
         self.verdict.shard = request.shard;
         self.check_host()?;
+        if let Some(warning) = pin::check(&context.folder) {
+            self.warn(warning);
+        }
         let inputs = self.gather()?;
         let given = self.given_seed(&inputs)?;
         self.inputs = Some(inputs.clone());
@@ -211,7 +219,10 @@ impl<'a> Eval<'a> {
             })?;
         let baseline = builder
             .build(&inputs.sources.baseline, "the baseline")
-            .map_err(Problem::from)?;
+            .map_err(|not_built| match not_built {
+                NotBuilt::Source(problem) => baseline_failed(problem),
+                NotBuilt::Other(problem) => problem.into(),
+            })?;
 
         // Drawn after the build, so that nothing compiled can depend on it.
         let seed = given.map_or_else(fresh_seed, Ok)?;
@@ -241,11 +252,11 @@ impl<'a> Eval<'a> {
         );
         self.measured = plan
             .measure(&bench, &context.launcher)
-            .map_err(|stopped| self.explain(stopped))?;
+            .map_err(|stopped| self.explain(stopped, &bench))?;
         if plan.holdout {
             self.siblings = plan
                 .measure_siblings(&bench)
-                .map_err(|stopped| self.explain(stopped))?;
+                .map_err(|stopped| self.explain(stopped, &bench))?;
         }
         if inputs.rules.hints {
             self.diagnose(&plan, &candidate.path);
@@ -320,26 +331,36 @@ impl<'a> Eval<'a> {
     }
 
     /// Names the phase, the cause and the side at fault.
-    fn explain(&mut self, stopped: Stopped) -> Failure {
+    fn explain(&mut self, stopped: Stopped, bench: &Bench<'_>) -> Failure {
         let side = Side::BOTH[stopped.program];
-        let (problem, log) = explain(&stopped, &format!("the {side}"));
+        let (mut problem, log) = explain(&stopped, &format!("the {side}"));
         if problem.code == Code::ParityFail {
             self.verdict.gates.parity = Gate::Fail;
         }
-        // Time runs out wherever it happens to, but the candidate is the one thing that is new.
-        let at_fault = log.as_ref().map(|_| side).or(matches!(
-            stopped.trouble,
-            Trouble::Replay(Error::TimedOut)
-        )
-        .then_some(Side::Candidate));
+        let mut at_fault = log.is_some().then_some(side);
         self.logs[side] = log;
-        Failure(
-            if at_fault == Some(Side::Candidate) {
-                Ruling::Rejected
+        if matches!(stopped.trouble, Trouble::Replay(Error::TimedOut)) {
+            // A wall replay takes its own time whatever the program does.
+            let spent = Pair::from_fn(|side| bench.time_spent(side as usize));
+            if stopped.stage != Stage::Wall && spent.candidate > spent.baseline * SLOWER {
+                at_fault = Some(Side::Candidate);
             } else {
-                Ruling::Error
-            },
-            problem,
-        )
+                problem.hint = "The candidate did not use up the time. Raise --timeout-s, or run again when the host is less busy.".into();
+            }
+        }
+        match at_fault {
+            Some(Side::Candidate) => Failure(Ruling::Rejected, problem),
+            Some(Side::Baseline) => baseline_failed(problem),
+            None => Failure(Ruling::Error, problem),
+        }
     }
+}
+
+/// The baseline's own fault, with a hint that does not send anyone to the candidate.
+fn baseline_failed(mut problem: Problem) -> Failure {
+    problem.hint = format!(
+        "The candidate is not at fault. Mend the baseline, or name another with --base. {}",
+        problem.hint
+    );
+    Failure(Ruling::Error, problem)
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use tailbench_ladder::{Class, Outcome};
+use tailbench_runner::Problem;
 
 use super::table;
 use crate::{Gate, Ruling, Verdict};
@@ -34,11 +35,34 @@ fn document(cases: Vec<TestCase>, seconds: f64) -> String {
         .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-pub fn nothing_to_judge(why: &str) -> String {
-    document(
-        vec![case("eval", "verdict", TestCaseStatus::skipped(), why)],
-        0.0,
-    )
+/// For a pull request with no eval, which may still have `failed`.
+pub fn nothing_to_judge(why: &str, failed: Option<&Problem>) -> String {
+    let only = match failed {
+        Some(problem) => case("eval", "verdict", failure(), &problem.message),
+        None => case("eval", "verdict", TestCaseStatus::skipped(), why),
+    };
+    document(vec![only], 0.0)
+}
+
+/// Why the gate `name` failed.
+fn reason(verdict: &Verdict, name: &str) -> String {
+    let warning = |code| {
+        let found = verdict.warnings.iter().find(|note| note.code == code);
+        found.map(|note| note.message.clone())
+    };
+    let known = match name {
+        "limits" => warning("broken_limit"),
+        "holdout" => warning("overfit"),
+        "headroom" => verdict.headroom.map(|headroom| {
+            format!(
+                "{:.2}% of dispatches were over 1 ms late, and the harness used {:.0}% of a core.",
+                headroom.late_share * 100.0,
+                headroom.harness_cpu * 100.0
+            )
+        }),
+        _ => None,
+    };
+    known.unwrap_or_else(|| verdict.summary.clone())
 }
 
 pub fn render(verdict: &Verdict) -> String {
@@ -76,15 +100,18 @@ pub fn render(verdict: &Verdict) -> String {
         let only_informs =
             ["headroom", "holdout"].contains(&name) && verdict.class != Class::Publish;
         let (status, message) = match gate {
-            Gate::Pass => (TestCaseStatus::success(), "passed"),
-            Gate::Skip => (TestCaseStatus::skipped(), "not checked"),
+            Gate::Pass => (TestCaseStatus::success(), "passed".into()),
+            Gate::Skip => (TestCaseStatus::skipped(), "not checked".into()),
             Gate::Fail if only_informs => (
                 TestCaseStatus::skipped(),
-                "failed, which only the publish class enforces",
+                format!(
+                    "failed, which only the publish class enforces: {}",
+                    reason(verdict, name)
+                ),
             ),
-            Gate::Fail => (failure(), "failed"),
+            Gate::Fail => (failure(), format!("failed: {}", reason(verdict, name))),
         };
-        cases.push(case("gate", name, status, message));
+        cases.push(case("gate", name, status, &message));
     }
     document(cases, verdict.elapsed_s)
 }

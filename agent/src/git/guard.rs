@@ -22,6 +22,17 @@ const WATCHED: [&str; 6] = [
     ".cargo",
 ];
 
+/// In a folder above the project, these still bear on how it is checked out, built or judged.
+const REACH_IN: [&str; 7] = [
+    ".cargo",
+    ".gitattributes",
+    ".github",
+    ".gitlab-ci.yml",
+    "CODEOWNERS",
+    "rust-toolchain",
+    "rust-toolchain.toml",
+];
+
 const MAX_PATHS: usize = 20;
 
 impl Repo {
@@ -58,11 +69,25 @@ impl Repo {
         }))
     }
 
-    /// Every path in which `candidate` differs from its merge base with `base`, from the project's top.
-    pub fn changed_paths(&self, base: &Named, candidate: &Named) -> Result<Vec<PathBuf>, Problem> {
-        let diff = self.diff(&self.merge_base(base, candidate)?, candidate)?;
-        let inside = |path: &Path| path.strip_prefix(&self.prefix).unwrap_or(path).into();
-        Ok(diff.deltas().map(|delta| inside(path(&delta))).collect())
+    /// Every path that bears on the project and in which `candidate` differs from `fork`, from the project's top.
+    pub fn changed_paths(&self, fork: &Named, candidate: &Named) -> Result<Vec<PathBuf>, Problem> {
+        let diff = self.diff(fork, candidate)?;
+        Ok(diff
+            .deltas()
+            .filter_map(|delta| self.in_project(path(&delta)))
+            .collect())
+    }
+
+    /// `path` as seen from the project's top. `None` for the rest of a larger repository.
+    fn in_project(&self, path: &Path) -> Option<PathBuf> {
+        self.prefix
+            .ancestors()
+            .enumerate()
+            .find_map(|(steps, folder)| {
+                let rest = path.strip_prefix(folder).ok()?;
+                let counts = steps == 0 || REACH_IN.iter().any(|name| rest.starts_with(name));
+                counts.then(|| PathBuf::from("../".repeat(steps)).join(rest))
+            })
     }
 
     fn diff(&self, from: &Named, to: &Named) -> Result<Diff<'_>, Problem> {
@@ -75,7 +100,7 @@ impl Repo {
             .map_err(explain)
     }
 
-    fn merge_base(&self, base: &Named, candidate: &Named) -> Result<Named, Problem> {
+    pub fn merge_base(&self, base: &Named, candidate: &Named) -> Result<Named, Problem> {
         let message = format!("{} and {} have no merge base", candidate.name, base.name);
         match self.git.merge_base(base.id, candidate.id) {
             Ok(id) => Ok(Named {
@@ -130,7 +155,7 @@ impl Repo {
     }
 
     fn forbidden<'a>(
-        &self,
+        &'a self,
         diff: &'a Diff<'_>,
         counts: impl Fn(&DiffDelta<'_>) -> bool + 'a,
     ) -> impl Iterator<Item = PathBuf> + 'a {
@@ -144,6 +169,7 @@ impl Repo {
         };
         diff.deltas()
             .filter(move |delta| counts(delta) && !is_edit(delta))
+            .filter(|delta| self.in_project(path(delta)).is_some())
             .map(|delta| path(&delta).into())
     }
 

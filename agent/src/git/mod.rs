@@ -178,9 +178,26 @@ impl Repo {
         local.iter().cloned().chain(only_remote).collect()
     }
 
-    /// The first of `main`, `master` and their `origin/` forms.
+    /// The branch that `origin/HEAD` names, here or else as `origin` has it.
+    fn default_branch(&self) -> Option<Named> {
+        let head = self.git.find_reference("refs/remotes/origin/HEAD").ok()?;
+        let target = String::from_utf8_lossy(head.symbolic_target_bytes()?).into_owned();
+        let name = target.strip_prefix("refs/remotes/origin/")?;
+        let remote = Named {
+            name: format!("origin/{name}"),
+            ..self.lookup(&target)?
+        };
+        let local = self.lookup(&format!("refs/heads/{name}"));
+        Some(local.map_or(remote, |local| Named {
+            name: name.into(),
+            ..local
+        }))
+    }
+
+    /// The default branch of `origin`, or else the first of `main`, `master` and their `origin/` forms.
     pub fn default_base(&self) -> Result<Named, Problem> {
-        BASES.into_iter().find_map(|name| self.lookup(name)).ok_or_else(|| {
+        let usual = || BASES.into_iter().find_map(|name| self.lookup(name));
+        self.default_branch().or_else(usual).ok_or_else(|| {
             let hint = "Name one with --base REF, or fetch it: `git fetch origin main:refs/remotes/origin/main`.";
             Code::NoBaseline.problem(format!("there is no base: none of {} exists", BASES.join(", ")), hint)
         })

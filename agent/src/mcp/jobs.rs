@@ -95,7 +95,10 @@ impl Jobs {
         if let Some((job, _)) = lock(&self.all).iter().find(|(job, _)| job.id == id) {
             return Ok(job.clone());
         }
-        let unknown = |_| {
+        let unknown = |problem: Problem| {
+            if problem.code != Code::InvalidInput {
+                return problem;
+            }
             Code::InvalidInput.problem(format!("there is no job or stored eval `{id}`"), "A job id lasts as long as the server. Find the eval's run_id with `history`, and give that.")
         };
         let stored = super::tools::stored(id, &self.context, history::show).map_err(unknown)?;

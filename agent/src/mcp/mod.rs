@@ -222,8 +222,8 @@ impl Server {
                 answer
             }
             "eval_status" => {
-                let StatusInput { job_id, wait_s } = input(arguments)?;
-                follow(&*jobs.find(&job_id)?, wait_s, call).await
+                let input: StatusInput = input(arguments)?;
+                follow(&*jobs.find(input.id()?)?, input.wait_s, call).await
             }
             "eval_cancel" => {
                 let job = jobs.find(&input::<CancelInput>(arguments)?.job_id)?;

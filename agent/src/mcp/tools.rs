@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tailbench_ladder::Class;
 use tailbench_model::Seed;
+use tailbench_model::toml_file::MAX_BYTES;
 use tailbench_runner::{Code, Problem};
 
 use crate::base::Base;
@@ -69,7 +70,7 @@ pub struct EvalInput {
     source: Option<String>,
     /// A branch, tag or commit, in place of `source`.
     branch: Option<String>,
-    /// The ref of the baseline. By default `main`.
+    /// The ref of the baseline. By default the default branch, such as `main`.
     base: Option<String>,
     /// `quick` takes seconds. `small`, the default, takes minutes and decides.
     class: Class,
@@ -97,6 +98,14 @@ impl EvalInput {
                 return Err(Code::InvalidCli
                     .problem("both `source` and `branch` are given", "Give one of them."));
             }
+            (Some(text), None) if text.len() > MAX_BYTES => {
+                let message = format!(
+                    "`source` is {} bytes, and a program may be at most {} MiB",
+                    text.len(),
+                    MAX_BYTES >> 20
+                );
+                return Err(Code::InvalidCli.problem(message, "Shorten it."));
+            }
             (Some(text), None) => Choice::Text(Source::new(text, "source")),
             (None, branch) => Choice::from_flags(branch, None),
         };
@@ -123,10 +132,24 @@ impl EvalInput {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StatusInput {
-    /// From `eval`; or the `run_id` of any stored eval.
-    pub job_id: String,
+    /// From `eval`. Give this or `run_id`.
+    job_id: Option<String>,
+    /// Of any stored eval.
+    run_id: Option<String>,
     #[serde(default)]
     pub wait_s: Wait,
+}
+
+impl StatusInput {
+    pub fn id(&self) -> Result<&str, Problem> {
+        match (&self.job_id, &self.run_id) {
+            (Some(id), None) | (None, Some(id)) => Ok(id),
+            _ => Err(Code::InvalidCli.problem(
+                "exactly one of `job_id` and `run_id` is needed",
+                "Give the one that you have.",
+            )),
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -280,9 +303,11 @@ pub fn history(input: &HistoryInput, context: &Context<'_>) -> Result<Answer, Pr
     };
     match &input.run_id {
         Some(id) => {
-            output.diff = stored(id, context, history::show)?
-                .diff
-                .map(|diff| cut(&diff, 8000))
+            let shown = stored(id, context, history::show)?;
+            if let Some(problem) = shown.error {
+                return Err(problem);
+            }
+            output.diff = shown.diff.map(|diff| cut(&diff, 8000));
         }
         None => {
             output.evals = all

@@ -8,8 +8,8 @@ const RECENT: usize = 10;
 
 const PART: &str = "\
 `program/src/main.rs` is the best program so far, and it is `main` here. Make one change to it that lowers the tail, and exit. \
-Your last line of output is kept as the note on that change. You need not commit it or judge it: the loop runs the evals, \
-keeps a confirmed gain, and discards anything else.";
+Your last line of output is kept as the note on that change. Leave git alone: the loop runs the deciding evals, \
+commits a confirmed gain, and discards anything else. `tailbench eval --class quick` is there for trying ideas first.";
 
 pub fn write(task: &str, record: &Loop, last: Option<&Verdict>) -> String {
     let mut parts = vec![

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tailbench_ladder::{Class, MAX_REPEATS, Settle};
 use tailbench_model::sha256_hex;
@@ -11,8 +12,12 @@ use super::record::unwritable;
 use super::worktree::{Turn, Worktree};
 use super::{Fate, Loop, Round, Sitting, brief};
 use crate::base::Base;
+use crate::build::Builder;
 use crate::eval::MAX_NOTE;
-use crate::{Choice, Ruling, Source, Verdict, history};
+use crate::{Choice, Ruling, Source, Verdict, history, stored};
+
+/// A day, which a JavaScript timer can still hold.
+const LONGEST_COMMAND: Duration = Duration::from_secs(86_400);
 
 impl Sitting<'_> {
     fn file(&self, round: u32, extension: &str) -> PathBuf {
@@ -59,12 +64,25 @@ impl Sitting<'_> {
                 worktree.path().display()
             ),
         );
-        let variables = vec![
+        // An agent's sandbox may let it write only here, and have no network.
+        let cache = worktree.path().join("target/tailbench-cache");
+        Builder::new(self.context)?.share_kit(&cache)?;
+        let mut variables = vec![
+            ("TAILBENCH_CACHE_DIR", cache.into()),
             ("TAILBENCH_BRIEF", self.file(number, "md").into()),
             ("TAILBENCH_LOOP", Loop::path(&self.folder).into()),
             ("TAILBENCH_ROUND", number.to_string().into()),
         ];
         let limit = self.request.agent_timeout_s.min(self.time_left());
+        // Claude Code's shell otherwise gives up on a command after two minutes.
+        for name in ["BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"] {
+            if std::env::var_os(name).is_none() {
+                variables.push((
+                    name,
+                    limit.min(LONGEST_COMMAND).as_millis().to_string().into(),
+                ));
+            }
+        }
         let ended = worktree.run(Turn {
             command: &self.record.agent,
             variables,
@@ -126,7 +144,8 @@ impl Sitting<'_> {
 
     /// Screens the round's program, confirms it against the best, and commits it.
     pub(super) fn judge(&mut self, round: &mut Round) -> Result<(), Problem> {
-        let bytes = fs::read(self.file(round.round, "rs")).map_err(unwritable)?;
+        let file = format!("{}.rs", round.round);
+        let bytes = stored::checked(&self.folder, &file, round.program_sha256.as_deref())?;
         let name = format!("{}-{}", self.record.label, round.round);
         let request = crate::Request {
             candidate: Choice::Text(Source::new(bytes.clone(), &name)),

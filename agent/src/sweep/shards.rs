@@ -229,9 +229,18 @@ pub fn merge(
             .flatten()
             .flatten()
         {
-            let bytes =
-                fs::read(entry.path()).map_err(|error| Unreadable::new(&entry.path(), error))?;
-            files.push((format!("{kind}/{}", entry.file_name().display()), bytes));
+            let path = entry.path();
+            let name = format!("{kind}/{}", entry.file_name().display());
+            // A program is stored under its hash.
+            let bytes = match kind {
+                "programs" => stored::checked(
+                    &folders[0],
+                    &name,
+                    path.file_stem().and_then(|stem| stem.to_str()),
+                )?,
+                _ => fs::read(&path).map_err(|error| Unreadable::new(&path, error))?,
+            };
+            files.push((name, bytes));
         }
     }
     Ok(whole.store(files, jiff::Timestamp::now(), out, context))

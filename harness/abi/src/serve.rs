@@ -3,7 +3,7 @@ use std::process::{self, ExitCode};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tailbench_wire::INHERIT_FLAG;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::replay::Handler;
 use crate::{Digest, Error, Request, by_hand, interpose, sys, virtual_clock, wall_clock};
@@ -29,6 +29,10 @@ fn serve_boxed(handler: Handler) -> ExitCode {
         "`serve` may be called only once"
     );
     exit_on_panic();
+    assert!(
+        Handle::try_current().is_err(),
+        "`serve` makes the runtime, so it cannot be called inside one"
+    );
 
     let result = if virtual_clock::active() {
         virtual_clock::serve(handler)

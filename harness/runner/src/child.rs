@@ -11,8 +11,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use tailbench_wire::FIRST_FD;
 
-use crate::cores;
 use crate::sandbox::Confinement;
+use crate::{Error, cores};
 
 /// Above every descriptor that a child is given.
 const SPARE_FD: i32 = 16;
@@ -22,11 +22,33 @@ const SPARE_FD: i32 = 16;
 const SUPERVISOR: &str =
     r#"trap 'kill -KILL 0' TERM; ulimit -d $1 >/dev/null 2>&1; shift; "$@" & wait $!"#;
 
+/// Signals that a process gets only from someone else, such as a user or the kernel short of memory.
+const FROM_OUTSIDE: [(i32, &str); 7] = [
+    (libc::SIGHUP, "SIGHUP"),
+    (libc::SIGINT, "SIGINT"),
+    (libc::SIGQUIT, "SIGQUIT"),
+    (libc::SIGKILL, "SIGKILL"),
+    (libc::SIGTERM, "SIGTERM"),
+    // Its file was cut short or its disk failed.
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGXCPU, "SIGXCPU"),
+];
+
+/// A process that stays stopped for this long is not about to be continued.
+const LONGEST_STOP: Duration = Duration::from_secs(2);
+
+/// The name of the signal with this number, if nothing that a process computes can bring it about.
+pub fn outside_signal(number: i32) -> Option<&'static str> {
+    let found = FROM_OUTSIDE.iter().find(|(signal, _)| *signal == number);
+    found.map(|(_, name)| *name)
+}
+
 /// A running process, in a process group of its own. Dropping it kills the group.
 pub struct Child {
     process: std::process::Child,
     pid: Pid,
     status: Option<ExitStatus>,
+    stopped_since: Option<Instant>,
 }
 
 /// A copy of `fd` that setting up a child's channels will not overwrite.
@@ -98,6 +120,7 @@ impl Child {
             pid: Pid::from_child(&process),
             process,
             status: None,
+            stopped_since: None,
         })
     }
 
@@ -109,6 +132,27 @@ impl Child {
     pub fn has_ended(&self) -> bool {
         let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         self.status.is_some() || !matches!(process::waitid(WaitId::Pid(self.pid), look), Ok(None))
+    }
+
+    /// Whether a signal has stopped it, as of now.
+    pub(crate) fn is_stopped(&self) -> bool {
+        let look = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(process::waitid(WaitId::Pid(self.pid), look), Ok(Some(_)))
+    }
+
+    /// Fails once it has been found stopped on every call for a while. `name` is for the message.
+    pub(crate) fn check_running(&mut self, name: &str) -> Result<(), Error> {
+        if !self.is_stopped() {
+            self.stopped_since = None;
+        } else if self
+            .stopped_since
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            > LONGEST_STOP
+        {
+            return Err(stopped(name));
+        }
+        Ok(())
     }
 
     /// Waits up to `limit` for it to end, and says whether it has.
@@ -144,6 +188,11 @@ impl Drop for Child {
     fn drop(&mut self) {
         let _ = self.kill();
     }
+}
+
+/// The error for a process that someone has stopped.
+pub(crate) fn stopped(name: &str) -> Error {
+    Error::Harness(format!("a signal from outside stopped {name}"))
 }
 
 fn close_all_on_exec() {

@@ -53,7 +53,7 @@ pub struct Lane {
 pub struct Topology(pub Vec<Cpu>);
 
 impl Topology {
-    /// This thread's allowed set.
+    /// This thread's allowed set, or as much of it as the CPU quota pays for.
     pub fn of_host() -> Self {
         let list = |file: &str| {
             parse_list(
@@ -69,7 +69,17 @@ impl Topology {
                 .unwrap_or(id),
             isolated: isolated.contains(&id),
         };
-        Self(allowed(None).into_iter().map(cpu).collect())
+        Self(allowed(None).into_iter().map(cpu).collect()).within(quota())
+    }
+
+    /// The best `quota` CPUs. Replays spin, so with any more of them busy the kernel would stop them all
+    /// for part of every period.
+    fn within(mut self, quota: Option<usize>) -> Self {
+        if let Some(quota) = quota {
+            let best: Vec<usize> = self.usable().into_iter().take(quota).collect();
+            self.0.retain(|cpu| best.contains(&cpu.id));
+        }
+        self
     }
 
     /// One CPU of each physical core, best first: isolated ones, then from the top, since interrupts
@@ -179,6 +189,12 @@ pub fn allowed(pid: Option<Pid>) -> Vec<usize> {
     })
 }
 
+/// How many whole CPUs the control group's quota pays for, if that is fewer than are allowed.
+pub fn quota() -> Option<usize> {
+    let paid_for = std::thread::available_parallelism().ok()?.get();
+    (paid_for < allowed(None).len()).then_some(paid_for)
+}
+
 /// Tries to keep `pid`, or this thread, on `core`.
 pub fn pin(pid: Option<Pid>, core: usize) {
     let mut set = CpuSet::new();
@@ -262,6 +278,21 @@ mod tests {
                     "{lanes:?}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_quota_bounds_the_lanes_and_the_environment() {
+        for (quota, environment, wall, virtuals) in [
+            (1, Unpinned, 1, 1),
+            (2, LinuxShared, 1, 1),
+            (8, LinuxPinned, 2, 4),
+        ] {
+            let topology = made_up("0-63", 32, "").within(Some(quota));
+            assert_eq!(topology.0.len(), quota);
+            assert_eq!(topology.planned(), environment);
+            assert_eq!(topology.wall_lanes().len(), wall);
+            assert_eq!(topology.virtual_lanes().len(), virtuals);
         }
     }
 

@@ -8,6 +8,9 @@ use tailbench_wire::BadFrame;
 
 use crate::{Code, Problem};
 
+/// The cure for a program that starts Tokio itself.
+pub const OWN_RUNTIME: &str = "`tailbench_abi::serve` makes the runtime. Remove #[tokio::main] or your own runtime, and call `serve` from a plain `fn main() -> ExitCode`.";
+
 /// Why a replay gave no figures.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
@@ -78,6 +81,7 @@ impl Fault {
             Self::NeverReady(_) | Self::Exited(_) | Self::Disconnected => {
                 "Call tailbench_abi::serve from main, and let it run until it returns."
             }
+            Self::Panicked(message) if message.contains("makes the runtime") => OWN_RUNTIME,
             Self::Panicked(_) => "Fix the panic: one in any task ends the replay.",
             Self::Thread => "Use tokio::spawn.",
             Self::OutOfMemory => "Bound what the program keeps.",
@@ -144,7 +148,7 @@ impl From<Error> for Problem {
             ),
             Error::Harness(_) => (
                 Code::RunFail,
-                "This was not the program's doing. Run it again.",
+                "This was not the program's doing. Once that is put right, run it again.",
             ),
         };
         code.problem(error, hint)

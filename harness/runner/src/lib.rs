@@ -29,6 +29,8 @@ pub mod virtual_clock;
 pub mod vitals;
 pub mod wall_clock;
 
+#[doc(hidden)]
+pub use error::OWN_RUNTIME;
 pub use error::{Error, Failure, Fault};
 pub use exit::{Code, Diagnostic, Problem};
 pub use flags::{RunFlags, WindowFlags};

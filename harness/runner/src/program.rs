@@ -2,14 +2,14 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tailbench_wire::INHERIT_FLAG;
 
-use crate::child::Child;
+use crate::child::{self, Child};
 use crate::sandbox::Confinement;
 use crate::{BoundedLog, Clock, Error, Fault, Job};
 
@@ -37,6 +37,10 @@ impl Program {
             .stdout(writer.try_clone()?)
             .stderr(writer);
         let confinement = Confinement::new(&binary, clock == Clock::Wall).map_err(cannot)?;
+        if !confinement.preloads.is_empty() {
+            let list = std::env::join_paths(&confinement.preloads).map_err(io::Error::other);
+            command.env("LD_PRELOAD", list.map_err(cannot)?);
+        }
         let child = Child::pinned(command, channels, job.lane.program, Some(confinement))
             .map_err(cannot)?;
         let reader = std::thread::Builder::new().spawn(|| BoundedLog::drain(output))?;
@@ -75,11 +79,20 @@ impl Program {
             Ok(_) => self.child.ends_within(GRACE),
             Err(_) => lost && self.child.ends_within(8 * GRACE),
         };
+        let stopped = self.child.is_stopped();
         let status = self.child.kill()?;
+        let killed_by = status
+            .signal()
+            .filter(|_| ended)
+            .and_then(child::outside_signal);
         self.collect_log();
         let log = self.log.text();
         match result {
             Ok(value) => Ok((value, log)),
+            Err(Error::Program(_)) if stopped => Err(child::stopped("the program")),
+            Err(Error::Program(_)) if let Some(signal) = killed_by => Err(Error::Harness(format!(
+                "{signal} from outside ended the program; the host may be short of memory"
+            ))),
             Err(Error::Program(mut failure)) => {
                 if self.log.flooded() {
                     failure.fault = Fault::FloodedOutput;

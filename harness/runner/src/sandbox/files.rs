@@ -55,9 +55,13 @@ pub fn available() -> bool {
 }
 
 /// Every Landlock version can deny reads and writes. What later ones add, seccomp denies as well.
-pub fn rules(binary: &Path) -> io::Result<OwnedFd> {
+pub fn rules(binary: &Path, libraries: &[PathBuf]) -> io::Result<OwnedFd> {
     let build = || -> Result<_, RulesetError> {
-        let files = RUNTIME.iter().map(PathBuf::as_path).chain([binary]);
+        let files = RUNTIME
+            .iter()
+            .chain(libraries)
+            .map(PathBuf::as_path)
+            .chain([binary]);
         Ruleset::default()
             .handle_access(AccessFs::from_all(ABI::V6))?
             .handle_access(AccessNet::from_all(ABI::V6))?

@@ -2,12 +2,13 @@
 
 #[allow(unsafe_code)]
 mod files;
+mod loader;
 #[allow(unsafe_code)]
 mod system_calls;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustix::process::{self, Resource, Rlimit};
@@ -69,6 +70,8 @@ impl std::fmt::Display for Sandbox {
 
 /// Everything that entering the sandbox needs, made beforehand since a forked child may not allocate.
 pub struct Confinement {
+    /// For `LD_PRELOAD`.
+    pub preloads: Vec<PathBuf>,
     folder: Option<&'static OwnedFd>,
     rules: Option<OwnedFd>,
     filter: Option<system_calls::Filter>,
@@ -78,15 +81,17 @@ pub struct Confinement {
 impl Confinement {
     /// For `binary`. A `favoured` program runs ahead of other work on its core, where that is permitted.
     pub fn new(binary: &Path, favoured: bool) -> io::Result<Self> {
+        let preloads = loader::own_libraries(binary);
         Ok(Self {
             folder: deleted_folder(),
             rules: files::available()
-                .then(|| spare(files::rules(binary)?))
+                .then(|| spare(files::rules(binary, &preloads)?))
                 .transpose()?,
             filter: system_calls::available()
                 .then(system_calls::Filter::new)
                 .transpose()?,
             favoured,
+            preloads,
         })
     }
 

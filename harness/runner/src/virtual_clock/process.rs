@@ -101,6 +101,7 @@ impl Process<'_> {
         let (limit, mut waited) = (patience(), Duration::ZERO);
         while waited < limit {
             self.stop.check()?;
+            self.program.child.check_running("the program")?;
             let (start, alive) = (Instant::now(), self.program.check());
             // What it wrote before it died is the better account of it.
             if self.mailboxes.sleep(if alive.is_ok() {

@@ -84,6 +84,7 @@ impl Control {
             ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => {
                 format!("{} stopped unexpectedly", self.peer)
             }
+            ErrorKind::PermissionDenied => "a sandbox around tailbench refuses `sendto`, which the wall clock's Unix sockets need; allow it, or use the virtual clock (--class quick)".into(),
             _ => format!("lost {}: {error}", self.peer),
         })
     }

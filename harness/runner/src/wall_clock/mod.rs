@@ -17,7 +17,7 @@ use std::process::{Command, ExitCode, Stdio};
 use self::control::{Brief, Control};
 use self::loadgen::Measured;
 pub use self::pacer::Pacer;
-use crate::child::{Child, inherited};
+use crate::child::{Child, inherited, stopped};
 use crate::cores::Pinned;
 use crate::kernel::usage;
 use crate::program::Program;
@@ -48,12 +48,12 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
         Child::pinned(command, channels, core, None)
             .map_err(|error| Error::Harness(format!("cannot start the {name} role: {error}")))
     };
-    let _downstreams = role(
+    let mut downstreams = role(
         "downstreams",
         vec![calls.0, between.0],
         job.lane.downstreams,
     )?;
-    let loadgen = role(
+    let mut loadgen = role(
         "loadgen",
         vec![requests.0, between.1, to_conductor],
         job.lane.loadgen,
@@ -65,12 +65,19 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
         control.send(&Brief::new(job.scenario, job.seed))?;
         while !control.has_message_within(Stop::SLICE) {
             job.stop.check()?;
+            downstreams.check_running("the downstreams")?;
+            loadgen.check_running("the load generator")?;
+            program.child.check_running("the program")?;
             // If the program has ended, the load generator says whose fault that was.
             if let Err(flood @ Fault::FloodedOutput) = program.check() {
                 return Err(flood.into());
             }
         }
         let measured = control.receive::<Result<Measured, Error>>(job.stop)??;
+        // A short replay can end before a stop has lasted long enough to be noticed above.
+        if program.child.is_stopped() {
+            return Err(stopped("the program"));
+        }
         let mut replay = measured.score(job.scenario, keep);
         replay
             .processes
