@@ -20,6 +20,8 @@ cd "$work"
 cargo install --quiet --locked --root installed --git "file://$work/checkout" tailbench
 rm -rf checkout target
 
+installed/bin/tailbench init pinned >/dev/null 2>&1
+grep --quiet --line-regexp "file://$work/checkout#[0-9a-f]\{40\}" pinned/.tailbench-version
 test -s archive/share/man/man1/tailbench-eval.1
 test -s archive/LICENSE-MIT
 bash -n archive/share/bash-completion/completions/tailbench

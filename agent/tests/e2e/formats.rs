@@ -38,6 +38,11 @@ fn only_a_valid_candidate_gets_a_metric_line() {
     );
     world.commit();
     assert_eq!(metric(COPIES).stdout, "");
+    let junit = world
+        .tailbench("eval --file candidate.rs --class quick --format junit")
+        .stdout;
+    let limits = junit.split("<testcase name=\"limits\"").nth(1).unwrap();
+    assert!(limits.contains("over max_calls_per_request = 3"), "{junit}");
 }
 
 #[test]

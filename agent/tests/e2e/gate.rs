@@ -51,3 +51,55 @@ fn each_kind_of_pull_request_gets_its_decision() {
         [json!([]), json!(["ladder/ladder.toml"])]
     );
 }
+
+#[test]
+fn a_pull_request_that_breaks_or_deletes_a_level_fails() {
+    let world = World::repo();
+    world.branch("typo", || world.write("scenarios/tail.toml", "[scenario"));
+    world.branch("rules", || world.write("ladder/ladder.toml", "levels = 3"));
+    world.branch("missing", || _ = world.git("rm scenarios/tail.toml"));
+    world.branch("retired", || {
+        world.git("rm scenarios/tail.toml");
+        world.write("ladder/ladder.toml", "levels = ['flat']");
+    });
+    for (words, code, cause) in [
+        ("typo --accept", 3, "scenarios/tail.toml:1"),
+        ("rules", 3, "ladder/ladder.toml:1"),
+        ("missing --accept", 3, "lists `tail`"),
+        ("retired", 9, "deletes tail"),
+        ("retired --accept", 0, "deletes tail"),
+    ] {
+        let (exit, gated) = gate(&world, words);
+        assert!(
+            exit == Some(code) && gated["error"].to_string().contains(cause),
+            "{words}: {gated:#}"
+        );
+    }
+    let junit = world.tailbench("gate --branch typo --format junit").stdout;
+    assert!(
+        junit.contains("<failure") && junit.contains("tail.toml"),
+        "{junit}"
+    );
+    assert!(
+        world
+            .tailbench("gate --branch typo")
+            .stdout
+            .contains("gate failed")
+    );
+}
+
+#[test]
+fn manifests_the_lock_file_and_cargos_settings_are_changes_to_the_judge() {
+    let world = World::repo();
+    let paths = [
+        ".cargo/config.toml",
+        "Cargo.lock",
+        "Cargo.toml",
+        "agent/Cargo.toml",
+        "rust-toolchain.toml",
+    ];
+    world.branch("build", || {
+        paths.iter().for_each(|path| world.write(path, ""))
+    });
+    assert_eq!(gate(&world, "build").1["changed_rules"], json!(paths));
+}

@@ -12,6 +12,8 @@ fn a_new_repository_checks_evaluates_and_gives_nothing_away() {
         "AGENTS.md",
         "Cargo.lock",
         ".mcp.json",
+        ".codex/config.toml",
+        ".gemini/settings.json",
         ".github/workflows/tailbench.yml",
         "ladder/ladder.toml",
         "scenarios/level5.toml",

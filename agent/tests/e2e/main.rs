@@ -3,6 +3,8 @@
 //! No test asserts on time. Where a busy host could rightly change a verdict, a test allows for that.
 
 mod advanced;
+mod bases;
+mod blame;
 mod by_hand;
 mod capacity;
 mod cheating;
@@ -31,4 +33,6 @@ mod shards;
 mod stored;
 mod support;
 mod sweep;
+mod toolchains;
+mod upgrade;
 mod verdicts;

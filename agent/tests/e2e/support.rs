@@ -316,3 +316,12 @@ pub fn number(value: &Value) -> f64 {
         .as_f64()
         .unwrap_or_else(|| panic!("{value} is not a number"))
 }
+
+/// Says that a test could not run here. It writes past the test runner, which would hide the line.
+pub fn skipped(why: &str) {
+    let test = std::thread::current();
+    tailbench_runner::say(format_args!(
+        "SKIPPED {}: {why}",
+        test.name().unwrap_or_default()
+    ));
+}

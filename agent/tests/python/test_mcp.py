@@ -71,9 +71,11 @@ def test_an_agent_can_improve_the_program_with_the_tools_alone(repo):
     verdict = session(repo, work)
 
     async def later(client):
-        return await call(client, "eval_status", job_id=verdict["run_id"])
+        for name in ("run_id", "job_id"):
+            status = await call(client, "eval_status", **{name: verdict["run_id"]})
+            assert status["verdict"] == verdict
 
-    assert session(repo, later)["verdict"] == verdict
+    session(repo, later)
 
 
 def test_a_branch_and_the_working_tree_can_be_judged_and_mistakes_are_named(repo):
@@ -91,6 +93,8 @@ def test_a_branch_and_the_working_tree_can_be_judged_and_mistakes_are_named(repo
             ("eval", {"source": "", "branch": "main"}, "Give one"),
             ("eval", {"klass": "quick"}, "klass"),
             ("eval_status", {"job_id": "job-0"}, "no job"),
+            ("eval_status", {}, "exactly one of"),
+            ("eval", {"source": " " * (17 << 20)}, "at most 16 MiB"),
             ("history", {"run_id": "../.."}, "not a run_id"),
         ]:
             result = await client.call_tool(tool, arguments)

@@ -16,6 +16,9 @@ use crate::{BoundedLog, Clock, Error, Fault, Job};
 /// How long a program has to print its last words and exit, once the replay is over.
 const GRACE: Duration = Duration::from_millis(250);
 
+/// How glibc's loader begins its complaint.
+const LOADER_FAILED: &str = "program: error while loading shared libraries";
+
 const MAX_MESSAGE: usize = 600;
 
 pub struct Program {
@@ -93,6 +96,12 @@ impl Program {
             Err(Error::Program(_)) if let Some(signal) = killed_by => Err(Error::Harness(format!(
                 "{signal} from outside ended the program; the host may be short of memory"
             ))),
+            Err(Error::Program(failure)) if !failure.started && log.starts_with(LOADER_FAILED) => {
+                Err(Error::Harness(format!(
+                    "a library that the toolchain linked is gone, so empty the build cache: {}",
+                    log.lines().next().unwrap_or_default()
+                )))
+            }
             Err(Error::Program(mut failure)) => {
                 if self.log.flooded() {
                     failure.fault = Fault::FloodedOutput;
