@@ -1,6 +1,8 @@
 //! tailbench as its users meet it: real processes, real compilers and real git repositories.
 //!
 //! No test asserts on time. Where a busy host could rightly change a verdict, a test allows for that.
+//! An effect that the wall clock must see is about a second, which no stall of the host can mask, and
+//! one that a fresh seed must show is many times the noise between seeds.
 
 mod advanced;
 mod by_hand;
@@ -24,6 +26,7 @@ mod optimise;
 mod programs;
 mod protocol;
 mod reference;
+mod released_paths;
 mod repositories;
 mod running;
 mod sandbox;
