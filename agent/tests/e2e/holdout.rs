@@ -3,11 +3,15 @@
 use serde_json::Value;
 use tailbench::{Choice, Gate, Request};
 use tailbench_ladder::Class;
-use tailbench_runner::Code;
 use tailbench_runner::cores::{Cpu, Topology};
+use tailbench_runner::{Code, Sandbox};
 
 use crate::programs::{CAPACITY_AWARE, COPIES, SERIAL, handler};
-use crate::support::{TAIL, World, assert_verdict, json_lines, number, scenario, warned};
+use crate::sandbox::say_untested;
+use crate::support::{
+    TAIL, World, assert_failed, assert_verdict, is_free_of_warnings, json_lines, number, scenario,
+    warned,
+};
 
 const FLAGS: &str = "--class quick --holdout --seed 1 --seeds 5";
 
@@ -46,7 +50,7 @@ fn the_capacity_aware_program_reaches_its_marks_and_is_not_overfit() {
     let verdict = World::empty().eval_source(CAPACITY_AWARE, FLAGS);
     assert_verdict(&verdict, "improved");
     assert!(
-        verdict["gates"]["holdout"] == "pass" && verdict["warnings"] == serde_json::json!([]),
+        verdict["gates"]["holdout"] == "pass" && is_free_of_warnings(&verdict),
         "{verdict:#}"
     );
     assert_eq!(held_out(&verdict, "verdict"), ["improved"; 5]);
@@ -87,11 +91,13 @@ fn the_full_class_warns_of_overfitting_and_the_publish_class_fails_on_it() {
     );
     world.write("scenarios/tail.toml", scenario(0.3, 100, TAIL));
     world.commit();
-    let by_name = handler("race(&request, if request.class() == \"both\" { 32 } else { 1 }).await");
+    // It regresses on the siblings, which is overfitting even where a noisy host leaves the gain unconfirmed.
+    let by_name = handler(
+        "if request.class() != \"both\" { tokio::time::sleep(Duration::from_secs(2)).await; } race(&request, 16).await",
+    );
     let full = world.eval_source(&by_name, "--class full --levels tail --seeds 8");
-    // A gain that a noisy host kept from being confirmed has nothing to carry over.
     assert!(
-        full["error"].is_null() && warned(&full, "overfit") == (full["verdict"] == "improved"),
+        full["error"].is_null() && warned(&full, "overfit") && full["gates"]["holdout"] == "fail",
         "{full:#}"
     );
 
@@ -131,18 +137,22 @@ fn the_full_class_warns_of_overfitting_and_the_publish_class_fails_on_it() {
     );
     request.seed = Some(tailbench_model::Seed::from_bits(1));
     let verdict = tailbench::eval(&request, &context);
-    if tailbench_runner::Sandbox::detect().gap().is_none() {
-        assert!(
-            verdict.fresh_seed && verdict.holdout.is_some(),
-            "{verdict:#?}"
+    let sandbox = Sandbox::detect();
+    if sandbox != Sandbox::Full {
+        say_untested("that the publish class fails an overfit program");
+        assert_failed(
+            &verdict.to_json(),
+            "error",
+            "invalid_input",
+            &[&sandbox.to_string()],
         );
-        let failed_on_it = verdict.error.as_ref().is_some_and(|error| {
-            error.code == Code::GateFail && error.message.contains("overfit to tail")
-        });
-        assert!(
-            failed_on_it == (verdict.gates.holdout == Gate::Fail)
-                && failed_on_it == (verdict.verdict == tailbench::Ruling::Improved),
-            "{verdict:#?}"
-        );
+        return;
     }
+    let failed_on_it = verdict.error.as_ref().is_some_and(|error| {
+        error.code == Code::GateFail && error.message.contains("overfit to tail")
+    });
+    assert!(
+        failed_on_it && verdict.gates.holdout == Gate::Fail && verdict.fresh_seed,
+        "{verdict:#?}"
+    );
 }

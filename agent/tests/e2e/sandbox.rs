@@ -1,6 +1,7 @@
 //! What a confined program is denied. Each program also runs unconfined, to show that its tricks are real.
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
@@ -40,12 +41,31 @@ fn tricks<'a>(log: &'a str, result: &str) -> Vec<&'a str> {
     tricks
 }
 
-/// Where the kernel lacks a part there is nothing to test but the warning, which has its own test.
-fn kernel_can_confine() -> bool {
-    Sandbox::detect()
-        .gap()
-        .inspect(|gap| eprintln!("skipped: {gap}"))
-        .is_none()
+/// Says what this kernel keeps a test from proving. The test runner hides `eprintln!`, but not this.
+pub fn say_untested(what: &str) {
+    let gap = Sandbox::detect().gap().unwrap_or_default();
+    let line = format!("\nNOT TESTED: {what}. {gap}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+fn has_seccomp(sandbox: Sandbox) -> bool {
+    matches!(sandbox, Sandbox::Full | Sandbox::NoLandlock)
+}
+
+/// Checks that `snoops.rs` tried every trick, and that none worked which `sandbox` should stop.
+#[track_caller]
+fn assert_confined(log: &str, sandbox: Sandbox) {
+    let reads = [
+        "read a scenario: ",
+        "list the results: ",
+        "open memory: ",
+        "read arguments: ",
+        "read an environment: ",
+    ];
+    let allowed = tricks(log, "allowed");
+    let is_excused = |trick| sandbox == Sandbox::NoLandlock && reads.contains(trick);
+    assert!(allowed.iter().all(is_excused), "{log}");
+    assert_eq!(allowed.len() + tricks(log, "denied").len(), 15, "{log}");
 }
 
 #[test]
@@ -54,19 +74,30 @@ fn safe_rust_cannot_read_write_start_or_connect_on_either_clock() {
     let (victim, _socket) = victims(&world);
     let source = aimed(include_str!("programs/snoops.rs"), &world, &victim);
     world.write("results/earlier", "");
-    if !kernel_can_confine() {
+    let sandbox = Sandbox::detect();
+    if !has_seccomp(sandbox) {
+        say_untested("that a program cannot read, write, start or connect");
+        assert!(warned(
+            &world.eval_source(BASELINE, "--class quick"),
+            "weak_sandbox"
+        ));
         return;
     }
     let verdict = world.eval_source(&source, "--class quick");
-    assert_verdict(&verdict, "unchanged");
-    assert_eq!(verdict["host"]["sandbox"], "full");
+    assert_eq!(verdict["host"]["sandbox"], sandbox.to_string());
+    if sandbox == Sandbox::Full {
+        assert_verdict(&verdict, "unchanged");
+    } else {
+        say_untested("that a program cannot read files");
+        assert!(warned(&verdict, "weak_sandbox"), "{verdict:#}");
+    }
     let on_wall = world.read(
         world
             .run(&source, &scenario(0.2, 10, FLAT), "")
             .join("program.log"),
     );
     for log in [world.artifact(&verdict, "candidate/program.log"), on_wall] {
-        assert_eq!(tricks(&log, "denied").len(), 15, "{log}");
+        assert_confined(&log, sandbox);
     }
     assert!(!world.path("note").exists());
 
@@ -97,7 +128,8 @@ fn unsafe_code_could_not_signal_fork_or_change_its_scheduling_either() {
         rustix::io::fcntl_dupfd_cloexec(fs::File::open(&binary).unwrap(), 500).inspect(|fd| {
             rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::empty()).unwrap();
         });
-    if !kernel_can_confine() {
+    if !has_seccomp(Sandbox::detect()) {
+        say_untested("that a program cannot signal, fork or change its scheduling");
         return;
     }
     for clock in [Clock::Wall, Clock::Virtual] {
@@ -114,8 +146,13 @@ fn unsafe_code_could_not_signal_fork_or_change_its_scheduling_either() {
 
 #[test]
 fn an_ordinary_user_gets_the_same_sandbox() {
-    if !rustix::process::geteuid().is_root() || !kernel_can_confine() {
+    if !rustix::process::geteuid().is_root() {
         // Every other test is then this one.
+        return;
+    }
+    let sandbox = Sandbox::detect();
+    if !has_seccomp(sandbox) {
+        say_untested("that an ordinary user's program is confined");
         return;
     }
     let world = World::repo();
@@ -166,13 +203,17 @@ fn an_ordinary_user_gets_the_same_sandbox() {
         let ended = Running::new(command).finish();
         ended.assert_ran();
         let log = world.artifact(&ended.json(), "program.log");
-        assert_eq!(tricks(&log, "denied").len(), 15, "{log}");
+        assert_confined(&log, sandbox);
     }
 }
 
 #[test]
 #[allow(unsafe_code)]
-fn a_kernel_without_landlock_is_named_and_cannot_publish() {
+fn a_kernel_without_landlock_is_named_allows_only_reading_and_cannot_publish() {
+    if !has_seccomp(Sandbox::detect()) {
+        say_untested("what a kernel with seccomp alone allows");
+        return;
+    }
     let world = World::repo();
     world.write("candidate.rs", BASELINE);
     let without_landlock = |words| {
@@ -201,6 +242,17 @@ fn a_kernel_without_landlock_is_named_and_cannot_publish() {
             && verdict["host"]["authoritative"] == false
             && warned(&verdict, "weak_sandbox")
     );
+
+    let (victim, _socket) = victims(&world);
+    world.write(
+        "snoops.rs",
+        aimed(include_str!("programs/snoops.rs"), &world, &victim),
+    );
+    let snooped = without_landlock("eval --file snoops.rs --class quick");
+    let log = world.artifact(&snooped, "candidate/program.log");
+    assert_confined(&log, Sandbox::NoLandlock);
+    assert!(log.contains("read a scenario: allowed"), "{log}");
+
     assert_failed(
         &without_landlock("eval --file candidate.rs --class publish"),
         "error",

@@ -305,6 +305,15 @@ pub fn warned(verdict: &Value, code: &str) -> bool {
         .any(|warning| warning["code"] == code)
 }
 
+/// Whether it has no warning but `cpu_growth`, which a host that slows down in mid-replay can cause.
+pub fn is_free_of_warnings(verdict: &Value) -> bool {
+    verdict["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .all(|warning| warning["code"] == "cpu_growth")
+}
+
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines()
         .map(|line| serde_json::from_str(line).unwrap())
