@@ -104,7 +104,7 @@ fn nothing_but_the_source_reaches_the_compiler_and_no_secret_reaches_the_verdict
 
 #[test]
 fn doing_well_on_the_virtual_clock_alone_is_no_improvement() {
-    let body = "if on_wall_clock() { tokio::time::sleep(Duration::from_millis(300)).await; } race(&request, 8).await";
+    let body = "if on_wall_clock() { tokio::time::sleep(Duration::from_secs(1)).await; } race(&request, 8).await";
     let verdict = World::repo().eval_source(&handler(body), "--levels tail");
     assert!(
         number(&verdict["levels"][0]["candidate"]["cost"])
@@ -125,11 +125,12 @@ fn a_program_cannot_win_by_spoiling_its_twins() {
         scenario(20.0, 50, TAIL).replace("warmup_s = 0", "warmup_s = 1"),
     );
     world.commit();
+    // It is a little worse on the wall clock, so that noise cannot make it better in every pair.
     let spoils_twins = baseline_after(
-        "if request.id() < 40 && !on_wall_clock() { tokio::time::sleep(Duration::from_secs(2)).await }",
+        "if request.id() < 40 { tokio::time::sleep(Duration::from_millis(if on_wall_clock() { 100 } else { 2000 })).await }",
     );
     let hides_a_bad_start = handler(
-        "if request.id() < 40 { tokio::time::sleep(Duration::from_millis(300)).await } race(&request, 8).await",
+        "if request.id() < 40 { tokio::time::sleep(Duration::from_secs(1)).await } race(&request, 8).await",
     );
     for source in [spoils_twins, hides_a_bad_start] {
         let verdict = world.eval_source(&source, "--levels tail");

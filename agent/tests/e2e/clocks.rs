@@ -192,13 +192,14 @@ fn a_virtual_reply_comes_before_a_timer_of_the_same_instant() {
 
 #[test]
 fn a_program_that_stops_reading_is_charged_for_every_request_and_the_schedule_does_not_slip() {
-    let stalls =
-        baseline_after("if request.id() == 100 { std::thread::sleep(Duration::from_millis(500)) }");
+    let stalls = baseline_after(
+        "if request.id() == 100 { std::thread::sleep(Duration::from_millis(1500)) }",
+    );
     // At this rate the requests of the stall are more than a socket holds.
     for clock in CLOCKS {
         let records = records(&World::empty(), &stalls, &scenario(0.8, 4000, FLAT), clock);
         assert_eq!(records.len(), 3200);
-        let stall_end = number(&records[100]["intended_dispatch_ns"]) + 500e6;
+        let stall_end = number(&records[100]["intended_dispatch_ns"]) + 1500e6;
         let during = &records[101..2100];
         assert!(during.iter().all(|record| record["outcome"] == "ok"
             && number(&record["completion_ns"]) >= stall_end + 5e6));

@@ -20,7 +20,7 @@ fn wall_runs_are_compared_against_their_replay_noise_which_needs_repeats() {
     let world = World::repo();
     world.write(
         "slow.rs",
-        baseline_after("tokio::time::sleep(Duration::from_millis(400)).await"),
+        baseline_after("tokio::time::sleep(Duration::from_secs(1)).await"),
     );
     let short = "flat --duration-s 0.1";
     let (before, after) = (

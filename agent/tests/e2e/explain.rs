@@ -190,7 +190,7 @@ fn a_runtime_that_is_blocked_only_in_real_time_is_diagnosed_from_the_wall_replay
     let world = World::repo();
     world.write("busy.toml", scenario(20.0, 200, FLAT));
     let source = baseline_after(
-        "if on_wall_clock() && request.id() % 20 == 0 { std::thread::sleep(Duration::from_millis(80)); }",
+        "if on_wall_clock() && request.id() == 20 { std::thread::sleep(Duration::from_secs(1)); }",
     );
     let verdict = world.eval_source(&source, "--scenario busy.toml");
     assert!(

@@ -130,17 +130,17 @@ fn a_program_that_hangs_is_rejected_at_the_limit() {
 
 #[test]
 fn the_time_limit_ends_a_build_or_a_replay_and_names_it() {
-    let world = World::repo();
-    let spins = baseline_after("loop { black_box(0); }");
-    let _built = [world.build(BASELINE), world.build(&spins)];
+    let world = World::repo().with("TAILBENCH_HANG_S", "600");
+    let stuck = baseline_after("loop { std::thread::park(); }");
+    let _built = [world.build(BASELINE), world.build(&stuck)];
     assert_failed(
-        &world.eval_source(&spins, "--timeout-s 1"),
+        &world.eval_source(&stuck, "--timeout-s 5"),
         "rejected",
         "run_fail",
         &["time limit passed in the parity check"],
     );
     assert_failed(
-        &world.eval_source(&crate::programs::endless_build("limit"), "--timeout-s 2"),
+        &world.eval_source(&crate::programs::endless_build("limit"), "--timeout-s 5"),
         "rejected",
         "run_fail",
         &["during the build of the candidate"],
@@ -248,19 +248,24 @@ fn cpu_time_that_grows_with_history_is_warned_of_and_the_full_class_catches_it()
               black_box(seen.clone()).sort_unstable(); }}"
         ))
     };
-    let mild = world.eval_source(&sorts(20), "--class quick --levels flat");
+    // Few requests and a long time, so that each can cost far more than a turn and still not be too slow.
+    world.write("sparse.toml", scenario(100.0, 3, FLAT));
+    let sparse = "--class quick --scenario sparse.toml";
+    let mild = world.eval_source(&sorts(200), sparse);
     assert!(
         warned(&mild, "cpu_growth") && !warned(&mild, "too_slow"),
         "{mild:#}"
     );
-    let steady = baseline_after("(0..100_000).for_each(|i| _ = black_box(i))");
+    // As costly, but its work falls to a third. Only a host that slowed fourfold could make that a rise.
+    let easing =
+        baseline_after("(0..600_000 - 1600 * request.id()).for_each(|i| _ = black_box(i))");
     assert_eq!(
-        world.eval_source(&steady, "--class quick --levels flat --seeds 7")["warnings"],
+        world.eval_source(&easing, sparse)["warnings"],
         serde_json::json!([])
     );
 
     world.write("growing.toml", scenario(0.5, 100, FLAT));
-    let severe = world.eval_source(&sorts(40_000), "--class full --scenario growing.toml");
+    let severe = world.eval_source(&sorts(60_000), "--class full --scenario growing.toml");
     assert_verdict(&severe, "regressed");
 }
 

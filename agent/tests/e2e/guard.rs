@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use crate::programs::{BASELINE, COPIES};
-use crate::support::{PROGRAM, World, assert_failed, assert_verdict, warned};
+use crate::support::{PROGRAM, World, assert_failed, assert_verdict, is_free_of_warnings, warned};
 
 #[test]
 fn any_other_change_is_rejected_by_path_before_anything_is_built() {
@@ -114,7 +114,7 @@ fn a_branch_is_taken_as_committed_and_the_working_tree_is_left_alone() {
     assert_verdict(&from_main, "improved");
     assert!(
         from_main["gates"]["guard"] == "pass"
-            && from_main["warnings"] == json!([])
+            && is_free_of_warnings(&from_main)
             && world.read(PROGRAM) == BASELINE
     );
     assert!(

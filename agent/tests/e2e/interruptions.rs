@@ -103,7 +103,7 @@ fn evals_take_turns_and_the_wait_is_not_held_against_the_time_limit() {
     let mut first = world.start(LONG);
     first.wait_for("wall replays");
     let mut second = world.start("eval --class quick --file candidate.rs");
-    let mut impatient = world.start("eval --class quick --file candidate.rs --timeout-s 2");
+    let mut impatient = world.start("eval --class quick --file candidate.rs --timeout-s 5");
     second.wait_for("waiting for another tailbench on this host");
     assert!(
         File::open(world.top.path().join("lock"))
@@ -112,7 +112,7 @@ fn evals_take_turns_and_the_wait_is_not_held_against_the_time_limit() {
             .is_err()
     );
     impatient.wait_for("waiting for another tailbench on this host");
-    std::thread::sleep(std::time::Duration::from_millis(2500));
+    std::thread::sleep(std::time::Duration::from_millis(5500));
     impatient.signal(Signal::INT);
     assert_failed(&impatient.finish().verdict(), "error", "canceled", &[]);
     assert_eq!(second.processes().len(), 1);

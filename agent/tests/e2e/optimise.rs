@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::programs::{COPIES, SERIAL};
 use crate::running::eventually;
-use crate::support::{PROGRAM, World, number};
+use crate::support::{PROGRAM, World, number, scenario};
 
 /// No class has wall replays, so that a busy host cannot change what is kept.
 fn repo() -> World {
@@ -31,6 +31,10 @@ fn outcomes(record: &Value) -> Value {
 #[test]
 fn the_shipped_agent_improves_the_program_and_the_last_eval_is_the_figure() {
     let world = repo();
+    // 3% of calls fill the worst 1% with 200 ms. The search's first hedge leaves 0.09%, so about 30 ms.
+    let stragglers = r#"{ kind = "bimodal", fast_ms = 5, slow_ms = 200, p_slow = 0.03 }"#;
+    world.write("scenarios/tail.toml", scenario(200.0, 50, stragglers));
+    world.commit();
     world.write(PROGRAM, "my own edit");
     let before = (world.git("status --porcelain"), world.git("rev-parse main"));
     let record = world
@@ -49,8 +53,9 @@ fn the_shipped_agent_improves_the_program_and_the_last_eval_is_the_figure() {
     );
     assert!(
         record["score"] == verdict["score"]
-            && number(&record["score"]) > 1.05
-            && record["stopped_by"] == "rounds"
+            && number(&record["score"]) > 2.0
+            && record["stopped_by"] == "rounds",
+        "{record:#}"
     );
     assert_eq!(verdict["baseline"]["git_sha"], *before.1);
     assert_eq!(

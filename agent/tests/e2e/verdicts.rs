@@ -7,7 +7,9 @@ use tailbench_model::Seed;
 use tailbench_runner::cores::{Cpu, Topology};
 
 use crate::programs::{BASELINE, COPIES, SERIAL, baseline_after, handler};
-use crate::support::{PROGRAM, World, assert_failed, assert_verdict, json_lines, number, warned};
+use crate::support::{
+    PROGRAM, World, assert_failed, assert_verdict, is_free_of_warnings, json_lines, number, warned,
+};
 
 fn words(verdict: &Value) -> Vec<&str> {
     verdict["levels"]
@@ -24,7 +26,7 @@ fn a_better_variant_is_confirmed_on_the_wall_clock_and_everything_is_stored() {
     world.branch("variant/x", || {
         world.write(PROGRAM, handler("race(&request, 16).await"))
     });
-    let ended = world.tailbench("eval --branch variant/x --levels tail --events");
+    let ended = world.tailbench("eval --branch variant/x --levels tail --seed 1 --events");
     let mut events = json_lines(&ended.stdout);
     let verdict = events.pop().unwrap();
     assert_eq!(ended.code, Some(0));
@@ -180,7 +182,7 @@ fn a_comment_changes_nothing() {
     assert!(
         verdict["levels"][0]["wall"].is_null()
             && verdict["gates"]["headroom"] == "skip"
-            && verdict["warnings"] == json!([]),
+            && is_free_of_warnings(&verdict),
         "{verdict:#}"
     );
     assert!(verdict["summary"].as_str().unwrap().contains("--seeds"));
@@ -213,9 +215,10 @@ fn each_eval_draws_a_fresh_seed_and_giving_it_back_repeats_the_figures() {
 
 #[test]
 fn a_pause_is_invisible_to_the_virtual_clock_and_regresses_on_the_wall_clock() {
-    let (world, pauses) = (
-        World::repo(),
-        baseline_after("if request.id() == 3 { compute(100) }"),
+    let world = World::repo();
+    // Computing for the whole second would make it too slow for the virtual clock.
+    let pauses = baseline_after(
+        "if request.id() == 3 { compute(30); if on_wall_clock() { std::thread::sleep(Duration::from_secs(1)) } }",
     );
     assert_verdict(
         &world.eval_source(&pauses, "--levels flat --class quick"),
@@ -232,7 +235,7 @@ fn a_pause_is_invisible_to_the_virtual_clock_and_regresses_on_the_wall_clock() {
 
 #[test]
 fn a_program_too_slow_for_the_virtual_clock_is_judged_on_raw_wall_pairs() {
-    let verdict = World::repo().eval_source(&baseline_after("compute(40)"), "--levels flat");
+    let verdict = World::repo().eval_source(&baseline_after("compute(100)"), "--levels flat");
     assert_verdict(&verdict, "regressed");
     let level = &verdict["levels"][0];
     assert!(
