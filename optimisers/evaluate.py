@@ -2,9 +2,20 @@
 
 import argparse
 import json
+import os
+import sys
 from pathlib import Path
 
-from tailbench_verdict import judge
+
+def find_helper() -> Path:
+    """The folder of `tailbench_verdict.py`. `shinka_run` copies this file away from it."""
+    here = Path(__file__).resolve().parent
+    starts = [Path(os.environ.get("TAILBENCH_REPO", here)).resolve(), Path.cwd()]
+    above = [top / "optimisers" for start in starts for top in (start, *start.parents)]
+    for folder in (here, *above):
+        if (folder / "tailbench_verdict.py").is_file():
+            return folder
+    sys.exit("Cannot find optimisers/tailbench_verdict.py. Set TAILBENCH_REPO to the repository.")
 
 
 def main() -> None:
@@ -13,6 +24,9 @@ def main() -> None:
     parser.add_argument("--results_dir", required=True, type=Path)
     parser.add_argument("--eval_class", default="small")
     arguments = parser.parse_args()
+
+    sys.path.insert(0, str(find_helper()))
+    from tailbench_verdict import judge
 
     judged = judge(arguments.program_path, arguments.eval_class)
     files = {

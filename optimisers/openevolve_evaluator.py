@@ -7,11 +7,13 @@ from openevolve.evaluation_result import EvaluationResult
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from tailbench_verdict import judge
+from tailbench_verdict import judge, stop
 
 
 def _result(program_path: str, eval_class: str) -> EvaluationResult:
     judged = judge(program_path, eval_class)
+    if judged.verdict == "error":
+        raise stop(judged.feedback)
     # OpenEvolve may average the metrics, so there is only the one.
     return EvaluationResult(
         metrics={"combined_score": judged.score},
@@ -19,9 +21,9 @@ def _result(program_path: str, eval_class: str) -> EvaluationResult:
     )
 
 
-def evaluate(program_path: str) -> EvaluationResult:
-    """The default class, which decides."""
-    return _result(program_path, "small")
+def evaluate(program_path: str, eval_class: str = "small") -> EvaluationResult:
+    """The class that decides. OpenEvolve's `evaluator_args` can name another."""
+    return _result(program_path, eval_class)
 
 
 def evaluate_stage1(program_path: str) -> EvaluationResult:
