@@ -1,7 +1,6 @@
 //! What a confined program is denied. Each program also runs unconfined, to show that its tricks are real.
 
 use std::fs::{self, Permissions};
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
@@ -41,11 +40,10 @@ fn tricks<'a>(log: &'a str, result: &str) -> Vec<&'a str> {
     tricks
 }
 
-/// Says what this kernel keeps a test from proving. The test runner hides `eprintln!`, but not this.
+/// Says what this kernel keeps a test from proving.
 pub fn say_untested(what: &str) {
     let gap = Sandbox::detect().gap().unwrap_or_default();
-    let line = format!("\nNOT TESTED: {what}. {gap}\n");
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    crate::support::skipped(&format!("{what}. {gap}"));
 }
 
 fn has_seccomp(sandbox: Sandbox) -> bool {

@@ -330,7 +330,7 @@ pub fn number(value: &Value) -> f64 {
 pub fn skipped(why: &str) {
     let test = std::thread::current();
     tailbench_runner::say(format_args!(
-        "SKIPPED {}: {why}",
+        "NOT TESTED, in {}: {why}",
         test.name().unwrap_or_default()
     ));
 }

@@ -3,25 +3,10 @@
 use std::fs;
 
 use crate::programs::HEDGE;
+use crate::stored::first_init_folder;
 use crate::support::{PROGRAM, World, assert_verdict, warned};
 
 const PIN: &str = "https://example.invalid/tailbench#0123456789abcdef0123456789abcdef01234567";
-
-fn released() -> World {
-    let world = World::empty();
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/v1/init.tar.gz");
-    assert!(
-        world
-            .command("tar", "-xzf")
-            .arg(archive)
-            .status()
-            .unwrap()
-            .success()
-    );
-    world.git("init --quiet --initial-branch=main");
-    world.commit();
-    world
-}
 
 fn upgrade(world: &World) -> crate::running::Ended {
     let ended = world.tailbench(&format!("init --upgrade . --pin {PIN}"));
@@ -31,7 +16,7 @@ fn upgrade(world: &World) -> crate::running::Ended {
 
 #[test]
 fn an_untouched_folder_becomes_what_init_makes_now_with_its_own_levels() {
-    let old = released();
+    let old = first_init_folder();
     // As a checkout on Windows has it.
     old.write("README.md", old.read("README.md").replace('\n', "\r\n"));
     assert!(!upgrade(&old).stderr.contains("You edited"));
@@ -59,7 +44,7 @@ fn an_untouched_folder_becomes_what_init_makes_now_with_its_own_levels() {
 
 #[test]
 fn what_the_user_made_or_edited_is_kept_and_named() {
-    let world = released();
+    let world = first_init_folder();
     let action = ".github/actions/setup/action.yml";
     let users = [
         PROGRAM,
@@ -114,7 +99,7 @@ fn a_file_that_the_tool_no_longer_has_goes_unless_it_is_the_users() {
 
 #[test]
 fn the_registry_form_is_warned_of_and_never_written() {
-    let world = released();
+    let world = first_init_folder();
     world.write(PROGRAM, HEDGE);
     let verdict = world.eval("--class quick --levels 3 --seeds 6");
     assert_verdict(&verdict, "improved");
