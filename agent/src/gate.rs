@@ -86,6 +86,20 @@ impl Changes {
         let repo = Repo::required(&context.folder)?;
         let base = Base::commit(&repo, request.baseline.reference())?;
         let head = repo.resolve(request.candidate.reference().unwrap_or("HEAD"))?;
+        if request.baseline == Choice::Default && base.id == head.id && repo.has_rival_base(&base) {
+            let harm = Code::NoBaseline.problem(
+                format!(
+                    "origin/HEAD makes {} the base, and that is the very commit to be judged",
+                    base.name
+                ),
+                "Name the pull request's target with --base.",
+            );
+            return Ok(Self {
+                is_variant: false,
+                rules: Vec::new(),
+                harm: Some(harm),
+            });
+        }
         let fork = repo.merge_base(&base, &head)?;
         let paths = repo.changed_paths(&fork, &head)?;
         let rules = paths.iter().filter(|path| is_rule(path));
@@ -181,6 +195,7 @@ pub fn gate(mut request: Request, accept: bool, context: &Context<'_>) -> Gated 
             Decision::Failed,
             "It changes more than the program's contents. Split it into two pull requests.",
         ),
+        Some(Code::NoBaseline) => (Decision::Failed, "There is no base to judge it against."),
         Some(_) if verdict.is_none() => (
             Decision::Failed,
             "It leaves the rules or a level unreadable.",

@@ -81,7 +81,7 @@ impl fmt::Display for Pin {
 }
 
 /// The file's first line that is not a comment.
-fn line(root: &Path) -> Option<String> {
+pub fn line(root: &Path) -> Option<String> {
     let bytes = project::read_bounded(&root.join(FILE)).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);

@@ -69,6 +69,14 @@ impl Span {
 
 impl Message {
     fn cure(&self) -> Option<&'static str> {
+        // A name that only lacks its `use` is also called an unlinked crate.
+        if self
+            .children
+            .iter()
+            .any(|child| child.message.contains("consider importing"))
+        {
+            return None;
+        }
         let labels = self.spans.iter().filter_map(|span| span.label.as_deref());
         let notes = self.children.iter().map(|child| child.message.as_str());
         [self.message.as_str()]

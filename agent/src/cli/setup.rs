@@ -25,10 +25,11 @@ pub struct InitArguments {
 }
 
 pub fn init(InitArguments { dir, upgrade, pin }: InitArguments) -> Result<Printed, Problem> {
+    let line_before = pin::line(&dir);
     let before = Pin::of(&dir).filter(|_| upgrade);
     // A pin that others can fetch is not traded for one that they cannot.
     let built = Pin::built().filter(|built| !built.is_local() || before.is_none());
-    let pin = pin.or(built).or(before.clone());
+    let pin = pin.or(built).or(before);
     let mut printed = if upgrade {
         upgraded(&init::upgrade(&dir, pin.as_ref())?)
     } else {
@@ -46,7 +47,7 @@ pub fn init(InitArguments { dir, upgrade, pin }: InitArguments) -> Result<Printe
         Some(pin) if pin.is_local() => warnings.push(format!("The gate is pinned to {pin}, which only this machine can fetch. {cure}.")),
         Some(_) => {}
     }
-    if let Some(before) = before.filter(|before| Some(before) != pin.as_ref()) {
+    if let Some(before) = line_before.filter(|before| Some(before) != pin::line(&dir).as_ref()) {
         warnings.push(format!("The pin was {before}, and has been replaced."));
     }
     warnings.extend(pin::check(&dir).as_ref().map(ToString::to_string));
@@ -62,7 +63,7 @@ fn upgraded(changes: &[(PathBuf, Change)]) -> Printed {
             Change::Added => lines.push(format!("added    {path}")),
             Change::Updated => lines.push(format!("updated  {path}")),
             Change::Removed => lines.push(format!("removed  {path}")),
-            Change::KeptEdited => warnings.push(format!("You edited {path}, so it is kept. The new version is {path}.new: merge it, then delete it.")),
+            Change::KeptEdited(new) => warnings.push(format!("You edited {path}, so it is kept. The new version is {}: merge it, then delete it.", new.display())),
             Change::KeptAbsent => warnings.push(format!("You removed {path}, so its new version is left out.")),
         }
     }

@@ -203,6 +203,17 @@ impl Repo {
         })
     }
 
+    /// Whether `main` or `master` is another commit than `base`. A clone takes `origin/HEAD` from whichever
+    /// branch was checked out, so that may be a pull request's own.
+    pub fn has_rival_base(&self, base: &Named) -> bool {
+        let is_usual = BASES.contains(&base.name.as_str());
+        !is_usual
+            && BASES
+                .into_iter()
+                .find_map(|name| self.lookup(name))
+                .is_some_and(|usual| usual.id != base.id)
+    }
+
     /// The file at `path` in `commit`.
     pub fn file(&self, commit: &Named, path: &str) -> Result<Option<Vec<u8>>, Problem> {
         match self.tree(commit)?.get_path(&self.prefix.join(path)) {

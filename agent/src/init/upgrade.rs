@@ -14,14 +14,14 @@ use crate::pin::{self, Pin};
 const USERS: [&str; 5] = ["program/src", "scenarios", "ladder", "results", ".git"];
 
 /// What became of one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Added,
     Updated,
     /// The tool no longer has it.
     Removed,
-    /// The user edited it, so it stays, and the tool's version is beside it as `NAME.new`.
-    KeptEdited,
+    /// The user edited it, so it stays, and the tool's version is beside it under this name.
+    KeptEdited(PathBuf),
     /// The user removed it, so it stays away.
     KeptAbsent,
 }
@@ -79,24 +79,30 @@ fn apply(folder: &Path, pin: Option<&Pin>) -> io::Result<Vec<(PathBuf, Change)>>
     let write = |path: PathBuf, bytes: &[u8]| write_files(folder, [(path, bytes.to_vec())]);
     let files = starter::files();
     let mut changes = Vec::new();
+    // A new file is of no use in a folder of the tool's that the user has removed.
+    let is_given_up = |path: &Path| {
+        let top = path.iter().next().unwrap_or_default();
+        !folder.join(top).exists() && written.keys().any(|old| old.starts_with(top))
+    };
 
     for (path, bytes) in &files {
         let found = Found::at(&folder.join(path))?;
         let old = written.get(path);
         let new = starter::hash(bytes);
         // If the tool's version has not changed, whatever the user did to it stands.
-        if found.has(Some(&new)) || old == Some(&new) {
+        let is_unmerged = folder.join(path.with_added_extension("new")).exists();
+        if found.has(Some(&new)) || (old == Some(&new) && !is_unmerged) {
             continue;
         }
         let change = match found {
-            Found::Nothing if old.is_some() => Change::KeptAbsent,
+            Found::Nothing if old.is_some() || is_given_up(path) => Change::KeptAbsent,
             Found::Nothing => Change::Added,
             _ if found.has(old) => Change::Updated,
-            _ => Change::KeptEdited,
+            _ => Change::KeptEdited(place_beside(folder, path, &new)?),
         };
-        match change {
+        match &change {
             Change::Added | Change::Updated => write(path.clone(), bytes)?,
-            Change::KeptEdited => write(path.with_added_extension("new"), bytes)?,
+            Change::KeptEdited(beside) => write(beside.clone(), bytes)?,
             _ => {}
         }
         changes.push((path.clone(), change));
@@ -117,11 +123,22 @@ fn apply(folder: &Path, pin: Option<&Pin>) -> io::Result<Vec<(PathBuf, Change)>>
     }
 
     let pinned = pin_file(pin);
-    if !Found::at(&folder.join(pin::FILE))?.has(Some(&starter::hash(&pinned))) {
+    // With no pin to give, one that the user wrote stays, even if it names a tag.
+    let is_users = pin.is_none() && pin::line(folder).is_some_and(|line| line.contains('#'));
+    if !is_users && !Found::at(&folder.join(pin::FILE))?.has(Some(&starter::hash(&pinned))) {
         write(pin::FILE.into(), &pinned)?;
         changes.push((pin::FILE.into(), Change::Updated));
     }
     // Last, so that an upgrade that was cut short can be run again.
     write(starter::LIST.into(), starter::write_list(&files).as_bytes())?;
     Ok(changes)
+}
+
+/// `path` with `.new` added, as often as it takes to overwrite nothing but a file with this `hash`.
+fn place_beside(folder: &Path, path: &Path, hash: &String) -> io::Result<PathBuf> {
+    let beside = path.with_added_extension("new");
+    match Found::at(&folder.join(&beside))? {
+        found if found == Found::Nothing || found.has(Some(hash)) => Ok(beside),
+        _ => place_beside(folder, &beside, hash),
+    }
 }

@@ -14,6 +14,7 @@ use rmcp::model::{
     ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -46,10 +47,10 @@ pub fn serve(context: &Context<'_>) -> Result<(), Problem> {
     let jobs = Arc::new(Jobs::new(context.heard_by(&|_| {})));
     let serving = async {
         let stdin = Watched(tokio::io::stdin(), jobs.clone());
-        match Server(jobs.clone())
-            .serve((stdin, tokio::io::stdout()))
-            .await
-        {
+        // The library would drop a long line without a word of why, so `eval` checks sizes itself.
+        let transport = AsyncRwTransport::new_server(stdin, tokio::io::stdout())
+            .with_max_line_length(usize::MAX);
+        match Server(jobs.clone()).serve(transport).await {
             Ok(running) => running
                 .waiting()
                 .await

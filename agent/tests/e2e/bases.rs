@@ -16,6 +16,8 @@ fn the_base_is_the_default_branch_of_origin_and_not_a_stale_main() {
         ..world
     };
     world.git("branch main origin/main");
+    // Nothing says that `develop` is not a pull request that happened to be checked out.
+    assert_eq!(world.tailbench("gate").code, Some(10));
     world.git("switch --quiet --create idea");
     // Better than main's one copy, and worse than develop's four.
     world.write(PROGRAM, handler("race(&request, 2).await"));

@@ -90,6 +90,7 @@ fn a_models_usual_slips_get_their_cure() {
             baseline_after("tokio::fs::read(\"a\")"),
             "can use std, futures, tailbench_abi and tokio",
         ),
+        (baseline_after("mem::drop(1)"), "Fix the compiler's errors"),
         (baseline_after("unsafe {}"), "may not use `unsafe`"),
         (
             handler("/*\n```\n*/ let x = ;"),

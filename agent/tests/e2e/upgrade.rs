@@ -135,3 +135,21 @@ fn a_bad_pin_and_a_folder_that_init_did_not_make_are_refused() {
     assert_eq!(world.tailbench("init --upgrade .").code, Some(3));
     assert_eq!(fs::read_dir(&world.folder).unwrap().count(), 0);
 }
+
+#[test]
+fn an_upgrade_overwrites_no_file_beside_and_fills_no_folder_that_was_removed() {
+    let world = first_init_folder();
+    world.write("README.md", "mine");
+    world.write("README.md.new", "also mine");
+    world.write(".tailbench-version", "https://example.invalid/tailbench#v1");
+    fs::remove_dir_all(world.path(".github")).unwrap();
+    assert!(
+        upgrade(&world)
+            .stderr
+            .contains("The pin was https://example.invalid/tailbench#v1")
+    );
+    assert_eq!(world.read("README.md.new"), "also mine");
+    assert!(!world.path(".github").exists());
+    // It is named for as long as it is not merged.
+    assert!(upgrade(&world).stderr.contains("README.md.new.new"));
+}
