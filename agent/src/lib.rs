@@ -1,45 +1,35 @@
-//! The front door of tailbench: the git guard, builds, stored results and the command line.
+//! Tells an agent whether its edit lowered tail latency, measured against noise.
 //!
-//! [`eval`] is one function from a [`Request`] to a [`Verdict`], which reports its progress as
-//! [`Event`]s. The command line, the MCP server and the loop are thin callers of it.
+//! [`eval`] is one function from a [`Request`] to a [`Verdict`]. It runs in a [`Context`], and reports its progress
+//! as [`Event`]s. [`gate`] judges a pull request, [`plan`] and [`merge`] spread an eval over hosts, and [`init`] makes
+//! a repository. For anything else, call the `tailbench` command with `--json`.
+//!
+//! ```no_run
+//! use tailbench::{Choice, Context, Request};
+//!
+//! let mut request = Request::default();
+//! request.candidate = Choice::File("my.rs".into());
+//! let context = Context::new(".".into(), "tailbench".into(), Default::default(), &|_| {});
+//! println!("{}", tailbench::eval(&request, &context).summary);
+//! ```
+//!
+//! Each folder of the source uses only those after it: `frontends`, `commands`, `eval`, `results`, `compile`,
+//! `project`.
 
-mod base;
-pub mod build;
-pub mod capacity;
-pub mod cli;
-pub mod compare;
-mod context;
-pub mod doctor;
+mod commands;
+mod compile;
 mod eval;
-mod event;
-pub mod explain;
-mod formats;
-mod gate;
-mod git;
-pub mod history;
-mod init;
-pub mod lab;
-mod lab_server;
-mod mcp;
-mod measuring;
-pub mod optimise;
-mod pin;
-pub mod report;
-pub mod schema;
-mod shard_set;
-mod shipped;
-mod source;
-mod stored;
-pub mod sweep;
-mod verdict;
-mod warning;
+mod frontends;
+mod project;
+mod released;
+mod results;
 
-pub use context::Context;
-pub use eval::{Demands, Planned, Request, eval, merge, plan};
-pub use event::{Event, Severity};
-pub use formats::Format;
-pub use gate::{Decision, Gated, gate};
-pub use init::init;
-pub use source::{Choice, Source};
-pub use verdict::{Gate, Gates, Headroom, HostSummary, Ruling, Verdict};
-pub use warning::{Note, Warning};
+pub use commands::gate::{Decision, Gated, gate};
+pub use commands::init::init;
+pub use eval::{Planned, Request, eval, merge, plan};
+pub use project::{Choice, Context, Event, Severity, Source};
+#[doc(hidden)]
+pub use released::*;
+pub use results::{
+    Demands, Format, Gate, Gates, Headroom, HostSummary, Note, Ruling, Verdict, Warning,
+};

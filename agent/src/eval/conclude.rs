@@ -7,7 +7,7 @@ use tailbench_runner::Code;
 
 use super::inputs::Inputs;
 use super::{Eval, summary};
-use crate::{Gate, Headroom, Warning};
+use crate::results::{Gate, Headroom, Warning};
 
 impl Eval<'_> {
     pub(super) fn conclude(&mut self, inputs: &Inputs) {

@@ -8,7 +8,7 @@ use tailbench_runner::records;
 
 use super::Eval;
 use super::inputs::Inputs;
-use crate::explain::trace_replay;
+use crate::commands::explain::trace_replay;
 
 impl Eval<'_> {
     /// Replays each level's first seed again, this time with its records. Of shards, the one that has that seed does.

@@ -5,9 +5,10 @@ use tailbench_runner::project;
 use tailbench_runner::{Clock, Code, Problem, Run};
 
 use super::{Eval, Request};
-use crate::base::{Base, check_comparable, level_from_file};
-use crate::git::{Named, Repo};
-use crate::{Choice, Gate, Source, Warning};
+use crate::project::base::{Base, check_comparable, level_from_file};
+use crate::project::git::{Named, Repo};
+use crate::project::{Choice, Source};
+use crate::results::{Gate, Warning};
 
 pub const MAX_NOTE: usize = 500;
 

@@ -2,8 +2,8 @@
 
 mod conclude;
 mod diagnose;
-pub(crate) mod files;
 mod inputs;
+pub mod measuring;
 mod shards;
 mod store;
 mod summary;
@@ -20,15 +20,14 @@ use tailbench_model::Seed;
 use tailbench_runner::cores::Environment;
 use tailbench_runner::{Access, Code, Error, Host, Problem};
 
-pub use self::files::Demands;
 use self::inputs::Inputs;
 pub(crate) use self::inputs::MAX_NOTE;
 pub use self::shards::{Planned, merge, plan};
-use crate::build::{Builder, NotBuilt};
-use crate::measuring::{explain, fresh_seed, progress_events};
-use crate::{
-    Choice, Context, Event, Gate, Ruling, Severity, Source, Verdict, Warning, history, pin,
-};
+use crate::compile::{Builder, NotBuilt};
+use crate::eval::measuring::{explain, fresh_seed, progress_events};
+use crate::project::{Choice, Context, Event, Severity, Source, pin};
+use crate::results::Demands;
+use crate::results::{Gate, Ruling, Verdict, Warning, history};
 
 /// When time runs out, a candidate is blamed if its replays took this many times as long as the baseline's.
 const SLOWER: u32 = 3;
@@ -141,7 +140,7 @@ fn conduct(
     if let Err(Failure(ruling, problem)) = result {
         eval.verdict.fail(ruling, problem);
     }
-    eval.verdict.elapsed_s += crate::verdict::tenths(clock.elapsed());
+    eval.verdict.elapsed_s += crate::results::verdict::tenths(clock.elapsed());
     let level = if eval.verdict.error.is_some() {
         Severity::Error
     } else {

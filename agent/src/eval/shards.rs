@@ -11,13 +11,14 @@ use tailbench_ladder::{
 use tailbench_model::Seed;
 use tailbench_runner::{BoundedLog, Problem, Provenance, Sandbox};
 
-use super::files::{Kind, ReplayLine, StoredEval, wall_records};
 use super::inputs::Inputs;
 use super::{Eval, Failure, Request, conduct};
-use crate::measuring::fresh_seed;
-use crate::shard_set::{self, Part};
-use crate::stored::{self, Unreadable};
-use crate::{Context, Gate, Ruling, Verdict};
+use crate::eval::measuring::fresh_seed;
+use crate::project::Context;
+use crate::results::eval_folder::{Kind, ReplayLine, StoredEval, wall_records};
+use crate::results::shard_set::Part;
+use crate::results::stored::Unreadable;
+use crate::results::{Gate, Ruling, Verdict, shard_set, stored};
 
 /// The low bits of an issued seed are a hash of the others, of both programs and of the class. So any
 /// host can tell that it was drawn after they were written.

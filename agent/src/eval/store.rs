@@ -6,8 +6,10 @@ use tailbench_model::{Seed, sha256_hex};
 use tailbench_runner::{BoundedLog, Code, Folder, Replay, Versions, project};
 
 use super::Eval;
-use super::files::{EvalFile, Kind, PlannedLevel, ReplayLine, SiblingLine, wall_records};
-use crate::Warning;
+use crate::results::Warning;
+use crate::results::eval_folder::{
+    EvalFile, Kind, PlannedLevel, ReplayLine, SiblingLine, wall_records,
+};
 
 impl Eval<'_> {
     /// Stores the eval, unless it ended on its arguments. A failure to store leaves the verdict whole.

@@ -2,7 +2,7 @@
 
 use tailbench_ladder::{LevelVerdict, Outcome, Reason, Settle};
 
-use crate::{Gate, Gates};
+use crate::results::{Gate, Gates};
 
 /// The levels that came out as `outcome`.
 pub fn names(levels: &[LevelVerdict], outcome: Outcome) -> String {

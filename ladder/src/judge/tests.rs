@@ -2,6 +2,7 @@
 
 use super::Reason::*;
 use super::*;
+use crate::plan::Pair;
 
 const STANDARD: Standard = Standard {
     min_effect: 0.02,

@@ -1,0 +1,292 @@
+//! A capacity search: one program on one scenario, at rising rates.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use tailbench_ladder::capacity::{Curve, MIN_STEPS, Objective, Reference, Saturation, Slo};
+use tailbench_ladder::vary::{NotVaried, varied};
+use tailbench_model::{Scenario, Seed};
+use tailbench_runner::{
+    Access, Clock, Code, Folder, Host, Job, Problem, Provenance, Replay, Run, WindowFlags, project,
+    virtual_clock, wall_clock,
+};
+
+use crate::compile::Builder;
+use crate::project::base::level_from_file;
+use crate::project::{Choice, Context, Event};
+
+/// A step on the wall clock takes this long, with this much warm-up, unless the scenario is shorter.
+const WALL_STEP: WindowFlags = WindowFlags {
+    duration_s: Some(6.0),
+    warmup_s: Some(1.0),
+};
+
+/// What to search.
+#[derive(Clone, Debug, clap::Args)]
+#[non_exhaustive]
+pub struct Request {
+    /// A scenario file, or the name of one under scenarios/
+    pub scenario: PathBuf,
+    /// A bound that a step must meet, such as 'p99<25ms'; may be repeated
+    #[arg(long = "slo", value_name = "BOUND", value_delimiter = ',')]
+    pub slos: Vec<Slo>,
+    /// The largest share of requests that may fail in a step, from 0 to 1
+    #[arg(long, value_name = "RATE", default_value_t = 0.01)]
+    pub max_failure_rate: f64,
+    /// Which time to run on. Only the wall clock counts the program's CPU time
+    #[arg(long, default_value_t = Clock::Virtual)]
+    pub clock: Clock,
+    /// The first step's rate [default: so that the reference step has the scenario's own]
+    #[arg(long, value_name = "RPS")]
+    pub start_rps: Option<f64>,
+    /// Each step's rate over the one before
+    #[arg(long, value_name = "F", default_value_t = 1.25)]
+    pub factor: f64,
+    /// Stop after this many steps
+    #[arg(long, value_name = "N", default_value_t = 24, value_parser = clap::value_parser!(u16).range(MIN_STEPS as i64..=1000))]
+    pub max_steps: u16,
+    /// The step at which latency is quoted, counting from 0
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub reference_step: u16,
+    #[command(flatten)]
+    #[allow(missing_docs)]
+    pub window: WindowFlags,
+    /// Use this seed, not the scenario's
+    #[arg(long, value_name = "S")]
+    pub seed: Option<Seed>,
+    /// Put the result folder here, not under results/
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+/// The output of `tailbench capacity --json`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Capacity {
+    pub schema: &'static str,
+    pub run_id: String,
+    pub outcome: Saturation,
+    /// Only when `saturated`.
+    pub peak_rps: Option<f64>,
+    /// Only when `did_not_saturate`.
+    pub lower_bound_rps: Option<f64>,
+    pub reference: Reference,
+    pub slo: Vec<String>,
+    pub max_failure_rate: f64,
+    pub steps: Curve,
+    pub scenario_id: String,
+    pub scenario_hash: String,
+    pub duration_s: f64,
+    pub warmup_s: f64,
+    pub seed: Seed,
+    pub clock: Clock,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    pub host: Host,
+    pub warnings: Vec<String>,
+    /// What cut the search short. The steps before it are kept.
+    pub error: Option<Problem>,
+    pub artifacts: Option<String>,
+}
+
+impl Request {
+    fn check(&self) -> Result<(), Problem> {
+        let faults = [
+            (
+                !(0.0..=1.0).contains(&self.max_failure_rate),
+                "--max-failure-rate must be a fraction from 0 to 1",
+            ),
+            (
+                !(1.01..=100.0).contains(&self.factor),
+                "--factor must be from 1.01 to 100",
+            ),
+            (
+                self.reference_step >= self.max_steps,
+                "--reference-step must be below --max-steps",
+            ),
+        ];
+        faults
+            .into_iter()
+            .find(|(faulty, _)| *faulty)
+            .map_or(Ok(()), |(_, why)| {
+                Err(Code::InvalidCli.problem(why, "See `tailbench capacity --help`."))
+            })
+    }
+
+    fn shortened(&self, scenario: &Scenario) -> Result<Scenario, Problem> {
+        let shorten = self.clock == Clock::Wall
+            && self.window.duration_s.is_none()
+            && Some(scenario.window.duration.secs()) > WALL_STEP.duration_s;
+        self.window.apply(&if shorten {
+            WALL_STEP.apply(scenario)?
+        } else {
+            scenario.clone()
+        })
+    }
+
+    fn rate(&self, scenario: &Scenario, step: usize) -> f64 {
+        let (from, at) = self
+            .start_rps
+            .map_or((scenario.rate_rps, self.reference_step), |start| (start, 0));
+        from * self.factor.powi(step as i32 - i32::from(at))
+    }
+
+    fn at_step(&self, scenario: &Scenario, step: usize) -> Result<Scenario, Problem> {
+        let refuse = |not_varied| {
+            let (NotVaried::Absent(why) | NotVaried::Invalid(why)) = not_varied;
+            Code::InvalidCli.problem(
+                format!("step {step}: {why}"),
+                "Correct --start-rps, --factor or --duration-s.",
+            )
+        };
+        let rate = Some(self.rate(scenario, step))
+            .filter(|rate| rate.is_finite())
+            .unwrap_or(0.0);
+        let at_rate = varied(scenario, &[("load.rate_rps", &rate.into())]).map_err(refuse)?;
+        Run::fits(&at_rate, self.clock).map(|()| at_rate)
+    }
+}
+
+/// Steps the rate up until the program is the limit, the generator is, or the steps run out.
+pub fn capacity(
+    request: &Request,
+    program: &Choice,
+    context: &Context<'_>,
+) -> Result<Capacity, Problem> {
+    request.check()?;
+    let started = jiff::Timestamp::now();
+    let scenario =
+        request.shortened(&level_from_file(&context.folder, &request.scenario)?.scenario)?;
+    let (reference_step, seed) = (
+        usize::from(request.reference_step),
+        request.seed.unwrap_or(scenario.seed),
+    );
+    let least = MIN_STEPS.max(reference_step + 1);
+    [0, least - 1]
+        .into_iter()
+        .try_for_each(|step| request.at_step(&scenario, step).map(drop))?;
+    let (source, left_out) = program.unguarded(&context.folder)?;
+    let binary = Builder::new(context)?.build(&source, "the program")?;
+
+    let _turn = context.turn(Access::Measure)?;
+    let objective = Objective {
+        slos: request.slos.clone(),
+        max_failure_rate: request.max_failure_rate,
+    };
+    let (mut curve, mut error, mut too_slow) = (Curve::default(), None, None);
+    let mut warnings: Vec<String> = left_out
+        .iter()
+        .map(ToString::to_string)
+        .chain(context.host().sandbox.gap().map(Into::into))
+        .collect();
+    while !curve.is_complete(least) && curve.0.len() < request.max_steps.into() {
+        let at_rate = match request.at_step(&scenario, curve.0.len()) {
+            Ok(at_rate) => at_rate,
+            Err(too_large) => {
+                warnings.push(format!(
+                    "the search stopped at {}; a shorter --duration-s would go further",
+                    too_large.message
+                ));
+                break;
+            }
+        };
+        let event = Event::new(
+            "step",
+            format!(
+                "step {} at {:.0} requests a second",
+                curve.0.len(),
+                at_rate.rate_rps
+            ),
+        );
+        (context.listener)(&Event {
+            scenario: Some(scenario.id.clone()),
+            ..event
+        });
+        let job = Job {
+            binary: &binary.path,
+            scenario: &at_rate,
+            seed,
+            lane: context.topology.lanes_for(request.clock)[0],
+            stop: &context.stop,
+        };
+        match replay(&job, request.clock, context) {
+            Ok(replay) => {
+                too_slow = too_slow.or(replay
+                    .cpu_share
+                    .filter(|&share| share > virtual_clock::MAX_CPU_SHARE)
+                    .map(|_| at_rate.rate_rps));
+                curve
+                    .0
+                    .push(objective.step(&at_rate, replay.report.clone(), replay.disturbed()));
+            }
+            Err(problem) if curve.0.is_empty() => return Err(problem),
+            Err(problem) => {
+                error = Some(problem);
+                break;
+            }
+        }
+    }
+    warnings.extend(too_slow.map(|rate| format!("from {rate:.0} requests a second the program's CPU time is over 5% of the simulated time, which the virtual clock does not count; use --clock wall")));
+
+    let mut folder = Folder::create(
+        &context.results(request.out.as_deref()),
+        started,
+        &format!("capacity-{}", scenario.id),
+    );
+    let outcome = curve.outcome();
+    let mut capacity = Capacity {
+        schema: "tailbench.capacity.v1",
+        run_id: folder.run_id.clone(),
+        outcome,
+        peak_rps: curve
+            .best_rps()
+            .filter(|_| outcome == Saturation::Saturated),
+        lower_bound_rps: curve
+            .best_rps()
+            .filter(|_| outcome == Saturation::DidNotSaturate),
+        reference: curve.reference(reference_step, request.rate(&scenario, reference_step)),
+        slo: request.slos.iter().map(Slo::to_string).collect(),
+        max_failure_rate: request.max_failure_rate,
+        steps: curve,
+        scenario_id: scenario.id.clone(),
+        scenario_hash: scenario.hash.clone(),
+        duration_s: scenario.window.duration.secs(),
+        warmup_s: scenario.window.warmup.secs(),
+        seed,
+        clock: request.clock,
+        provenance: source.provenance,
+        host: context.host(),
+        warnings,
+        error,
+        artifacts: Some(project::shown(&context.folder, &folder.path())),
+    };
+    folder.write("main.rs", &source.bytes);
+    folder.write("scenario.toml", &scenario.text);
+    folder.write_json("capacity.json", &capacity);
+    if let Err(problem) = folder.finish() {
+        (capacity.artifacts, capacity.error) = (None, capacity.error.or(Some(problem)));
+    }
+    Ok(capacity)
+}
+
+/// A disturbed wall replay gets a second try, so that one hiccup of the host does not end the search.
+fn replay(job: &Job<'_>, clock: Clock, context: &Context<'_>) -> Result<Replay, Problem> {
+    let once = || match clock {
+        Clock::Wall => wall_clock::replay(job, &context.launcher, None),
+        Clock::Virtual => virtual_clock::replay(job, None, None),
+    };
+    let replay = once().and_then(|first| {
+        if first.disturbed() && first.report.n_incorrect == 0 {
+            once()
+        } else {
+            Ok(first)
+        }
+    })?;
+    if replay.report.n_incorrect > 0 {
+        Err(tailbench_runner::failure(&replay.report))
+    } else {
+        Ok(replay)
+    }
+}

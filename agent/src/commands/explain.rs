@@ -1,0 +1,348 @@
+//! The traces of a stored run or eval, and their explanations.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use tailbench_ladder::explain::{Explanation, Fault, Trace};
+use tailbench_ladder::{Level, Side};
+use tailbench_model::toml_file::suggest;
+use tailbench_model::{Report, Scenario, Seed};
+use tailbench_runner::{Access, Clock, Code, Error, Job, Problem, RunFile, records, virtual_clock};
+
+use crate::compile::Builder;
+use crate::project::Context;
+use crate::project::base::Base;
+use crate::project::git::Repo;
+use crate::results::eval_folder::{Kind, ReplayLine, StoredEval, wall_records};
+use crate::results::stored::Unreadable;
+use crate::results::{Ruling, stored};
+
+/// What to explain.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct Request {
+    /// A run's or an eval's id, or the path of its folder
+    pub run_id: PathBuf,
+    /// Of an eval, only these levels
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub levels: Vec<String>,
+    /// Of an eval, the baseline in place of the candidate
+    #[arg(long)]
+    pub baseline: bool,
+    /// Of an eval, which replays to use [default: virtual, unless the program was too slow for that]
+    #[arg(long)]
+    pub clock: Option<Clock>,
+    /// Look here, not under results/
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+/// The output of `tailbench explain --json`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Explained {
+    pub schema: &'static str,
+    pub run_id: String,
+    /// False if the rules withhold findings.
+    pub hints: bool,
+    /// A run has one.
+    pub levels: Vec<LevelExplained>,
+    pub warnings: Vec<String>,
+}
+
+/// One program on one level.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct LevelExplained {
+    pub level: String,
+    pub clock: Clock,
+    #[serde(flatten)]
+    pub explanation: Explanation,
+}
+
+/// How many of an eval's seeds are replayed for each level.
+const SEEDS: usize = 4;
+
+/// Adds one virtual replay of `binary` to `trace`.
+pub(crate) fn trace_replay(
+    trace: &mut Trace,
+    binary: &Path,
+    seed: Seed,
+    context: &Context<'_>,
+) -> Result<Report, Error> {
+    let (scenario, lane) = (trace.scenario.clone(), context.topology.virtual_lanes()[0]);
+    let job = Job {
+        binary,
+        scenario: &scenario,
+        seed,
+        lane,
+        stop: &context.stop,
+    };
+    Ok(virtual_clock::replay(&job, None, Some(&mut |record| trace.add(record)))?.report)
+}
+
+/// A stored run, with its first replay. Its repeats are of the same seed.
+pub(crate) struct TracedRun {
+    pub file: RunFile,
+    pub report: Report,
+    pub trace: Trace,
+    pub hints: bool,
+}
+
+impl TracedRun {
+    pub fn read(folder: &Path, context: &Context<'_>) -> Result<Self, Problem> {
+        let file: RunFile = stored::json(folder, "run.json")?;
+        let scenario = Scenario::from_json(&serde_json::json!(file.scenario))
+            .map_err(|invalid| Unreadable::new(folder, invalid))?;
+        if let Some(problem) = file.error.as_ref().filter(|_| file.replays.is_empty()) {
+            return Err(Code::InvalidInput.problem(
+                format!("that run finished no replay: {problem}"),
+                "Choose another result.",
+            ));
+        }
+        let number = if folder.join("report.json").exists() {
+            ""
+        } else {
+            ".0"
+        };
+        let (report, mut trace, mut lines): (Report, _, _) = (
+            stored::json(folder, &format!("report{number}.json"))?,
+            Trace::new(&scenario),
+            0,
+        );
+        records::read(&folder.join(format!("requests{number}.jsonl")), |record| {
+            lines += 1;
+            trace.add(record);
+        })?;
+        if lines != report.n {
+            return Err(Unreadable::new(
+                folder,
+                format_args!("it has {lines} records, and its report {}", report.n),
+            )
+            .into());
+        }
+        let repo = Repo::optional(&context.folder, drop);
+        let hints = repo
+            .and_then(|repo| Base::of(&repo, None).ok()?.rules().ok())
+            .is_none_or(|rules| rules.hints);
+        Ok(Self {
+            file,
+            report,
+            trace,
+            hints,
+        })
+    }
+
+    pub fn explained(&self) -> LevelExplained {
+        let mut explanation = Explanation::of(&self.trace);
+        explanation.findings.retain(|_| self.hints);
+        LevelExplained {
+            level: self.trace.scenario.id.clone(),
+            clock: self.file.clock,
+            explanation,
+        }
+    }
+}
+
+/// A stored eval, whose virtual records come back by replaying its seeds.
+pub(crate) struct TracedEval {
+    pub stored: StoredEval,
+    pub levels: Vec<Level>,
+    pub hints: bool,
+    pub warnings: Vec<String>,
+    replays: Vec<ReplayLine>,
+}
+
+impl TracedEval {
+    pub fn read(folder: &Path) -> Result<Self, Problem> {
+        let verdict: crate::results::Verdict = stored::json(folder, "verdict.json")?;
+        if matches!(verdict.verdict, Ruling::Rejected | Ruling::Error) || verdict.shard.is_some() {
+            return Err(Code::InvalidInput.problem(
+                format!(
+                    "{} has no comparison to explain. {}",
+                    verdict.run_id, verdict.summary
+                ),
+                "Choose another result.",
+            ));
+        }
+        let stored = StoredEval::read(folder)?;
+        Ok(Self {
+            levels: stored.levels()?,
+            hints: stored.rules()?.hints,
+            replays: stored.replays()?,
+            warnings: Vec::new(),
+            stored,
+        })
+    }
+
+    fn lines(&self, level: usize, side: Side, kind: Kind) -> impl Iterator<Item = &ReplayLine> {
+        self.replays.iter().filter(move |line| {
+            line.level == self.levels[level].name && line.side == side && line.kind == kind
+        })
+    }
+
+    /// The virtual clock, unless only the wall clock has both programs.
+    pub fn best_clock(&self, level: usize) -> Clock {
+        if Side::BOTH
+            .iter()
+            .all(|&side| self.lines(level, side, Kind::Virtual).next().is_some())
+        {
+            Clock::Virtual
+        } else {
+            Clock::Wall
+        }
+    }
+
+    fn wall_trace(&self, level: usize, side: Side) -> Result<Trace, Problem> {
+        let planned = &self.stored.plan.levels[level];
+        let scenario = self.levels[level]
+            .scenario
+            .with_window(Some(planned.wall_duration_s), Some(planned.wall_warmup_s));
+        let mut trace = Trace::new(&scenario.map_err(|why| self.stored.damaged("eval.json", why))?);
+        for line in self.lines(level, side, Kind::Wall) {
+            records::read(
+                &self
+                    .stored
+                    .folder
+                    .join(wall_records(side, &line.level, line.index)),
+                |record| trace.add(record),
+            )?;
+        }
+        Ok(trace)
+    }
+
+    pub fn trace(
+        &mut self,
+        level: usize,
+        side: Side,
+        clock: Clock,
+        context: &Context<'_>,
+    ) -> Result<Trace, Problem> {
+        if clock == Clock::Wall {
+            return self.wall_trace(level, side);
+        }
+        let Level { name, scenario } = &self.levels[level];
+        let binary =
+            Builder::new(context)?.build(&self.stored.source(side)?, &format!("the {side}"))?;
+        // Like a build, this may run beside anything but a measurement.
+        let _turn = context.turn(Access::Build)?;
+        let (mut trace, mut differs) = (Trace::new(&Trace::fitting(scenario)), false);
+        for line in self.lines(level, side, Kind::Virtual).take(SEEDS) {
+            if !trace.truncated {
+                let report = trace_replay(&mut trace, &binary.path, line.seed, context)?;
+                differs |= trace.scenario.window == scenario.window
+                    && report.cost != line.replay.report.cost;
+            }
+        }
+        self.warnings.extend(differs.then(|| format!("The {side} did not repeat its stored figures on {name}; another compiler may have built it.")));
+        Ok(trace)
+    }
+
+    /// Computing takes no virtual time, so the wall replays are searched for a blocked runtime too.
+    pub fn explained(
+        &self,
+        level: usize,
+        side: Side,
+        clock: Clock,
+        trace: &Trace,
+    ) -> Result<LevelExplained, Problem> {
+        let mut explanation = Explanation::of(trace);
+        let blocked = |explanation: &Explanation| {
+            explanation
+                .findings
+                .iter()
+                .find(|finding| finding.code == Fault::BlockedRuntime)
+                .cloned()
+        };
+        if clock == Clock::Virtual && blocked(&explanation).is_none() {
+            let on_wall = |side| {
+                self.wall_trace(level, side)
+                    .map(|trace| blocked(&Explanation::of(&trace)))
+            };
+            // What held the other program up about as often was the host.
+            let other = on_wall(Side::BOTH[1 - side as usize])?.map_or(0, |finding| finding.count);
+            explanation.findings.splice(
+                0..0,
+                on_wall(side)?.filter(|finding| finding.count > 2 * other),
+            );
+        }
+        explanation.findings.retain(|_| self.hints);
+        Ok(LevelExplained {
+            level: self.levels[level].name.clone(),
+            clock,
+            explanation,
+        })
+    }
+
+    /// The positions of the levels named, or of all.
+    pub fn positions(&self, wanted: &[String]) -> Result<Vec<usize>, Problem> {
+        let names: Vec<&str> = self.levels.iter().map(|level| &*level.name).collect();
+        let position = |given: &String| {
+            let found = names.iter().position(|name| {
+                name.eq_ignore_ascii_case(given) || name.strip_prefix("level") == Some(given)
+            });
+            found.ok_or_else(|| {
+                Code::InvalidInput.problem(
+                    format!(
+                        "that eval has no level `{given}`; {}",
+                        suggest(given, &names)
+                    ),
+                    "Correct --levels.",
+                )
+            })
+        };
+        if wanted.is_empty() {
+            Ok((0..names.len()).collect())
+        } else {
+            wanted.iter().map(position).collect()
+        }
+    }
+}
+
+/// Explains a stored run or eval. Nothing is measured on the wall clock.
+pub fn explain(request: &Request, context: &Context<'_>) -> Result<Explained, Problem> {
+    const SCHEMA: &str = "tailbench.explain.v1";
+    let folder = stored::find(
+        &context.folder,
+        &context.results(request.out.as_deref()),
+        &request.run_id,
+    )?;
+    if folder.join("run.json").exists() {
+        let run = TracedRun::read(&folder, context)?;
+        return Ok(Explained {
+            schema: SCHEMA,
+            levels: vec![run.explained()],
+            run_id: run.file.run_id,
+            hints: run.hints,
+            warnings: Vec::new(),
+        });
+    }
+    let (mut eval, mut levels) = (TracedEval::read(&folder)?, Vec::new());
+    let side = if request.baseline {
+        Side::Baseline
+    } else {
+        Side::Candidate
+    };
+    for level in eval.positions(&request.levels)? {
+        let clock = request.clock.unwrap_or(eval.best_clock(level));
+        let trace = eval.trace(level, side, clock, context)?;
+        if trace.requests.is_empty() {
+            eval.warnings.push(format!(
+                "That eval has no {clock} replay of the {side} on {}.",
+                eval.levels[level].name
+            ));
+        } else {
+            levels.push(eval.explained(level, side, clock, &trace)?);
+        }
+    }
+    Ok(Explained {
+        schema: SCHEMA,
+        run_id: eval.stored.verdict.run_id,
+        hints: eval.hints,
+        levels,
+        warnings: eval.warnings,
+    })
+}

@@ -1,0 +1,65 @@
+//! A new repository for an agent to work in. It holds no solution and none of the harness, since agents mine both.
+
+mod starter;
+mod upgrade;
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use tailbench_runner::project::PROGRAM;
+use tailbench_runner::{Code, Problem};
+
+pub use self::upgrade::{Change, upgrade};
+use crate::project::pin::Pin;
+use crate::project::{git, pin, shipped};
+
+/// Makes `folder`, which must be new or empty, a git repository with the baseline on `main`.
+pub fn init(folder: &Path) -> Result<(), Problem> {
+    create(folder, Pin::built().as_ref())
+}
+
+fn pin_file(pin: Option<&Pin>) -> Vec<u8> {
+    pin.map_or(pin::UNSET.into(), |pin| format!("{pin}\n").into())
+}
+
+fn unwritable(folder: &Path, error: io::Error) -> Problem {
+    Code::PublishFail.problem(
+        format!("cannot write to {}: {error}", folder.display()),
+        "Check the free space and your permissions.",
+    )
+}
+
+/// As [`init`], with the tool that the repository's gate is to install.
+pub fn create(folder: &Path, pin: Option<&Pin>) -> Result<(), Problem> {
+    let refuse = |why: &dyn std::fmt::Display| {
+        Code::InvalidInput.problem(
+            format!("cannot use {}: {why}", folder.display()),
+            "Name a new or empty folder. To bring an older repository up to date, add --upgrade.",
+        )
+    };
+    let existed = match fs::read_dir(folder).map(|mut entries| entries.next()) {
+        Ok(None) => true,
+        Ok(Some(_)) => return Err(refuse(&"it is not empty")),
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        Err(error) => return Err(refuse(&error)),
+    };
+    let mut files = starter::files();
+    files.insert(starter::LIST.into(), starter::write_list(&files).into());
+    files.insert(pin::FILE.into(), pin_file(pin));
+    files.insert(PROGRAM.into(), tailbench_ladder::BASELINE.into());
+    files.extend(shipped::files());
+    let made = git::write_files(folder, files)
+        .map_err(|error| unwritable(folder, error))
+        .and_then(|()| git::commit_all(folder, "Start from the baseline"));
+    if made.is_err() {
+        // It was empty, so all of this is ours.
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
+        }
+        if !existed {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+    made.map(drop)
+}

@@ -1,0 +1,241 @@
+//! The hedging lab: several delays set side by side, with advice.
+
+use std::path::PathBuf;
+
+use clap::ArgGroup;
+use schemars::JsonSchema;
+use serde::Serialize;
+use tailbench_ladder::lab::{
+    Advice, Config, PRESETS, Row, System, advise, candidate_delays, simulate_each,
+};
+use tailbench_model::samples::{self, Unit};
+use tailbench_model::{Cancellation, Scenario, Seed};
+use tailbench_runner::{Code, Problem, project};
+
+use crate::project::Context;
+use crate::project::base::level_from_file;
+
+const PRESET_DELAYS: [f64; 3] = [50.0, 100.0, 200.0];
+const CORRELATIONS: [f64; 4] = [0.0, 0.25, 0.5, 0.75];
+const MOST_VALUES: usize = 50;
+
+/// Below this, the worst 1% is under ten samples.
+const ENOUGH_SAMPLES: usize = 1000;
+
+const ASSUMPTIONS: [&str; 4] = [
+    "Each call takes a time from the given distribution, whatever the load. Samples should be service times from a quiet period, with no queueing in them.",
+    "Calls wait in order of arrival for a fixed number of workers, which nothing else uses. With --samples, arrivals are Poisson.",
+    "A hedge takes exactly as long as the first call with a chance of the retry correlation, and is otherwise independent of it.",
+    "There is one hedge at most, its timer is exact, and it is safe to make a call twice.",
+];
+
+/// What to compare.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(group(ArgGroup::new("system").required(true)))]
+#[non_exhaustive]
+pub struct Request {
+    /// 'Quiet heavy tail', 'Near saturation' or 'Pathological tail'
+    #[arg(long, value_name = "NAME", group = "system")]
+    pub preset: Option<String>,
+    /// A scenario file, or the name of one under scenarios/
+    #[arg(long, value_name = "FILE", group = "system")]
+    pub scenario: Option<PathBuf>,
+    /// Your service's latencies: a list, or a CSV file
+    #[arg(long, value_name = "FILE", group = "system", requires_all = ["rps", "workers"])]
+    pub samples: Option<PathBuf>,
+    /// The column of --samples, by name or by number from 1
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["preset", "scenario"])]
+    pub column: Option<String>,
+    /// Of samples that give none: ns, us, ms or s [default: the header's, or ms]
+    #[arg(long, conflicts_with_all = ["preset", "scenario"])]
+    pub unit: Option<Unit>,
+    /// Requests a second
+    #[arg(long, value_name = "R", conflicts_with = "scenario")]
+    pub rps: Option<f64>,
+    /// How many calls the service takes at once
+    #[arg(long, value_name = "W", conflicts_with = "scenario")]
+    pub workers: Option<u32>,
+    /// A slower request counts as a timeout [default: the preset's, or 1000]
+    #[arg(long, value_name = "MS", conflicts_with = "scenario")]
+    pub timeout_ms: Option<f64>,
+    /// The delays to set beside no hedge [default: 50,100,200 for a preset, and otherwise quantiles of the service time]
+    #[arg(
+        long,
+        value_name = "MS",
+        value_delimiter = ',',
+        allow_negative_numbers = true
+    )]
+    pub hedge_ms: Vec<f64>,
+    /// Which losers are canceled: none, queued or running [default: none]
+    #[arg(long, value_name = "WHICH", value_parser = cancellation)]
+    pub cancellation: Option<Cancellation>,
+    /// The chances to advise at that a slow call is slow again [default: 0,0.25,0.5,0.75, and none for a preset]
+    #[arg(
+        long,
+        value_name = "P",
+        value_delimiter = ',',
+        allow_negative_numbers = true
+    )]
+    pub retry_correlation: Vec<f64>,
+    /// Draw another workload
+    #[arg(long, value_name = "S")]
+    pub seed: Option<Seed>,
+}
+
+fn cancellation(word: &str) -> Result<Cancellation, &'static str> {
+    serde_json::from_value(word.to_lowercase().into())
+        .map_err(|_| "expected none, queued or running")
+}
+
+/// The output of `tailbench lab compare --json`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Comparison {
+    pub schema: &'static str,
+    pub rate_rps: f64,
+    /// The busiest downstream's utilisation with no hedge.
+    pub load: f64,
+    pub timeout_ms: f64,
+    pub cancellation: Cancellation,
+    /// No hedge first.
+    pub rows: Vec<Row>,
+    /// For each retry correlation.
+    pub advice: Vec<Advice>,
+    pub assumptions: Vec<&'static str>,
+    pub warnings: Vec<String>,
+}
+
+fn refuse(why: String) -> Problem {
+    Code::InvalidCli.problem(why, "See `tailbench lab compare --help`.")
+}
+
+impl Request {
+    fn scenario(
+        &self,
+        context: &Context<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Scenario, Problem> {
+        if let Some(path) = &self.scenario {
+            let scenario = level_from_file(&context.folder, path)?.scenario;
+            warnings.extend(
+                scenario
+                    .warnings
+                    .iter()
+                    .map(|warning| warning.in_file(path.display())),
+            );
+            return Ok(scenario);
+        }
+        let Some(path) = &self.samples else {
+            let mut system =
+                System::preset(self.preset.as_deref().unwrap_or(PRESETS[0].0)).map_err(refuse)?;
+            (system.rate_rps, system.workers, system.timeout_ms) = (
+                self.rps.unwrap_or(system.rate_rps),
+                self.workers.unwrap_or(system.workers),
+                self.timeout_ms.unwrap_or(system.timeout_ms),
+            );
+            return system.scenario().map_err(refuse);
+        };
+        let unreadable = |error| {
+            Code::InvalidInput.problem(
+                format!("cannot read {}: {error}", path.display()),
+                "Give the path of a list or a CSV file.",
+            )
+        };
+        let bytes = project::read_bounded(&context.folder.join(path)).map_err(unreadable)?;
+        let unclear = |invalid: tailbench_model::toml_file::Invalid| {
+            Code::InvalidInput.problem(
+                invalid.in_file(path.display()),
+                "Correct the file, or say more with --column or --unit.",
+            )
+        };
+        let read = samples::read(&bytes, self.column.as_deref(), self.unit).map_err(unclear)?;
+        warnings.extend(
+            read.doubt
+                .map(|doubt| doubt.in_file(path.display()) + "; give --unit if that is wrong"),
+        );
+        warnings.extend((read.ms.len() < ENOUGH_SAMPLES).then(|| {
+            format!(
+                "{} samples say little about the worst 1%; give {ENOUGH_SAMPLES} or more",
+                read.ms.len()
+            )
+        }));
+        System::measured(
+            &read.ms,
+            self.rps.unwrap_or(0.0),
+            self.workers.unwrap_or(0),
+            self.timeout_ms.unwrap_or(1000.0),
+        )
+        .map_err(refuse)
+    }
+}
+
+/// Simulates no hedge and each delay on one workload. For a user's own service it also advises.
+pub fn compare(request: &Request, context: &Context<'_>) -> Result<Comparison, Problem> {
+    if request.hedge_ms.len().max(request.retry_correlation.len()) > MOST_VALUES {
+        return Err(refuse(format!(
+            "give at most {MOST_VALUES} delays and {MOST_VALUES} correlations"
+        )));
+    }
+    let mut warnings = Vec::new();
+    let mut config = Config::new(request.scenario(context, &mut warnings)?);
+    (config.scenario.seed, config.cancellation) = (
+        request.seed.unwrap_or(config.scenario.seed),
+        request.cancellation.unwrap_or_default(),
+    );
+    let (is_own, load) = (
+        request.samples.is_some() || request.scenario.is_some(),
+        config.scenario.utilisation(),
+    );
+    warnings.extend((load >= 1.0).then(|| format!("with no hedge the load is already {:.0}% of capacity, so latency grows for as long as the run lasts; add workers first", load * 100.0)));
+    let given_or = |given: &[f64], own: Vec<f64>, preset: &[f64]| {
+        if !given.is_empty() {
+            given.to_vec()
+        } else if is_own {
+            own
+        } else {
+            preset.to_vec()
+        }
+    };
+    let delays = given_or(&request.hedge_ms, candidate_delays(&config), &PRESET_DELAYS);
+    let hedged = |index: usize| {
+        let mut config = config.clone();
+        config.hedge_ms = index.checked_sub(1).map(|index| delays[index]);
+        config
+    };
+    let rows = simulate_each(1 + delays.len(), hedged).map_err(refuse)?;
+
+    let mut usual: Vec<f64> = config
+        .scenario
+        .downstreams
+        .iter()
+        .map(|downstream| downstream.retry_correlation)
+        .chain(CORRELATIONS)
+        .collect();
+    usual.sort_by(f64::total_cmp);
+    usual.dedup();
+    usual.truncate(MOST_VALUES);
+    let advise = |correlation| {
+        context.stop.check()?;
+        advise(&config, &delays, correlation).map_err(refuse)
+    };
+    let advice: Vec<Advice> = given_or(&request.retry_correlation, usual, &[])
+        .into_iter()
+        .map(advise)
+        .collect::<Result<_, _>>()?;
+    Ok(Comparison {
+        schema: "tailbench.lab.v1",
+        rate_rps: config.scenario.rate_rps,
+        load,
+        timeout_ms: config.scenario.budget.ms(),
+        cancellation: config.cancellation,
+        rows,
+        assumptions: if advice.is_empty() {
+            Vec::new()
+        } else {
+            ASSUMPTIONS.into()
+        },
+        advice,
+        warnings,
+    })
+}

@@ -1,0 +1,12 @@
+//! Everything that a user can ask for, other than one eval. Each is a function from a request to a result.
+
+pub mod capacity;
+pub mod compare;
+pub mod doctor;
+pub mod explain;
+pub mod gate;
+pub mod init;
+pub mod lab;
+pub mod optimise;
+pub mod report;
+pub mod sweep;

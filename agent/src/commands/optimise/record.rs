@@ -1,0 +1,170 @@
+//! A loop's record, from which it resumes and by which loops are compared.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailbench_runner::{Code, Problem};
+
+use crate::results::{Verdict, stored};
+
+const FILE: &str = "loop.json";
+
+/// `results/loops/LABEL/loop.json`, and the output of `tailbench loop --json`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Loop {
+    /// `tailbench.loop.v1`.
+    pub schema: String,
+    /// From `--label`.
+    pub label: String,
+    /// The command.
+    pub agent: String,
+    /// The levels that it is judged on.
+    pub levels: Vec<String>,
+    /// The commit of the original baseline.
+    pub base: String,
+    /// The commit of the best program so far.
+    pub best: String,
+    /// Its branch. `None` until something is kept.
+    pub branch: Option<String>,
+    /// Those that are finished, oldest first.
+    pub rounds: Vec<Round>,
+    /// A round whose edit has not yet been judged.
+    pub pending: Option<Round>,
+    /// All that were run, the agent's own included.
+    pub evals: u32,
+    /// Over all its sittings.
+    pub elapsed_s: f64,
+    /// The limit that ended it. `None` until one has.
+    pub stopped_by: Option<Limit>,
+    /// The figure to report: that of the last eval, or 1 if nothing was kept. `None` until the end.
+    pub score: Option<f64>,
+    /// The last eval: the best against the original baseline, on a fresh seed and on unseen levels too.
+    pub verdict: Option<Verdict>,
+    /// The agent's folder, while there is one.
+    pub worktree: Option<PathBuf>,
+}
+
+/// What ended a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Limit {
+    Rounds,
+    Time,
+    Patience,
+}
+
+/// One turn of the agent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Round {
+    /// From 1.
+    pub round: u32,
+    /// The last line that the agent printed on stdout.
+    pub note: String,
+    /// Of its program, which is kept as `N.rs`. `None` if it gave none.
+    pub program_sha256: Option<String>,
+    /// What became of it.
+    pub outcome: Fate,
+    /// Why.
+    pub detail: String,
+    /// The ids of the loop's evals of it.
+    pub run_ids: Vec<String>,
+    /// By the loop and the agent, up to the end of this round.
+    pub evals_spent: u32,
+    /// The product of the confirmed gains so far. Each was picked for being good, so it may flatter.
+    pub score_so_far: f64,
+}
+
+/// What became of a round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fate {
+    /// It was confirmed and committed.
+    Kept,
+    /// It was no improvement in the quick class.
+    ScreenedOut,
+    /// It passed the screen, and not the default class.
+    NotConfirmed,
+    /// It did not build, crashed or answered wrongly.
+    Rejected,
+    /// The agent left the program as it was.
+    #[default]
+    NoEdit,
+    /// An earlier round had the same program.
+    Repeated,
+    /// The agent changed more than the program.
+    EditedOtherFiles,
+    /// The agent exited with an error.
+    AgentFailed,
+    /// The agent ran out of time.
+    AgentHung,
+}
+
+impl std::fmt::Display for Fate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl std::fmt::Display for Limit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+pub(super) fn unwritable(error: io::Error) -> Problem {
+    Code::PublishFail.problem(
+        format!("cannot write the loop's files: {error}"),
+        "Free some space, then run the same command to resume.",
+    )
+}
+
+impl Loop {
+    pub(super) fn path(folder: &Path) -> PathBuf {
+        folder.join(FILE)
+    }
+
+    /// The loop in `folder`, if there is one.
+    pub(super) fn read(folder: &Path) -> Result<Option<Self>, Problem> {
+        Ok(Self::path(folder)
+            .exists()
+            .then(|| stored::json(folder, FILE))
+            .transpose()?)
+    }
+
+    /// Replaces the file in one step, so that a kill leaves the old one or the new.
+    pub(super) fn write(&self, folder: &Path) -> Result<(), Problem> {
+        let draft = folder.join(".draft");
+        let write = || {
+            let mut file = File::create(&draft)?;
+            writeln!(file, "{:#}", crate::results::verdict::rounded(self))
+                .and_then(|()| file.sync_all())?;
+            fs::rename(&draft, Self::path(folder))
+        };
+        write().map_err(unwritable)
+    }
+
+    /// Every loop under `results`, by label.
+    pub fn all(results: &Path) -> Result<Vec<Self>, Problem> {
+        let folders = fs::read_dir(results.join("loops"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut loops = folders
+            .filter_map(|entry| Self::read(&entry.path()).transpose())
+            .collect::<Result<Vec<_>, _>>()?;
+        loops.sort_by(|a, b| a.label.cmp(&b.label));
+        Ok(loops)
+    }
+
+    pub(super) fn score_so_far(&self) -> f64 {
+        self.rounds.last().map_or(1.0, |round| round.score_so_far)
+    }
+}

@@ -1,0 +1,224 @@
+//! One round: the agent's turn, and the judging of what it left.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tailbench_ladder::{Class, MAX_REPEATS, Settle};
+use tailbench_model::sha256_hex;
+use tailbench_runner::Problem;
+
+use super::record::unwritable;
+use super::worktree::{Turn, Worktree};
+use super::{Fate, Loop, Round, Sitting, brief};
+use crate::compile::Builder;
+use crate::eval::MAX_NOTE;
+use crate::project::base::Base;
+use crate::project::{Choice, Source};
+use crate::results::{Ruling, Verdict, history, stored};
+
+/// A day, which a JavaScript timer can still hold.
+const LONGEST_COMMAND: Duration = Duration::from_secs(86_400);
+
+impl Sitting<'_> {
+    fn file(&self, round: u32, extension: &str) -> PathBuf {
+        self.folder.join(format!("{round}.{extension}"))
+    }
+
+    /// Gives the agent its turn. If that leaves a program to judge, the round becomes pending.
+    pub(super) fn ask(&mut self, worktree: &mut Worktree) -> Result<Round, Problem> {
+        let (number, best) = (
+            self.record.rounds.len() as u32 + 1,
+            self.repo.resolve(&self.record.best)?,
+        );
+        worktree.reset(&self.repo, &best)?;
+        let last = self
+            .record
+            .rounds
+            .iter()
+            .rev()
+            .find_map(|round| round.run_ids.last());
+        let last = last.and_then(|id| {
+            history::show(
+                &self.context.folder,
+                &self.context.results(None),
+                id.as_ref(),
+            )
+            .ok()
+        });
+        let base = Base::Commit(&self.repo, best);
+        let (task, before) = (base.task()?, base.program()?.bytes);
+        fs::write(
+            self.file(number, "md"),
+            brief::write(
+                &task,
+                &self.record,
+                last.as_ref().map(|shown| &shown.verdict),
+            ),
+        )
+        .map_err(unwritable)?;
+
+        self.context.tell(
+            "loop",
+            format!(
+                "round {number}: the agent is working in {}",
+                worktree.path().display()
+            ),
+        );
+        // An agent's sandbox may let it write only here, and have no network.
+        let cache = worktree.path().join("target/tailbench-cache");
+        Builder::new(self.context)?.share_kit(&cache)?;
+        let mut variables = vec![
+            ("TAILBENCH_CACHE_DIR", cache.into()),
+            ("TAILBENCH_BRIEF", self.file(number, "md").into()),
+            ("TAILBENCH_LOOP", Loop::path(&self.folder).into()),
+            ("TAILBENCH_ROUND", number.to_string().into()),
+        ];
+        let limit = self.request.agent_timeout_s.min(self.time_left());
+        // Claude Code's shell otherwise gives up on a command after two minutes.
+        for name in ["BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"] {
+            if std::env::var_os(name).is_none() {
+                variables.push((
+                    name,
+                    limit.min(LONGEST_COMMAND).as_millis().to_string().into(),
+                ));
+            }
+        }
+        let ended = worktree.run(Turn {
+            command: &self.record.agent,
+            variables,
+            limit,
+            stop: &self.context.stop,
+        })?;
+        fs::write(
+            self.file(number, "log"),
+            format!("--- stdout\n{}\n--- stderr\n{}", ended.stdout, ended.stderr),
+        )
+        .map_err(unwritable)?;
+        self.record.evals += worktree.evals();
+
+        let mut round = Round {
+            round: number,
+            note: last_line(&ended.stdout),
+            score_so_far: self.record.score_so_far(),
+            ..Round::default()
+        };
+        let program = worktree.program();
+        if let Some(bytes) = program.as_ref().ok().filter(|bytes| **bytes != before) {
+            fs::write(self.file(number, "rs"), bytes).map_err(unwritable)?;
+            round.program_sha256 = Some(sha256_hex(bytes));
+        }
+        let judged = |earlier: &&Round| {
+            !earlier.run_ids.is_empty() && earlier.program_sha256 == round.program_sha256
+        };
+        (round.outcome, round.detail) = match (
+            ended.status,
+            program,
+            self.record.rounds.iter().find(judged),
+        ) {
+            (None, ..) => (
+                Fate::AgentHung,
+                format!("The agent was ended after {:.0} s.", limit.as_secs_f64()),
+            ),
+            (Some(status), ..) if !status.success() => (
+                Fate::AgentFailed,
+                format!(
+                    "The agent ended with {status}: {}",
+                    last_line(&ended.stderr)
+                ),
+            ),
+            (_, Err(problem), _) => (Fate::EditedOtherFiles, format!("Discarded: {problem}.")),
+            _ if round.program_sha256.is_none() => {
+                (Fate::NoEdit, "The program was left as it was.".into())
+            }
+            (.., Some(earlier)) => (
+                Fate::Repeated,
+                format!("Round {} tried the same program.", earlier.round),
+            ),
+            _ => {
+                self.record.pending = Some(round.clone());
+                return self.save().map(|()| round);
+            }
+        };
+        Ok(round)
+    }
+
+    /// Screens the round's program, confirms it against the best, and commits it.
+    pub(super) fn judge(&mut self, round: &mut Round) -> Result<(), Problem> {
+        let file = format!("{}.rs", round.round);
+        let bytes = stored::checked(&self.folder, &file, round.program_sha256.as_deref())?;
+        let name = format!("{}-{}", self.record.label, round.round);
+        let request = crate::eval::Request {
+            candidate: Choice::Text(Source::new(bytes.clone(), &name)),
+            baseline: Choice::Ref(self.name_of_best()),
+            note: Some(round.note.clone()).filter(|note| !note.is_empty()),
+            ..Default::default()
+        };
+        let mut eval = |class, repeats| {
+            let verdict = self.eval(crate::eval::Request {
+                class,
+                repeats,
+                ..request.clone()
+            })?;
+            round.run_ids.push(verdict.run_id.clone());
+            Ok::<_, Problem>(verdict)
+        };
+        let mut verdict = eval(Class::Quick, None)?;
+        let passed_screen = verdict.is_keepable();
+        if passed_screen {
+            verdict = eval(Class::Small, None)?;
+            if verdict.verdict == Ruling::Inconclusive {
+                verdict = eval(Class::Small, longer(&verdict))?;
+            }
+        }
+        round.detail.clone_from(&verdict.summary);
+        round.outcome = match verdict.verdict {
+            Ruling::Rejected => Fate::Rejected,
+            _ if !passed_screen => Fate::ScreenedOut,
+            _ if !verdict.is_keepable() => Fate::NotConfirmed,
+            _ => Fate::Kept,
+        };
+        if round.outcome == Fate::Kept {
+            let message = format!(
+                "{}\n\n{}\nEval: {}\n",
+                request.note.as_ref().unwrap_or(&name),
+                verdict.summary,
+                verdict.run_id
+            );
+            let kept = self.repo.branch_with_program(
+                &format!("variant/{name}"),
+                &self.repo.resolve(&self.record.best)?,
+                &bytes,
+                &message,
+            )?;
+            (self.record.best, self.record.branch, self.record.verdict) =
+                (kept.id.to_string(), Some(kept.name), None);
+            round.score_so_far *= verdict.score;
+        }
+        Ok(())
+    }
+}
+
+/// The wall replays that would settle an inconclusive verdict.
+fn longer(verdict: &Verdict) -> Option<u32> {
+    let repeats = |level: &tailbench_ladder::LevelVerdict| match level.settle {
+        Some(Settle::Repeat(repeats)) => repeats,
+        _ => (2 * level.noise.repeats).min(MAX_REPEATS),
+    };
+    verdict
+        .levels
+        .iter()
+        .map(repeats)
+        .max()
+        .filter(|&repeats| repeats > 0)
+}
+
+fn last_line(text: &str) -> String {
+    let line = text
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .unwrap_or_default()
+        .trim()
+        .replace(char::is_control, " ");
+    line[..line.floor_char_boundary(MAX_NOTE)].into()
+}

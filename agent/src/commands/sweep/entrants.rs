@@ -1,0 +1,100 @@
+//! The programs of a sweep.
+
+use tailbench_ladder::{ADVANCED_POLICIES, Level, POLICIES, REFERENCE, Rules};
+use tailbench_runner::{Code, Problem};
+
+use super::Request;
+use crate::project::base::Base;
+use crate::project::git::Repo;
+use crate::project::{Choice, Context, Source};
+use crate::results::Warning;
+
+pub struct Entrant {
+    pub name: String,
+    pub source: Source,
+}
+
+/// The baseline first, and the index of the capacity-aware program. With none named, the working
+/// tree's program takes part.
+pub fn gather(
+    request: &Request,
+    context: &Context<'_>,
+    repo: Option<&Repo>,
+    base: &Base<'_>,
+    levels: &[Level],
+    warnings: &mut Vec<Warning>,
+) -> Result<(Vec<Entrant>, usize), Problem> {
+    let mut choices = Vec::new();
+    for pattern in &request.branches {
+        let names = repo
+            .filter(|_| pattern.contains(['*', '?', '[']))
+            .map_or(vec![pattern.clone()], |repo| {
+                repo.branches_matching(pattern)
+            });
+        if names.is_empty() {
+            return Err(Code::InvalidInput.problem(
+                format!("no branch matches `{pattern}`"),
+                "See `git branch --all`.",
+            ));
+        }
+        choices.extend(names.into_iter().map(Choice::Ref));
+    }
+    choices.extend(request.files.iter().cloned().map(Choice::File));
+    if choices.is_empty() && !request.policies && repo.is_some() {
+        choices.push(Choice::Default);
+    }
+
+    let mut entrants = vec![Entrant {
+        name: "baseline".into(),
+        source: base.program()?,
+    }];
+    let mut add = |name: String, source: Source| {
+        if let Some(same) = entrants
+            .iter()
+            .position(|known| known.name == name && known.source.bytes == source.bytes)
+        {
+            return same;
+        }
+        let mut names = [name.clone()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{name} ({number})")));
+        let name = names
+            .find(|name| entrants.iter().all(|known| known.name != *name))
+            .unwrap_or_default();
+        entrants.push(Entrant { name, source });
+        entrants.len() - 1
+    };
+    let policy = |(name, text): (&str, &str)| {
+        let mut source = Source::new(text, format!("ladder/policies/{name}.rs"));
+        source.path.clone_from(&source.provenance.program_variant);
+        source
+    };
+    let reference = add(REFERENCE.0.into(), policy(REFERENCE));
+    let is_advanced = |name: &String| levels.iter().any(|level| level.name == *name);
+    let advanced = Rules::shipped()
+        .every_ladder()
+        .skip(1)
+        .flatten()
+        .any(is_advanced)
+        .then_some(ADVANCED_POLICIES);
+    for (name, text) in POLICIES
+        .into_iter()
+        .chain(advanced.into_iter().flatten())
+        .filter(|_| request.policies)
+    {
+        add(name.into(), policy((name, text)));
+    }
+    for choice in choices {
+        let (source, warning) = choice.unguarded(&context.folder)?;
+        warnings.extend(warning);
+        add(
+            if choice == Choice::Default {
+                "working tree".into()
+            } else {
+                source.provenance.program_variant.clone()
+            },
+            source,
+        );
+    }
+    Ok((entrants, reference))
+}

@@ -1,0 +1,320 @@
+//! A sweep: any set of programs across the levels, on common seeds of the virtual clock.
+
+mod entrants;
+mod result;
+mod shards;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tailbench_ladder::vary::{NotVaried, Vary, varied};
+use tailbench_ladder::{
+    ADVANCED_POLICIES, Bench, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard,
+    Stage,
+};
+use tailbench_model::Seed;
+use tailbench_runner::{Access, Code, Problem};
+
+use self::entrants::Entrant;
+pub use self::result::{OverallRow, Program, Row, Sweep, Table};
+pub use self::shards::merge;
+use self::shards::{Measured, Measurements, Setting};
+pub(crate) use self::shards::{Measurements as ShardFile, SHARD_FILE};
+use crate::compile::{Binary, Builder, NotBuilt};
+use crate::eval::measuring::{explain, fresh_seed, progress_events};
+use crate::project::Context;
+use crate::project::base::{Base, check_comparable, level_from_file};
+use crate::project::git::Repo;
+use crate::results::Warning;
+
+const MAX_TABLES: usize = 1000;
+
+/// What to sweep. The baseline and the capacity-aware program always take part.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct Request {
+    /// Add the program in this ref, or in every branch that matches a pattern such as 'variant/*'
+    #[arg(long = "branch", value_name = "REF")]
+    pub branches: Vec<String>,
+    /// Add the programs in these files
+    #[arg(long = "file", value_name = "PATH", num_args = 1..)]
+    pub files: Vec<PathBuf>,
+    /// Add every reference program
+    #[arg(long)]
+    pub policies: bool,
+    /// Take the baseline and the levels from this ref [default: as eval does]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Use this ladder of ladder.toml, such as advanced
+    #[arg(long, value_name = "NAME")]
+    pub ladder: Option<String>,
+    /// Only these levels, such as level3,level5
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub levels: Vec<String>,
+    /// This scenario, in place of the ladder
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["levels", "ladder"])]
+    pub scenario: Option<PathBuf>,
+    /// Sweep a scenario value, such as downstream.svc_b.capacity=4,8,16; repeat it for a grid
+    #[arg(long, value_name = "PATH=A,B,C")]
+    pub vary: Vec<Vary>,
+    /// Virtual seeds for each level and program [default: the quick class's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(MAX_SEEDS)))]
+    pub seeds: Option<u32>,
+    /// Repeat an earlier sweep's figures [default: a fresh seed]
+    #[arg(long, value_name = "S")]
+    pub seed: Option<Seed>,
+    /// Run only this part, for `tailbench merge`
+    #[arg(long, value_name = "K/N", requires = "seed")]
+    pub shard: Option<Shard>,
+    /// Put the result folder here, not under results/
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+/// A level, with the values that `--vary` set.
+struct Variant {
+    level: Level,
+    /// Its place in the grid. The level's seeds go by this name, so every variant meets the same draws.
+    of: Level,
+    settings: serde_json::Map<String, Value>,
+}
+
+/// Runs a sweep. A program that fails is reported and left unranked, and the rest go on.
+pub fn sweep(request: &Request, context: &Context<'_>) -> Result<Sweep, Problem> {
+    let (started, clock, folder) = (jiff::Timestamp::now(), Instant::now(), &*context.folder);
+    let mut warnings = Vec::new();
+    let needs_git = !request.branches.is_empty() || request.base.is_some();
+    let repo = if needs_git {
+        Some(Repo::required(folder)?)
+    } else {
+        Repo::optional(folder, |warning| warnings.push(warning))
+    };
+    let base = repo.as_ref().map_or(Ok(Base::Shipped), |repo| {
+        Base::of(repo, request.base.as_deref())
+    })?;
+    let rules = base.rules()?;
+    let levels = match &request.scenario {
+        Some(path) => vec![level_from_file(folder, path)?],
+        None => base.levels(&rules, request.ladder.as_deref(), &request.levels)?,
+    };
+    let variants = variants(&levels, &request.vary, &mut warnings)?;
+    variants
+        .iter()
+        .try_for_each(|variant| check_comparable(&variant.level))?;
+    let (entrants, reference) = entrants::gather(
+        request,
+        context,
+        repo.as_ref(),
+        &base,
+        &levels,
+        &mut warnings,
+    )?;
+
+    let builder = Builder::new(context)?;
+    let build = |entrant: &Entrant| match builder.build(&entrant.source, &entrant.name) {
+        Err(NotBuilt::Other(problem)) => Err(problem),
+        built => Ok(built.map_err(Problem::from)),
+    };
+    let mut binaries: Vec<Result<Binary, Problem>> =
+        entrants.iter().map(build).collect::<Result<_, _>>()?;
+    let (seed, seeds) = (
+        request.seed.map_or_else(fresh_seed, Ok)?,
+        request.seeds.unwrap_or(rules.effort(Class::Quick).seeds),
+    );
+    let shard = request.shard.unwrap_or(Shard::WHOLE);
+    let pieces = shard.pieces(variants.len(), seeds);
+    let figures = measure(context, &mut binaries, &variants, seed, &pieces)?;
+    let sandbox = context.host().sandbox;
+    warnings.extend(sandbox.gap().map(|_| Warning::WeakSandbox(sandbox)));
+
+    let program = |(entrant, binary): (&Entrant, Result<_, _>)| Program {
+        name: entrant.name.clone(),
+        provenance: entrant.source.provenance.clone(),
+        error: binary.err(),
+    };
+    let setting = |variant: Variant| Setting {
+        level: variant.of.name,
+        title: variant.level.name,
+        vary: variant.settings,
+        scenario_hash: variant.level.scenario.hash,
+    };
+    let measurements = Measurements {
+        schema: "tailbench.sweep-shard.v1".into(),
+        shard: request.shard,
+        version: env!("CARGO_PKG_VERSION").into(),
+        seed,
+        seeds,
+        min_effect: rules.min_effect,
+        reference,
+        programs: entrants.iter().zip(binaries).map(program).collect(),
+        settings: variants.into_iter().map(setting).collect(),
+        figures,
+        warnings: warnings.into_iter().map(Into::into).collect(),
+        elapsed_s: crate::results::verdict::tenths(clock.elapsed()),
+    };
+    // An agent can read results, so the answers are not stored among them.
+    let is_answer = |entrant: &&Entrant| {
+        entrant.source.path.starts_with("ladder/policies/")
+            && POLICIES
+                .iter()
+                .chain(&ADVANCED_POLICIES)
+                .any(|(_, text)| text.as_bytes() == entrant.source.bytes)
+    };
+    let sources =
+        entrants
+            .iter()
+            .filter(|entrant| !is_answer(entrant))
+            .map(|Entrant { source, .. }| {
+                (
+                    format!(
+                        "programs/{}.rs",
+                        source
+                            .provenance
+                            .program_sha256
+                            .as_deref()
+                            .unwrap_or_default()
+                    ),
+                    source.bytes.clone(),
+                )
+            });
+    let scenarios = levels.into_iter().map(|level| {
+        (
+            format!("scenarios/{}.toml", level.name),
+            level.scenario.text.into(),
+        )
+    });
+    Ok(measurements.store(
+        sources.chain(scenarios),
+        started,
+        request.out.as_deref(),
+        context,
+    ))
+}
+
+/// Every level under every combination of values. A level that lacks a path is left out.
+fn variants(
+    levels: &[Level],
+    vary: &[Vary],
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Variant>, Problem> {
+    let refuse = |why: String| Code::InvalidCli.problem(why, "Correct --vary.");
+    let mut grid: Vec<Vec<(&str, &Value)>> = vec![Vec::new()];
+    for Vary { path, values } in vary {
+        if grid.len() * values.len() * levels.len() > MAX_TABLES {
+            return Err(refuse(format!(
+                "that is more than {MAX_TABLES} levels and values"
+            )));
+        } else if grid[0].iter().any(|(known, _)| known == path) {
+            return Err(refuse(format!("{path} is varied twice")));
+        }
+        grid = grid
+            .iter()
+            .flat_map(|settings| {
+                values
+                    .iter()
+                    .map(move |value| [&settings[..], &[(&**path, value)]].concat())
+            })
+            .collect();
+    }
+    let (mut variants, mut left_out, mut absent) = (Vec::new(), Vec::new(), String::new());
+    for level in levels {
+        for settings in &grid {
+            let words = settings.iter().map(|(path, value)| {
+                format!(
+                    " {path}={}",
+                    value.as_str().map_or(value.to_string(), Into::into)
+                )
+            });
+            let name = level.name.clone() + &words.collect::<String>();
+            match if settings.is_empty() {
+                Ok(level.scenario.clone())
+            } else {
+                varied(&level.scenario, settings)
+            } {
+                Ok(scenario) => {
+                    let settings = settings
+                        .iter()
+                        .map(|&(path, value)| (path.into(), value.clone()))
+                        .collect();
+                    variants.push(Variant {
+                        level: Level { name, scenario },
+                        of: level.clone(),
+                        settings,
+                    });
+                }
+                Err(NotVaried::Invalid(why)) => return Err(refuse(format!("{name}: {why}"))),
+                Err(NotVaried::Absent(why)) => {
+                    left_out.push(level.name.clone());
+                    absent = why;
+                    break;
+                }
+            }
+        }
+    }
+    if variants.is_empty() {
+        return Err(refuse(format!("no level has what --vary names: {absent}")));
+    }
+    warnings.extend((!left_out.is_empty()).then_some(Warning::NotVaried {
+        levels: left_out,
+        why: absent,
+    }));
+    Ok(variants)
+}
+
+/// One program at a time, so that its failure ends no other's replays.
+fn measure(
+    context: &Context<'_>,
+    binaries: &mut [Result<Binary, Problem>],
+    variants: &[Variant],
+    seed: Seed,
+    pieces: &[(usize, u32)],
+) -> Result<Vec<Measured>, Problem> {
+    let _turn = context.turn(Access::Measure)?;
+    let (events, start) = (progress_events(context, Duration::ZERO), Instant::now());
+    let cell = |&(variant, index): &(usize, u32)| {
+        let Variant { level, of, .. } = &variants[variant];
+        Cell {
+            program: 0,
+            level,
+            scenario: &level.scenario,
+            seed: of.seed(seed, "virtual", index),
+        }
+    };
+    let cells: Vec<_> = pieces.iter().map(cell).collect();
+    let (total, mut all) = (binaries.len() * cells.len(), Vec::new());
+    for (program, binary) in binaries.iter_mut().enumerate() {
+        let Ok(built) = binary else { continue };
+        let progress = |own: Progress<'_>| {
+            events(Progress::since(
+                start,
+                own.stage,
+                own.level,
+                program * cells.len() + own.done,
+                total,
+            ))
+        };
+        match Bench::new(
+            vec![&built.path],
+            &context.topology,
+            &context.stop,
+            &progress,
+        )
+        .virtual_replays(Stage::Virtual, &cells)
+        {
+            Ok(replays) => all.extend(pieces.iter().zip(replays).map(
+                |(&(setting, index), replay)| Measured {
+                    program,
+                    setting,
+                    index,
+                    figures: replay.map(|replay| Figures::from(&replay.report)),
+                },
+            )),
+            Err(stopped) => match explain(&stopped, "it") {
+                (problem, Some(_its_own_fault)) => *binary = Err(problem),
+                (problem, None) => return Err(problem),
+            },
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,230 @@
+//! What a sweep found.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tailbench_ladder::Shard;
+use tailbench_ladder::ranking::{Column, Overall, Standing, Yardsticks};
+use tailbench_model::Seed;
+use tailbench_runner::{Problem, Provenance};
+
+use super::{Measurements, Setting};
+use crate::results::Note;
+
+/// The output of `tailbench sweep --json`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Sweep {
+    pub schema: &'static str,
+    pub run_id: String,
+    pub seed: Seed,
+    pub seeds: u32,
+    /// Set if this is only a part, which is not ranked.
+    pub shard: Option<Shard>,
+    pub programs: Vec<Program>,
+    /// One for each level, or for each level and value of `--vary`.
+    pub levels: Vec<Table>,
+    /// The programs that have figures on every level, best first.
+    pub overall: Vec<OverallRow>,
+    pub warnings: Vec<Note>,
+    pub error: Option<Problem>,
+    pub elapsed_s: f64,
+    pub artifacts: Option<String>,
+}
+
+/// A program of the sweep.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Program {
+    pub name: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    /// Why it has no figures.
+    pub error: Option<Problem>,
+}
+
+/// One level's ranking, best first.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Table {
+    pub level: String,
+    /// The level with its values, for people.
+    pub title: String,
+    pub vary: Map<String, Value>,
+    pub ranking: Vec<Row>,
+}
+
+/// A program on one level.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct Row {
+    pub program: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+/// A program over all levels.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct OverallRow {
+    pub program: String,
+    #[serde(flatten)]
+    pub overall: Overall,
+    /// The titles of the levels on which it is worse than the baseline.
+    pub regressed_on: Vec<String>,
+}
+
+impl Sweep {
+    pub(super) fn of(measured: &Measurements) -> Self {
+        let mut sweep = Self {
+            schema: "tailbench.sweep.v1",
+            run_id: String::new(),
+            seed: measured.seed,
+            seeds: measured.seeds,
+            shard: measured.shard,
+            programs: measured.programs.clone(),
+            levels: Vec::new(),
+            overall: Vec::new(),
+            warnings: measured.warnings.clone(),
+            error: None,
+            elapsed_s: measured.elapsed_s,
+            artifacts: None,
+        };
+        if measured.shard.is_none() {
+            sweep.rank(measured);
+        }
+        sweep
+    }
+
+    fn rank(&mut self, measured: &Measurements) {
+        let (
+            Measurements {
+                programs, settings, ..
+            },
+            columns,
+        ) = (measured, &measured.columns());
+        let yardsticks = Yardsticks {
+            baseline: 0,
+            reference: measured.reference,
+            min_effect: measured.min_effect,
+        };
+        self.warnings.extend(measured.unranked(columns));
+        let names = || programs.iter().map(|program| program.name.clone());
+        let table = |(setting, columns): (&Setting, &Vec<Column>)| {
+            let rows = names()
+                .zip(yardsticks.level(columns))
+                .filter_map(|(program, standing)| {
+                    Some(Row {
+                        program,
+                        standing: standing?,
+                    })
+                });
+            let mut ranking: Vec<_> = rows.collect();
+            ranking.sort_by(|a, b| a.standing.figures.cost.total_cmp(&b.standing.figures.cost));
+            Table {
+                level: setting.level.clone(),
+                title: setting.title.clone(),
+                vary: setting.vary.clone(),
+                ranking,
+            }
+        };
+        self.levels = settings.iter().zip(columns).map(table).collect();
+        let row = |(program, overall): (String, Option<Overall>)| {
+            let regressed_on = overall
+                .as_ref()?
+                .regressed
+                .iter()
+                .map(|&index| settings[index].title.clone())
+                .collect();
+            Some(OverallRow {
+                program,
+                overall: overall?,
+                regressed_on,
+            })
+        };
+        self.overall = names()
+            .zip(yardsticks.overall(columns))
+            .filter_map(row)
+            .collect();
+        self.overall.sort_by(|a, b| {
+            a.overall
+                .rank
+                .cmp(&b.overall.rank)
+                .then(b.overall.gain.total_cmp(&a.overall.gain))
+        });
+    }
+
+    /// With figures to seven digits.
+    pub fn to_json(&self) -> Value {
+        crate::results::verdict::rounded(self)
+    }
+
+    /// A row for each level and program, and a column for each varied value.
+    pub fn to_csv(&self) -> String {
+        const FIGURES: [(&str, &str); 14] = [
+            ("program", "/program"),
+            ("rank", "/rank"),
+            ("tied", "/tied"),
+            ("cvar_99", "/cvar_99"),
+            ("cvar_99_low", "/cvar_99_interval/0"),
+            ("cvar_99_high", "/cvar_99_interval/1"),
+            ("cost", "/cost"),
+            ("cost_low", "/cost_interval/0"),
+            ("cost_high", "/cost_interval/1"),
+            ("p99", "/p99"),
+            ("p50", "/p50"),
+            ("ok_rate", "/ok_rate"),
+            ("calls_per_request", "/calls_per_request"),
+            ("distance", "/distance"),
+        ];
+        let cell = |value: Option<&Value>| match value {
+            None | Some(Value::Null) => String::new(),
+            // A spreadsheet would run a name that starts like a formula.
+            Some(Value::String(text)) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+                format!("'{text}")
+            }
+            Some(Value::String(text)) => text.clone(),
+            Some(value) => value.to_string(),
+        };
+        let varied = self
+            .levels
+            .first()
+            .into_iter()
+            .flat_map(|table| table.vary.keys().cloned());
+        let mut rows: Vec<Vec<String>> = vec![
+            ["level".into()]
+                .into_iter()
+                .chain(varied)
+                .chain(FIGURES.map(|(name, _)| name.into()))
+                .collect(),
+        ];
+        for table in &self.levels {
+            for row in table.ranking.iter().map(crate::results::verdict::rounded) {
+                let values = table
+                    .vary
+                    .values()
+                    .map(Some)
+                    .chain(FIGURES.map(|(_, pointer)| row.pointer(pointer)));
+                rows.push(
+                    [cell(Some(&table.level.as_str().into()))]
+                        .into_iter()
+                        .chain(values.map(cell))
+                        .collect(),
+                );
+            }
+        }
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        rows.iter()
+            .try_for_each(|row| writer.write_record(row))
+            .expect("the rows are of one length");
+        String::from_utf8_lossy(
+            &writer
+                .into_inner()
+                .expect("writing to memory does not fail"),
+        )
+        .into()
+    }
+}

@@ -1,0 +1,243 @@
+//! Reading what `rustc` says.
+
+use serde::Deserialize;
+use tailbench_runner::project::PROGRAM;
+use tailbench_runner::{Code, Diagnostic, Problem};
+
+use super::{ONE_FILE, slips};
+use crate::project::Source;
+
+const MAX_DIAGNOSTICS: usize = 5;
+const MAX_INPUTS: usize = 10;
+
+/// The files and environment variables, other than the program, in a dependency listing. A variable's
+/// name could itself come from a file, so variables are named only if there is no file.
+pub fn foreign_inputs(listing: &str) -> Vec<String> {
+    let (variables, files): (Vec<&str>, _) =
+        listing.lines().partition(|line| line.starts_with('#'));
+    let files = files
+        .iter()
+        .filter_map(|line| line.strip_suffix(':'))
+        .filter(|&file| file != PROGRAM);
+    let mut inputs: Vec<String> = files.map(|file| file.replace("\\ ", " ")).collect();
+    if inputs.is_empty() {
+        inputs.extend(variables.iter().filter_map(|line| {
+            Some(format!(
+                "${}",
+                line.strip_prefix("# env-dep:")?.split('=').next()?
+            ))
+        }));
+    }
+    inputs.truncate(MAX_INPUTS);
+    inputs
+}
+
+#[derive(Deserialize)]
+struct Message {
+    level: String,
+    message: String,
+    spans: Vec<Span>,
+    children: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Span {
+    file_name: String,
+    line_start: u64,
+    column_start: u64,
+    is_primary: bool,
+    label: Option<String>,
+    suggested_replacement: Option<String>,
+    expansion: Option<Box<Expansion>>,
+}
+
+#[derive(Deserialize)]
+struct Expansion {
+    span: Span,
+}
+
+impl Span {
+    /// Its place in the program: its own, or that of the macro call that it came from.
+    fn in_program(&self) -> Option<&Self> {
+        if self.file_name == PROGRAM {
+            Some(self)
+        } else {
+            self.expansion.as_ref()?.span.in_program()
+        }
+    }
+}
+
+impl Message {
+    fn cure(&self) -> Option<&'static str> {
+        // A name that only lacks its `use` is also called an unlinked crate.
+        if self
+            .children
+            .iter()
+            .any(|child| child.message.contains("consider importing"))
+        {
+            return None;
+        }
+        let labels = self.spans.iter().filter_map(|span| span.label.as_deref());
+        let notes = self.children.iter().map(|child| child.message.as_str());
+        [self.message.as_str()]
+            .into_iter()
+            .chain(labels)
+            .chain(notes)
+            .find_map(slips::cure)
+    }
+
+    fn diagnostic(&self, file: &str) -> Diagnostic {
+        let primary = self.spans.iter().find(|span| span.is_primary);
+        let place = primary.and_then(Span::in_program);
+        let mut message = self.message.clone();
+        message.extend(
+            primary
+                .and_then(|span| span.label.as_ref())
+                .map(|label| format!(": {label}")),
+        );
+        let help = self.children.iter().find(|child| child.level == "help");
+        if let Some(help) = help.filter(|help| !help.message.contains("missing a crate")) {
+            message += &format!("; help: {}", help.message);
+            let suggested = help
+                .spans
+                .iter()
+                .find_map(|span| span.suggested_replacement.as_deref());
+            message.extend(
+                suggested
+                    .map(str::trim)
+                    .filter(|text| !text.is_empty())
+                    .map(|text| format!(": `{text}`")),
+            );
+        }
+        Diagnostic {
+            file: file.into(),
+            line: place.map(|span| span.line_start),
+            column: place.map(|span| span.column_start),
+            message,
+        }
+    }
+}
+
+fn messages(stderr: &str) -> impl Iterator<Item = Message> {
+    let messages = stderr
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Message>(line).ok());
+    messages.filter(|found| {
+        found.level.starts_with("error") && !found.message.starts_with("aborting due to")
+    })
+}
+
+/// Whether the compiler or the linker ran out of space.
+pub fn disk_is_full(stderr: &str) -> bool {
+    stderr.contains("No space left") && !points_at_code(stderr)
+}
+
+/// Whether any error has a place in some source.
+pub fn points_at_code(stderr: &str) -> bool {
+    messages(stderr).any(|error| !error.spans.is_empty())
+}
+
+/// Whether a signal ended the linker, as `rustc` or `cc` tell it.
+pub fn linker_was_killed(stderr: &str) -> bool {
+    let phrases = [
+        "failed: signal",
+        "terminated with signal",
+        "failed due to signal",
+    ];
+    !points_at_code(stderr) && phrases.iter().any(|phrase| stderr.contains(phrase))
+}
+
+/// The first error with its notes, or else all that was printed.
+pub fn first_error(stderr: &str) -> String {
+    let Some(error) = messages(stderr).next() else {
+        return stderr.trim().into();
+    };
+    let last_note = error.children.last().map_or("", |note| note.message.trim());
+    format!("{}: {last_note}", error.message)
+}
+
+fn problem(diagnostics: Vec<Diagnostic>, what: &str, hint: &str) -> Problem {
+    let first = diagnostics
+        .first()
+        .map(Diagnostic::to_string)
+        .unwrap_or_default();
+    let mut problem = Code::TargetFail.problem(format!("{what} did not build: {first}"), hint);
+    problem.diagnostics = diagnostics;
+    problem
+}
+
+/// `skipped` lines were put before the source. If there is no error, `otherwise` is the cause.
+fn from_errors(
+    errors: Vec<Message>,
+    source: &Source,
+    what: &str,
+    skipped: u64,
+    otherwise: &str,
+) -> Problem {
+    if errors.is_empty() {
+        return Code::TargetFail.problem(
+            format!("{what} did not build: {otherwise}"),
+            format!("Simplify its macros and constants. {ONE_FILE}"),
+        );
+    }
+    let diagnostic = |error: &Message| {
+        let mut found = error.diagnostic(&source.path);
+        found.line = found.line.map(|line| line.saturating_sub(skipped).max(1));
+        found
+    };
+    let cure = errors.iter().find_map(Message::cure);
+    let diagnostics = errors
+        .iter()
+        .take(MAX_DIAGNOSTICS)
+        .map(diagnostic)
+        .collect();
+    problem(
+        diagnostics,
+        what,
+        cure.unwrap_or("Fix the compiler's errors."),
+    )
+}
+
+/// Why `what` did not compile.
+pub fn errors(stderr: &str, source: &Source, what: &str) -> Problem {
+    let otherwise = "the compiler died, perhaps out of memory";
+    from_errors(messages(stderr).collect(), source, what, 0, otherwise)
+}
+
+/// Why `what` did not parse, from a run with one line put before it.
+pub fn syntax_errors(stderr: &str, source: &Source, what: &str) -> Problem {
+    let at_line = |line, message: &str, hint| {
+        let diagnostic = Diagnostic {
+            file: source.path.clone(),
+            line: Some(line),
+            column: None,
+            message: message.into(),
+        };
+        problem(vec![diagnostic], what, hint)
+    };
+    let text = match str::from_utf8(&source.bytes) {
+        Ok(text) => text,
+        Err(error) => {
+            let lines = source.bytes[..error.valid_up_to()].split(|&byte| byte == b'\n');
+            return at_line(
+                lines.count() as u64,
+                "this is not UTF-8",
+                "Save the file as UTF-8.",
+            );
+        }
+    };
+    // With everything configured out there is no `main`, which is no news.
+    let errors: Vec<Message> = messages(stderr)
+        .filter(|error| !error.message.starts_with("`main` function not found"))
+        .collect();
+    // A fence inside a comment or a string is no error.
+    let meets_backtick = errors
+        .iter()
+        .any(|error| error.message.ends_with("start of token: `"));
+    if let Some(line) = slips::fence(text).filter(|_| meets_backtick) {
+        let hint = "Remove the Markdown fence, and any words around the code: the file must hold Rust alone.";
+        return at_line(line, "this is a Markdown fence, not Rust", hint);
+    }
+    let otherwise = "the compiler gave up while it expanded macros and modules";
+    from_errors(errors, source, what, 1, otherwise)
+}

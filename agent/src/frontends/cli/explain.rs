@@ -1,0 +1,34 @@
+//! `tailbench explain` and `tailbench report`.
+
+use tailbench_runner::{Printed, Problem, project};
+
+use crate::commands::{explain, report};
+use crate::project::Context;
+use crate::results::formats;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    request: explain::Request,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
+    let explained = explain::explain(&arguments.request, context)?;
+    let output = if arguments.json {
+        crate::results::verdict::rounded(&explained).to_string()
+    } else {
+        formats::explanation::text(&explained)
+    };
+    Ok(Printed {
+        output,
+        warnings: explained.warnings,
+        error: None,
+    })
+}
+
+pub fn report(request: &report::Request, context: &Context<'_>) -> Result<Printed, Problem> {
+    Ok(project::shown(&context.folder, &report::report(request, context)?).into())
+}

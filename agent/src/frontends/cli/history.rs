@@ -1,0 +1,147 @@
+//! `tailbench history` and `tailbench show`.
+
+use std::path::PathBuf;
+
+use tailbench_runner::{Printed, Problem, Provenance};
+
+use super::table;
+use crate::project::Context;
+use crate::results::Format;
+use crate::results::history::{Entry, History, history, show};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Look here, not under results/
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ShowArguments {
+    /// An eval's id, or the path of its folder
+    run_id: PathBuf,
+    /// Print the verdict alone, in this form
+    #[arg(long, value_enum, conflicts_with = "json")]
+    format: Option<Format>,
+    #[command(flatten)]
+    pub common: Arguments,
+}
+
+pub fn list(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
+    let history = history(&context.results(arguments.out.as_deref()));
+    let output = if arguments.json {
+        serde_json::json!(history).to_string()
+    } else {
+        text(&history)
+    };
+    Ok(Printed {
+        output,
+        warnings: history.unreadable,
+        error: None,
+    })
+}
+
+fn hash(program: Option<&Provenance>) -> String {
+    program
+        .and_then(|program| program.program_sha256.as_ref()?.get(..8))
+        .unwrap_or("-")
+        .into()
+}
+
+fn text(history: &History) -> String {
+    if history.evals.is_empty() {
+        return "No eval is stored yet.".into();
+    }
+    let row = |entry: &Entry| {
+        let note = entry
+            .note
+            .as_deref()
+            .unwrap_or_default()
+            .replace(char::is_control, " ");
+        let group = entry.group.as_deref().map_or("-".into(), |group| {
+            format!("{}{}", &group[..4], if entry.best { " best" } else { "" })
+        });
+        let (candidate, baseline) = (
+            hash(entry.candidate.as_ref()),
+            hash(entry.baseline.as_ref()),
+        );
+        vec![
+            entry.run_id.clone(),
+            entry.class.to_string(),
+            entry.verdict.to_string(),
+            format!("{:.3}", entry.score),
+            candidate,
+            baseline,
+            group,
+            note,
+        ]
+    };
+    let header = [
+        "eval",
+        "class",
+        "verdict",
+        "score",
+        "candidate",
+        "baseline",
+        "group",
+        "note",
+    ];
+    let best = |entry: &Entry| {
+        format!(
+            "Best so far in {} against {}: {}, with a score of {:.3}.",
+            entry.class,
+            hash(entry.baseline.as_ref()),
+            entry.run_id,
+            entry.score
+        )
+    };
+    let mut lines: Vec<String> = history
+        .evals
+        .iter()
+        .filter(|entry| entry.best)
+        .map(best)
+        .collect();
+    lines.push("Only whole-ladder evals on fresh seeds are ranked, and only within a group: one baseline, class and rules.".into());
+    format!(
+        "{}\n\n{}",
+        table::plain(&header, history.evals.iter().map(row), header.len()),
+        lines.join("\n")
+    )
+}
+
+pub fn one(
+    ShowArguments {
+        run_id,
+        format,
+        common,
+    }: &ShowArguments,
+    context: &Context<'_>,
+) -> Result<Printed, Problem> {
+    let shown = show(
+        &context.folder,
+        &context.results(common.out.as_deref()),
+        run_id,
+    )?;
+    let printed = |output| Printed {
+        output,
+        warnings: Vec::new(),
+        error: shown.error.clone(),
+    };
+    if let Some(format) = format {
+        return Ok(printed(format.render(&shown.verdict)));
+    } else if common.json {
+        return Ok(printed(serde_json::json!(shown).to_string()));
+    }
+    let mut parts = vec![table::whole_verdict(&shown.verdict)];
+    parts.extend(shown.diff.as_ref().map(|diff| {
+        if diff.is_empty() {
+            "The two programs are the same.".into()
+        } else {
+            diff.trim_end().into()
+        }
+    }));
+    Ok(printed(parts.join("\n\n")))
+}

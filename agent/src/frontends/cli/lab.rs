@@ -1,0 +1,178 @@
+//! `tailbench lab`.
+
+use std::path::PathBuf;
+
+use tailbench_ladder::lab::{Advice, Row};
+use tailbench_model::Cancellation;
+use tailbench_runner::{Printed, Problem, print};
+
+use super::table;
+use crate::commands::lab::{Comparison, Request, compare};
+use crate::frontends::lab_server;
+use crate::project::Context;
+use crate::project::base::level_from_file;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The port on 127.0.0.1; 0 for any that is free [default: PORT, or 3000]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Start the page on this scenario
+    #[arg(long, value_name = "FILE")]
+    scenario: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Set no hedge beside several delays, and for your own service recommend one
+    Compare {
+        #[command(flatten)]
+        request: Request,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+impl Arguments {
+    pub fn json(&self) -> bool {
+        matches!(self.command, Some(Command::Compare { json: true, .. }))
+    }
+}
+
+pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
+    if let Some(Command::Compare { request, json }) = &arguments.command {
+        let comparison = compare(request, context)?;
+        let output = if *json {
+            crate::results::verdict::rounded(&comparison).to_string()
+        } else {
+            text(&comparison)
+        };
+        return Ok(Printed {
+            output,
+            warnings: comparison.warnings,
+            error: None,
+        });
+    }
+    let from_environment = || match std::env::var("PORT").ok().filter(|port| !port.is_empty()) {
+        Some(port) => port.parse().map_err(|_| {
+            tailbench_runner::Code::InvalidCli.problem(
+                format!("PORT is `{port}`, which is not a port"),
+                "Unset it, or give --port.",
+            )
+        }),
+        None => Ok(3000),
+    };
+    let scenario = arguments
+        .scenario
+        .as_ref()
+        .map(|path| level_from_file(&context.folder, path))
+        .transpose()?;
+    let ready = |port| {
+        _ = print(format_args!(
+            "The lab is at http://127.0.0.1:{port}/ until you press Ctrl-C."
+        ))
+    };
+    lab_server::serve(
+        arguments.port.map_or_else(from_environment, Ok)?,
+        scenario.map(|level| level.scenario),
+        &context.stop,
+        ready,
+    )?;
+    Ok(Printed::default())
+}
+
+fn delay(hedge_ms: Option<f64>) -> String {
+    hedge_ms.map_or("none".into(), |ms| format!("{ms} ms"))
+}
+
+fn text(
+    Comparison {
+        rate_rps,
+        load,
+        timeout_ms,
+        cancellation,
+        rows,
+        advice,
+        assumptions,
+        ..
+    }: &Comparison,
+) -> String {
+    let row = |row: &Row| {
+        let times = [row.p50, row.p99, row.cvar_99].map(|ms| format!("{ms:.1}"));
+        [delay(row.hedge_ms)]
+            .into_iter()
+            .chain(times)
+            .chain([
+                format!("{:.2}", row.timeout_rate * 100.0),
+                format!("{:.2}x", row.traffic),
+                format!("{:.2}", row.queue_wait),
+            ])
+            .collect()
+    };
+    let loser = match cancellation {
+        Cancellation::None => "keeps its worker",
+        Cancellation::Queued => "is canceled if it is still queued",
+        Cancellation::Running => "is canceled",
+    };
+    let mut parts = vec![
+        format!(
+            "{rate_rps} requests a second, {:.0}% busy with no hedge. The timeout is {timeout_ms} ms, and the loser {loser}.",
+            load * 100.0
+        ),
+        table::plain(
+            &[
+                "hedge",
+                "p50 ms",
+                "p99 ms",
+                "cvar_99 ms",
+                "timeouts %",
+                "traffic",
+                "queue wait ms",
+            ],
+            rows.iter().map(row),
+            1,
+        ),
+    ];
+    let advised = |advice: &Advice| {
+        let limit = advice
+            .stops_helping_rps
+            .zip(advice.stops_helping_load)
+            .map(|(rps, load)| format!("{rps} a second ({:.0}% busy)", load * 100.0));
+        let never = if advice.hedge_ms.is_some() {
+            "not below 99% busy"
+        } else {
+            "-"
+        };
+        vec![
+            advice.retry_correlation.to_string(),
+            delay(advice.hedge_ms),
+            format!("{:.1}", advice.p99),
+            format!("{:.1}", advice.cvar_99),
+            format!("{:.1}", advice.extra_load * 100.0),
+            limit.unwrap_or(never.into()),
+        ]
+    };
+    if !advice.is_empty() {
+        let header = [
+            "retry correlation",
+            "hedge at",
+            "p99 ms",
+            "cvar_99 ms",
+            "extra load %",
+            "stops helping at",
+        ];
+        parts.push(format!(
+            "Recommended, by the chance that a slow call is slow again:\n{}",
+            table::plain(&header, advice.iter().map(advised), 2)
+        ));
+        parts.push(format!(
+            "The model assumes:\n- {}",
+            assumptions.join("\n- ")
+        ));
+    }
+    parts.join("\n\n")
+}

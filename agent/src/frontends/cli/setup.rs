@@ -1,0 +1,126 @@
+//! The commands that set a user up: `init`, `schema`, `completions` and `man`.
+
+use std::path::{Path, PathBuf};
+
+use clap::CommandFactory;
+use serde_json::{Map, Value};
+use tailbench_model::toml_file::suggest;
+use tailbench_runner::{Code, Printed, Problem};
+
+use super::Command;
+use crate::commands::init;
+use crate::commands::init::Change;
+use crate::frontends::schema::SCHEMAS;
+use crate::project::pin;
+use crate::project::pin::Pin;
+
+#[derive(clap::Args)]
+pub struct InitArguments {
+    /// A new or empty folder; with --upgrade, one that an earlier tailbench made
+    dir: PathBuf,
+    /// Bring the tool's own files up to date. Your program, scenarios, rules and results are left alone
+    #[arg(long)]
+    upgrade: bool,
+    /// The tailbench that the gate installs [default: the git URL and commit that this one was built from]
+    #[arg(long, value_name = "URL#COMMIT")]
+    pin: Option<Pin>,
+}
+
+pub fn init(InitArguments { dir, upgrade, pin }: InitArguments) -> Result<Printed, Problem> {
+    let line_before = pin::line(&dir);
+    let before = Pin::of(&dir).filter(|_| upgrade);
+    // A pin that others can fetch is not traded for one that they cannot.
+    let built = Pin::built().filter(|built| !built.is_local() || before.is_none());
+    let pin = pin.or(built).or(before);
+    let mut printed = if upgrade {
+        upgraded(&init::upgrade(&dir, pin.as_ref())?)
+    } else {
+        init::create(&dir, pin.as_ref())?;
+        let next = "Point an agent at its AGENTS.md, or try `tailbench loop --agent 'tailbench search' --rounds 3` there.";
+        format!("Made a tailbench repository in {}.\n{next}", dir.display()).into()
+    };
+    let cure = format!(
+        "Run `tailbench init --upgrade {} --pin URL#COMMIT`",
+        dir.display()
+    );
+    let warnings = &mut printed.warnings;
+    match &pin {
+        None => warnings.push(format!("There is no git URL and commit to pin, so the pull-request gate will fail; all else works. {cure}.")),
+        Some(pin) if pin.is_local() => warnings.push(format!("The gate is pinned to {pin}, which only this machine can fetch. {cure}.")),
+        Some(_) => {}
+    }
+    if let Some(before) = line_before.filter(|before| Some(before) != pin::line(&dir).as_ref()) {
+        warnings.push(format!("The pin was {before}, and has been replaced."));
+    }
+    warnings.extend(pin::check(&dir).as_ref().map(ToString::to_string));
+    Ok(printed)
+}
+
+fn upgraded(changes: &[(PathBuf, Change)]) -> Printed {
+    let mut lines = Vec::new();
+    let mut warnings = Vec::new();
+    for (path, change) in changes {
+        let path = path.display();
+        match change {
+            Change::Added => lines.push(format!("added    {path}")),
+            Change::Updated => lines.push(format!("updated  {path}")),
+            Change::Removed => lines.push(format!("removed  {path}")),
+            Change::KeptEdited(new) => warnings.push(format!("You edited {path}, so it is kept. The new version is {}: merge it, then delete it.", new.display())),
+            Change::KeptAbsent => warnings.push(format!("You removed {path}, so its new version is left out.")),
+        }
+    }
+    lines.push(if changes.is_empty() {
+        "It is up to date.".into()
+    } else {
+        "Commit this on the base branch: until then, the guard takes it for a candidate's change."
+            .into()
+    });
+    Printed {
+        output: lines.join("\n"),
+        warnings,
+        error: None,
+    }
+}
+
+pub fn schema(name: Option<&str>) -> Result<Printed, Problem> {
+    let schemas = SCHEMAS
+        .iter()
+        .map(|(name, make)| (name.to_string(), make().to_value()));
+    let all = Value::Object(schemas.collect::<Map<_, _>>());
+    let unknown = |name| {
+        let names: Vec<&str> = SCHEMAS.iter().map(|(name, _)| *name).collect();
+        Code::InvalidCli.problem(
+            format!("no schema is named `{name}`; {}", suggest(name, &names)),
+            "Leave the name out to print them all.",
+        )
+    };
+    let chosen = name.map_or(Ok(&all), |name| all.get(name).ok_or_else(|| unknown(name)))?;
+    Ok(format!("{chosen:#}").into())
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Printed {
+    let mut script = Vec::new();
+    // The generators also offer hidden commands, and take `__` in a name for a nested one.
+    let shown: Vec<_> = Command::command()
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .cloned()
+        .collect();
+    let mut command = clap::Command::new("tailbench")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommands(shown);
+    clap_complete::generate(shell, &mut command, "tailbench", &mut script);
+    String::from_utf8_lossy(&script).into_owned().into()
+}
+
+pub fn man(folder: &Path) -> Result<Printed, Problem> {
+    let written = std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(Command::command(), folder));
+    written.map_err(|error| {
+        Code::PublishFail.problem(
+            format!("cannot write to {}: {error}", folder.display()),
+            "Choose another folder.",
+        )
+    })?;
+    Ok(Printed::default())
+}

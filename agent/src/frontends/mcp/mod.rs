@@ -1,0 +1,264 @@
+//! `tailbench mcp`: the protocol. Everything that knows `rmcp` is here.
+
+mod jobs;
+mod tools;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tailbench_runner::{Code, Problem, Stop};
+use tokio::io::{AsyncRead, ReadBuf};
+
+use self::jobs::{Job, Jobs};
+use self::tools::{
+    Answer, CancelInput, EvalInput, ExplainInput, HistoryInput, HistoryOutput, RulesInput,
+    RulesOutput, Status, StatusInput, Wait,
+};
+use crate::project::Context;
+
+const INSTRUCTIONS: &str = "Lower the tail latency of one Rust program. Call `rules` first. Try ideas with `eval` in the quick class, \
+    and confirm a winner in the default class. While an eval's status is `running`, call `eval_status`.";
+
+/// Serves until stdin closes or a signal comes, and ends every job.
+pub fn serve(context: &Context<'_>) -> Result<(), Problem> {
+    let broken = |why: &dyn std::fmt::Display| {
+        Code::InvalidInput.problem(
+            format!("cannot serve MCP: {why}"),
+            "Start this command from an MCP client.",
+        )
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| broken(&error))?;
+    let jobs = Arc::new(Jobs::new(context.heard_by(&|_| {})));
+    let serving = async {
+        let stdin = Watched(tokio::io::stdin(), jobs.clone());
+        // The library would drop a long line without a word of why, so `eval` checks sizes itself.
+        let transport = AsyncRwTransport::new_server(stdin, tokio::io::stdout())
+            .with_max_line_length(usize::MAX);
+        match Server(jobs.clone()).serve(transport).await {
+            Ok(running) => running
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|error| broken(&error)),
+            Err(_) if jobs.is_closed() => Ok(()),
+            Err(error) => Err(broken(&error)),
+        }
+    };
+    let signalled = async {
+        crate::project::context::stopped(&context.stop).await;
+        context.stop.check().map_err(Problem::from)
+    };
+    let result = runtime.block_on(async {
+        tokio::select! { result = serving => result, result = signalled => result }
+    });
+    jobs.close();
+    jobs.join();
+    // A read of stdin cannot be interrupted.
+    runtime.shutdown_background();
+    result
+}
+
+/// Stdin, whose end cancels the jobs at once. The protocol's library would first wait for them.
+struct Watched(tokio::io::Stdin, Arc<Jobs>);
+
+impl AsyncRead for Watched {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut std::task::Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<std::io::Result<()>> {
+        let room = buffer.remaining();
+        let result = ready!(Pin::new(&mut self.0).poll_read(cx, buffer));
+        if room > 0 && buffer.remaining() == room {
+            self.1.close();
+        }
+        Poll::Ready(result)
+    }
+}
+
+struct Server(Arc<Jobs>);
+
+fn tool<I: JsonSchema + 'static, O: JsonSchema + 'static>(
+    name: &'static str,
+    read_only: bool,
+    description: &'static str,
+) -> Tool {
+    let annotations = ToolAnnotations::new()
+        .read_only(read_only)
+        .destructive(false)
+        .open_world(false);
+    Tool::new(name, description, JsonObject::new())
+        .with_input_schema::<I>()
+        .with_output_schema::<O>()
+        .with_annotations(annotations)
+}
+
+fn input<T: DeserializeOwned>(arguments: Option<JsonObject>) -> Result<T, Problem> {
+    serde_json::from_value(Value::Object(arguments.unwrap_or_default()))
+        .map_err(|error| Code::InvalidCli.problem(error, "See the tool's input schema."))
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("tailbench", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(vec![
+            tool::<RulesInput, RulesOutput>(
+                "rules",
+                true,
+                "The task, the program's API, the baseline's source and the levels. Read this first.",
+            ),
+            tool::<EvalInput, Status>(
+                "eval",
+                false,
+                "Judge a program against the baseline: source text, a branch, or else the working tree's. If it is not done within `wait_s`, this returns a job id for `eval_status`.",
+            ),
+            tool::<StatusInput, Status>(
+                "eval_status",
+                true,
+                "Wait for a running eval, or fetch the verdict of any earlier one.",
+            ),
+            tool::<CancelInput, Status>("eval_cancel", false, "End a running eval."),
+            tool::<ExplainInput, crate::commands::explain::Explained>(
+                "explain",
+                true,
+                "Where the tail of a stored eval comes from, on one level: by class and downstream, with the faults that show.",
+            ),
+            tool::<HistoryInput, HistoryOutput>(
+                "history",
+                true,
+                "The latest evals with their notes and scores, and the best so far; or one eval's diff.",
+            ),
+        ]))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let result = match self
+            .answer(&request.name, request.arguments, &context)
+            .await
+        {
+            Ok(None) => {
+                return Err(ErrorData::invalid_params(
+                    format!("there is no tool `{}`", request.name),
+                    None,
+                ));
+            }
+            Ok(Some(Answer { structured, text })) => {
+                let mut result = CallToolResult::structured(structured);
+                result.content = vec![ContentBlock::text(text)];
+                result
+            }
+            Err(problem) => {
+                CallToolResult::error(vec![ContentBlock::text(tools::cut(&problem.text(), 2000))])
+            }
+        };
+        Ok(result.into())
+    }
+}
+
+impl Server {
+    async fn answer(
+        &self,
+        name: &str,
+        arguments: Option<JsonObject>,
+        call: &RequestContext<RoleServer>,
+    ) -> Result<Option<Answer>, Problem> {
+        let (jobs, context) = (&self.0, &self.0.context);
+        Ok(Some(match name {
+            "rules" => tools::rules(&input(arguments)?, context)?,
+            "history" => tools::history(&input(arguments)?, context)?,
+            "explain" => {
+                let (input, mut context) = (input(arguments)?, context.heard_by(&|_| {}));
+                // Its own limit, since it may have to wait for an eval that is measuring.
+                context.stop = Stop::default();
+                let stop = context.stop.clone();
+                let mut work = tokio::task::spawn_blocking(move || tools::explain(input, &context));
+                let done = tokio::select! {
+                    done = tokio::time::timeout(Wait::default().duration(), &mut work) => done.ok(),
+                    () = call.ct.cancelled() => None,
+                };
+                stop.cancel();
+                done.and_then(Result::ok).ok_or_else(|| {
+                    Code::RunFail.problem(
+                        "there was no time to replay that eval",
+                        "Ask again once no eval is running.",
+                    )
+                })??
+            }
+            "eval" => {
+                let input: EvalInput = input(arguments)?;
+                let (wait, job) = (input.wait_s, jobs.start(input.request()?)?);
+                let answer = follow(&job, wait, call).await;
+                if call.ct.is_cancelled() {
+                    job.stop.cancel();
+                }
+                answer
+            }
+            "eval_status" => {
+                let input: StatusInput = input(arguments)?;
+                follow(&*jobs.find(input.id()?)?, input.wait_s, call).await
+            }
+            "eval_cancel" => {
+                let job = jobs.find(&input::<CancelInput>(arguments)?.job_id)?;
+                job.stop.cancel();
+                follow(&job, Wait::default(), call).await
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// Waits until the job is done, `wait` has passed or the call is canceled, sending progress if asked to.
+async fn follow(job: &Job, wait: Wait, call: &RequestContext<RoleServer>) -> Answer {
+    let (start, mut told) = (Instant::now(), None);
+    loop {
+        let status = job.status();
+        if status.verdict.is_some() || start.elapsed() >= wait.duration() || call.ct.is_cancelled()
+        {
+            return status.answer();
+        }
+        if let Some(token) = call
+            .meta
+            .get_progress_token()
+            .filter(|_| told != status.progress)
+        {
+            let mut progress = ProgressNotificationParam::new(token, start.elapsed().as_secs_f64());
+            progress.total = status
+                .seconds_left
+                .map(|left| progress.progress + left as f64 + 1.0);
+            progress.message.clone_from(&status.progress);
+            let _ = call.peer.notify_progress(progress).await;
+            told = status.progress;
+        }
+        // Seldom, so as not to disturb a wall replay.
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}

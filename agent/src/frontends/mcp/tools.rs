@@ -1,0 +1,387 @@
+//! What each tool takes and gives. A whole answer stays under the 10 KiB at which clients cut it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tailbench_ladder::Class;
+use tailbench_model::Seed;
+use tailbench_model::toml_file::MAX_BYTES;
+use tailbench_runner::{Code, Problem};
+
+use crate::eval::Request;
+use crate::project::base::Base;
+use crate::project::git::Repo;
+use crate::project::{Choice, Context, Source};
+use crate::results::formats::table;
+use crate::results::verdict::rounded;
+use crate::results::{Ruling, Verdict, history};
+
+/// A tool's result, and a short form of it for clients that show only text.
+pub struct Answer {
+    pub structured: Value,
+    pub text: String,
+}
+
+pub fn cut(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        text.into()
+    } else {
+        format!("{}... (cut)", &text[..text.floor_char_boundary(most)])
+    }
+}
+
+/// Reads the result `id`, which may not be a path out of `results/`.
+pub fn stored<T>(
+    id: &str,
+    context: &Context<'_>,
+    read: impl FnOnce(&Path, &Path, &Path) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    if id.contains('/') || id.starts_with('.') {
+        return Err(Code::InvalidInput.problem(
+            format!("`{id}` is not a run_id"),
+            "Take one from a verdict, or from `history`.",
+        ));
+    }
+    read(&context.folder, &context.results(None), Path::new(id))
+}
+
+/// Seconds to wait for the verdict: 45 by default, and at most 50, since clients give up at 60.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Wait(f64);
+
+impl Default for Wait {
+    fn default() -> Self {
+        Self(45.0)
+    }
+}
+
+impl Wait {
+    pub fn duration(self) -> Duration {
+        Duration::from_secs_f64(self.0.clamp(0.0, 50.0))
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct EvalInput {
+    /// The whole text of a `program/src/main.rs`.
+    source: Option<String>,
+    /// A branch, tag or commit, in place of `source`.
+    branch: Option<String>,
+    /// The ref of the baseline. By default the default branch, such as `main`.
+    base: Option<String>,
+    /// `quick` takes seconds. `small`, the default, takes minutes and decides.
+    class: Class,
+    /// Another ladder, such as `advanced`.
+    ladder: Option<String>,
+    /// Only these levels.
+    levels: Vec<String>,
+    /// Also judge on unseen siblings of the levels.
+    holdout: bool,
+    /// Virtual seeds for each level, in place of the class's.
+    seeds: Option<u32>,
+    /// Wall replays for each level, in place of the class's.
+    repeat: Option<u32>,
+    /// Repeats an earlier eval's virtual figures. Such an eval is not ranked.
+    seed: Option<u64>,
+    /// What this change tries, for the history.
+    note: Option<String>,
+    pub wait_s: Wait,
+}
+
+impl EvalInput {
+    pub fn request(self) -> Result<Request, Problem> {
+        let candidate = match (self.source, self.branch) {
+            (Some(_), Some(_)) => {
+                return Err(Code::InvalidCli
+                    .problem("both `source` and `branch` are given", "Give one of them."));
+            }
+            (Some(text), None) if text.len() > MAX_BYTES => {
+                let message = format!(
+                    "`source` is {} bytes, and a program may be at most {} MiB",
+                    text.len(),
+                    MAX_BYTES >> 20
+                );
+                return Err(Code::InvalidCli.problem(message, "Shorten it."));
+            }
+            (Some(text), None) => Choice::Text(Source::new(text, "source")),
+            (None, branch) => Choice::from_flags(branch, None),
+        };
+        let seed = self
+            .seed
+            .map(|seed| seed.to_string().parse::<Seed>())
+            .transpose();
+        Ok(Request {
+            candidate,
+            baseline: Choice::from_flags(self.base, None),
+            class: self.class,
+            ladder: self.ladder,
+            levels: self.levels,
+            holdout: self.holdout,
+            seeds: self.seeds,
+            repeats: self.repeat,
+            seed: seed.map_err(|why| Code::InvalidCli.problem(why, "Correct `seed`."))?,
+            note: self.note,
+            ..Request::default()
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusInput {
+    /// From `eval`. Give this or `run_id`.
+    job_id: Option<String>,
+    /// Of any stored eval.
+    run_id: Option<String>,
+    #[serde(default)]
+    pub wait_s: Wait,
+}
+
+impl StatusInput {
+    pub fn id(&self) -> Result<&str, Problem> {
+        match (&self.job_id, &self.run_id) {
+            (Some(id), None) | (None, Some(id)) => Ok(id),
+            _ => Err(Code::InvalidCli.problem(
+                "exactly one of `job_id` and `run_id` is needed",
+                "Give the one that you have.",
+            )),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelInput {
+    /// From `eval`.
+    pub job_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Running,
+    Done,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Status {
+    pub job_id: String,
+    pub status: State,
+    pub progress: Option<String>,
+    pub seconds_left: Option<u64>,
+    /// Set once it is done, however it ended.
+    pub verdict: Option<Verdict>,
+}
+
+impl Status {
+    pub fn answer(&self) -> Answer {
+        let mut structured = rounded(self);
+        let text = match &self.verdict {
+            None => format!(
+                "Still running ({}). Call eval_status with job_id {}.",
+                self.progress.as_deref().unwrap_or("starting"),
+                self.job_id
+            ),
+            Some(verdict) => {
+                structured["verdict"] = verdict.to_json();
+                table::whole_verdict(verdict)
+            }
+        };
+        let room = 9500_usize.saturating_sub(structured.to_string().len());
+        Answer {
+            text: cut(&text, room.max(500)),
+            structured,
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RulesInput {
+    /// Give this level's scenario file, in place of the task.
+    level: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RulesOutput {
+    /// The task, or the level's scenario.
+    text: String,
+    /// The source that a candidate is compared with.
+    baseline: Option<String>,
+    levels: Vec<String>,
+    /// The levels of each other ladder.
+    ladders: std::collections::BTreeMap<String, Vec<String>>,
+    /// The smallest change that counts, as a fraction of the baseline's cost.
+    min_effect: f64,
+}
+
+pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Problem> {
+    let repo = Repo::optional(&context.folder, drop);
+    let base = repo
+        .as_ref()
+        .map_or(Ok(Base::Shipped), |repo| Base::of(repo, None))?;
+    let rules = base.rules()?;
+    let (text, baseline) = match &input.level {
+        Some(level) => (
+            base.levels(&rules, None, std::slice::from_ref(level))?
+                .remove(0)
+                .scenario
+                .text,
+            None,
+        ),
+        None => (
+            base.task()?,
+            Some(cut(&String::from_utf8_lossy(&base.program()?.bytes), 4000)),
+        ),
+    };
+    let output = RulesOutput {
+        text: cut(&text, 5500),
+        baseline,
+        levels: rules.levels,
+        ladders: rules.ladders.into_iter().collect(),
+        min_effect: rules.min_effect,
+    };
+    let baseline = output
+        .baseline
+        .as_ref()
+        .map(|source| format!("\n## The baseline\n\n```rust\n{source}```\n"));
+    Ok(Answer {
+        text: output.text.clone() + &baseline.unwrap_or_default(),
+        structured: rounded(&output),
+    })
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HistoryInput {
+    /// Leave out this many of the latest evals, to page back.
+    skip: usize,
+    /// Give this eval's diff from its baseline, in place of the list.
+    run_id: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Tried {
+    run_id: String,
+    note: Option<String>,
+    verdict: Ruling,
+    score: f64,
+    class: Class,
+    /// Scores compare only within one group. An eval with none is not ranked.
+    group: Option<String>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct HistoryOutput {
+    total: usize,
+    /// The latest first.
+    evals: Vec<Tried>,
+    /// The best of each of the latest groups.
+    best: Vec<Tried>,
+    diff: Option<String>,
+}
+
+pub fn history(input: &HistoryInput, context: &Context<'_>) -> Result<Answer, Problem> {
+    let all = history::history(&context.results(None)).evals;
+    let tried = |entry: &history::Entry| Tried {
+        run_id: entry.run_id.clone(),
+        note: entry
+            .note
+            .as_deref()
+            .map(|note| cut(&note.replace(char::is_control, " "), 100)),
+        verdict: entry.verdict,
+        score: entry.score,
+        class: entry.class,
+        group: entry.group.clone(),
+    };
+    let mut output = HistoryOutput {
+        total: all.len(),
+        ..HistoryOutput::default()
+    };
+    match &input.run_id {
+        Some(id) => {
+            let shown = stored(id, context, history::show)?;
+            if let Some(problem) = shown.error {
+                return Err(problem);
+            }
+            output.diff = shown.diff.map(|diff| cut(&diff, 8000));
+        }
+        None => {
+            output.evals = all
+                .iter()
+                .rev()
+                .skip(input.skip)
+                .take(12)
+                .map(tried)
+                .collect();
+            output.best = all
+                .iter()
+                .rev()
+                .filter(|entry| entry.best)
+                .take(3)
+                .map(tried)
+                .collect();
+        }
+    }
+    let structured = rounded(&output);
+    Ok(Answer {
+        text: structured.to_string(),
+        structured,
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExplainInput {
+    /// From a verdict, or from `history`.
+    run_id: String,
+    /// By default the one where the candidate's cost is highest.
+    level: Option<String>,
+    /// Explain the baseline in place of the candidate.
+    #[serde(default)]
+    baseline: bool,
+}
+
+pub fn explain(
+    ExplainInput {
+        run_id,
+        level,
+        baseline,
+    }: ExplainInput,
+    context: &Context<'_>,
+) -> Result<Answer, Problem> {
+    const SHOWN: usize = 5;
+    stored(&run_id, context, crate::results::stored::find)?;
+    let levels = stored(&run_id, context, history::show)
+        .map(|shown| shown.verdict.levels)
+        .unwrap_or_default();
+    let cost = |level: &tailbench_ladder::LevelVerdict| {
+        level.candidate.map_or(0.0, |figures| figures.cost)
+    };
+    let worst = levels
+        .into_iter()
+        .max_by(|a, b| cost(a).total_cmp(&cost(b)))
+        .map(|level| level.level);
+    let request = crate::commands::explain::Request {
+        run_id: run_id.into(),
+        levels: level.or(worst).into_iter().collect(),
+        baseline,
+        ..Default::default()
+    };
+    let mut explained = crate::commands::explain::explain(&request, context)?;
+    for level in &mut explained.levels {
+        let explanation = &mut level.explanation;
+        explanation.downstreams.truncate(SHOWN);
+        explanation.tail.by_class.truncate(SHOWN);
+        explanation.tail.by_downstream.truncate(SHOWN);
+    }
+    Ok(Answer {
+        text: crate::results::formats::explanation::text(&explained),
+        structured: rounded(&explained),
+    })
+}

@@ -1,0 +1,370 @@
+//! The one JSON object that an eval prints.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tailbench_ladder::{Class, Holdout, LevelVerdict, Outcome, Shard};
+use tailbench_model::{Nanos, Seed};
+use tailbench_runner::cores::Environment;
+use tailbench_runner::{Folder, Host, Problem, Provenance, Replay, Sandbox};
+
+use crate::results::Note;
+
+/// Agents' tools cut long results, so a verdict of five levels stays under this many bytes.
+const MAX_BYTES: usize = 8000;
+
+/// The verdict's own word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Ruling {
+    Improved,
+    Regressed,
+    Unchanged,
+    Inconclusive,
+    /// No comparison, by the candidate's fault.
+    Rejected,
+    /// No comparison, for any other reason.
+    Error,
+}
+
+impl From<Outcome> for Ruling {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Improved => Self::Improved,
+            Outcome::Regressed => Self::Regressed,
+            Outcome::Unchanged => Self::Unchanged,
+            Outcome::Inconclusive => Self::Inconclusive,
+        }
+    }
+}
+
+impl std::fmt::Display for Ruling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Gate {
+    Pass,
+    Fail,
+    /// It does not apply, or the eval ended before it.
+    #[default]
+    Skip,
+}
+
+impl std::fmt::Display for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Gate {
+    pub(crate) fn of(applies: bool, passes: bool) -> Self {
+        match (applies, passes) {
+            (false, _) => Self::Skip,
+            (true, true) => Self::Pass,
+            (true, false) => Self::Fail,
+        }
+    }
+}
+
+/// Every check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Gates {
+    /// Only the program changed.
+    pub guard: Gate,
+    /// No answer was incorrect.
+    pub parity: Gate,
+    /// In each wall replay, at most 0.1% of dispatches were over 1 ms late, and the harness used at most
+    /// 80% of a core.
+    pub headroom: Gate,
+    /// No level regressed.
+    pub regression: Gate,
+    /// The limits of `ladder.toml` hold.
+    pub limits: Gate,
+    /// The gain carries over to unseen levels.
+    pub holdout: Gate,
+}
+
+impl Gates {
+    pub(crate) fn named(self) -> [(&'static str, Gate); 6] {
+        let Self {
+            guard,
+            parity,
+            headroom,
+            regression,
+            limits,
+            holdout,
+        } = self;
+        [
+            ("guard", guard),
+            ("parity", parity),
+            ("headroom", headroom),
+            ("regression", regression),
+            ("limits", limits),
+            ("holdout", holdout),
+        ]
+    }
+}
+
+/// How near the harness came to its own limits, in the worst wall replay for each figure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Headroom {
+    /// The 99th percentile of dispatch lateness.
+    pub dispatch_p99_us: f64,
+    /// The share of dispatches that were over 1 ms late.
+    pub late_share: f64,
+    /// The share of its busiest core that the harness used.
+    pub harness_cpu: f64,
+}
+
+impl Headroom {
+    const MOST_CPU: f64 = 0.8;
+
+    /// Of a wall replay that lasted `duration`, with whether it is enough.
+    pub(crate) fn of(replay: &Replay, duration: Nanos) -> (Self, bool) {
+        let (report, harness_cpu) = (&replay.report, replay.harness_cpu_share(duration));
+        let late = report.dispatch_lateness;
+        let figures = Self {
+            dispatch_p99_us: late.p99_us,
+            late_share: late.over_1ms as f64 / report.n.max(1) as f64,
+            harness_cpu,
+        };
+        (
+            figures,
+            report.has_headroom() && harness_cpu <= Self::MOST_CPU,
+        )
+    }
+
+    pub(crate) fn worst(
+        (a, a_is_enough): (Self, bool),
+        (b, b_is_enough): (Self, bool),
+    ) -> (Self, bool) {
+        let figures = Self {
+            dispatch_p99_us: a.dispatch_p99_us.max(b.dispatch_p99_us),
+            late_share: a.late_share.max(b.late_share),
+            harness_cpu: a.harness_cpu.max(b.harness_cpu),
+        };
+        (figures, a_is_enough && b_is_enough)
+    }
+}
+
+/// The machine that measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct HostSummary {
+    pub environment: Environment,
+    /// Whether it is `linux-pinned` and fully sandboxed.
+    pub authoritative: bool,
+    pub sandbox: Sandbox,
+}
+
+impl From<&Host> for HostSummary {
+    fn from(host: &Host) -> Self {
+        Self {
+            environment: host.environment,
+            authoritative: host.authoritative(),
+            sandbox: host.sandbox,
+        }
+    }
+}
+
+/// The result of an eval, whatever happened. `docs/verdict.md` describes each field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Verdict {
+    pub schema: String,
+    pub run_id: String,
+    pub verdict: Ruling,
+    pub summary: String,
+    pub score: f64,
+    /// From `--note`.
+    pub note: Option<String>,
+    pub class: Class,
+    /// `None` if the eval ended before one was drawn.
+    pub seed: Option<Seed>,
+    /// False when the seed was given, so the candidate could have been fitted to it.
+    pub fresh_seed: bool,
+    pub candidate: Option<Provenance>,
+    pub baseline: Option<Provenance>,
+    pub gates: Gates,
+    pub levels: Vec<LevelVerdict>,
+    /// `None` unless unseen levels were run.
+    pub holdout: Option<Holdout>,
+    /// `None` with no wall replays.
+    pub headroom: Option<Headroom>,
+    /// Set if this is only a part of an eval.
+    pub shard: Option<Shard>,
+    pub host: HostSummary,
+    pub warnings: Vec<Note>,
+    pub error: Option<Problem>,
+    pub elapsed_s: f64,
+    /// `None` if nothing was stored.
+    pub artifacts: Option<String>,
+}
+
+impl Verdict {
+    /// Of an eval that has only just started.
+    pub(crate) fn blank(started: Timestamp, class: Class, host: &Host) -> Self {
+        Self {
+            schema: "tailbench.verdict.v1".into(),
+            run_id: Folder::name(started, "eval"),
+            verdict: Ruling::Error,
+            summary: String::new(),
+            score: 0.0,
+            note: None,
+            class,
+            seed: None,
+            fresh_seed: false,
+            candidate: None,
+            baseline: None,
+            gates: Gates::default(),
+            levels: Vec::new(),
+            holdout: None,
+            headroom: None,
+            shard: None,
+            host: host.into(),
+            warnings: Vec::new(),
+            error: None,
+            elapsed_s: 0.0,
+            artifacts: None,
+        }
+    }
+
+    /// Ends it with no comparison.
+    pub(crate) fn fail(&mut self, ruling: Ruling, problem: Problem) {
+        let word = if ruling == Ruling::Rejected {
+            "Rejected"
+        } else {
+            "No verdict"
+        };
+        self.summary = format!(
+            "{word}: {}. {}",
+            problem.message.trim_end_matches('.'),
+            problem.hint
+        );
+        (self.verdict, self.score, self.error) = (ruling, 0.0, Some(problem));
+    }
+
+    /// Ends a shard whose replays all finished.
+    pub(crate) fn leave_to_merge(&mut self, shard: Shard) {
+        (self.verdict, self.gates.parity) = (Ruling::Inconclusive, Gate::Pass);
+        self.summary = format!(
+            "Shard {shard} is measured. Give the folders of all {} to `tailbench merge` for the verdict.",
+            shard.count
+        );
+    }
+
+    /// Whether the candidate was compared with the baseline, and broke no limit.
+    pub fn is_valid(&self) -> bool {
+        !self.levels.is_empty() && self.gates.limits != Gate::Fail
+    }
+
+    /// Whether the candidate is an improvement that passed the limits and any unseen levels.
+    pub fn is_keepable(&self) -> bool {
+        self.verdict == Ruling::Improved && self.is_valid() && self.gates.holdout != Gate::Fail
+    }
+
+    /// The process's exit status.
+    pub fn exit_code(&self) -> u8 {
+        self.error.as_ref().map_or(0, |problem| problem.code.exit())
+    }
+
+    /// As it is printed and stored: figures to seven digits, and long text cut until the whole fits.
+    pub fn to_json(&self) -> Value {
+        let mut json = rounded(self);
+        let room = MAX_BYTES * self.levels.len().max(5) / 5;
+        for longest in [1000, 500, 250, 120, 60] {
+            for part in [
+                "summary",
+                "note",
+                "warnings",
+                "error",
+                "candidate",
+                "baseline",
+                "levels",
+            ] {
+                visit(&mut json[part], &mut |value| match value {
+                    // Hashes are never cut.
+                    Value::String(text) if text.len() > longest.max(64) => {
+                        // The end is kept too: that is where a summary says what to do.
+                        let (head, tail) = (
+                            text.floor_char_boundary(longest / 2),
+                            text.ceil_char_boundary(text.len() - longest / 2),
+                        );
+                        text.replace_range(head..tail, "...");
+                    }
+                    _ => {}
+                });
+            }
+            if json.to_string().len() <= room {
+                break;
+            }
+        }
+        json
+    }
+}
+
+/// In seconds, to a tenth.
+pub(crate) fn tenths(time: std::time::Duration) -> f64 {
+    (time.as_secs_f64() * 10.0).round() / 10.0
+}
+
+/// `value` as JSON, with its figures to seven digits.
+pub(crate) fn rounded(value: &impl Serialize) -> Value {
+    let mut json = serde_json::to_value(value).expect("results serialise");
+    visit(&mut json, &mut |value| {
+        if let Some(figure) = value.as_f64().filter(|_| value.is_f64()) {
+            *value = (format!("{figure:.6e}").parse().unwrap_or(figure) + 0.0).into();
+        }
+    });
+    json
+}
+
+fn visit(value: &mut Value, leaf: &mut impl FnMut(&mut Value)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| visit(item, leaf)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| visit(field, leaf)),
+        _ => leaf(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tailbench_runner::Usage;
+
+    use super::*;
+
+    #[test]
+    fn roles_that_share_a_core_share_its_headroom() {
+        let enough = |cores: [usize; 2]| {
+            let mut replay = Replay::default();
+            let usage = |core| Usage {
+                cores: vec![core],
+                cpu_ms: 500.0,
+                peak_rss_kib: None,
+            };
+            replay.processes = ["loadgen", "downstreams"]
+                .map(String::from)
+                .into_iter()
+                .zip(cores.map(usage))
+                .collect();
+            let (figures, enough) = Headroom::of(&replay, Nanos::from_secs(1.0));
+            (figures.harness_cpu, enough)
+        };
+        assert_eq!(
+            [enough([0, 1]), enough([1, 1])],
+            [(0.5, true), (1.0, false)]
+        );
+    }
+}

@@ -1,0 +1,140 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailbench_ladder::Side;
+use tailbench_runner::Sandbox;
+
+/// A warning as a verdict holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct Note {
+    pub code: String,
+    pub message: String,
+}
+
+/// Something that a reader of the verdict should know. Each carries its advice.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Warning {
+    UncommittedEdits {
+        branch: String,
+    },
+    BaseMoved {
+        base: String,
+        commits: usize,
+        program_changed: bool,
+    },
+    EmbeddedBaseline {
+        why: String,
+    },
+    SameProgram,
+    TriedBefore {
+        times: usize,
+        last: Box<crate::results::Verdict>,
+    },
+    IgnoredKey(String),
+    IgnoredSeed,
+    WeakSandbox(Sandbox),
+    Unpinned,
+    TooSlow {
+        side: Side,
+        levels: Vec<String>,
+        cpu_share: f64,
+    },
+    CpuGrowth {
+        level: String,
+        early_us: f64,
+        late_us: f64,
+    },
+    NoisyHost {
+        levels: Vec<String>,
+    },
+    BrokenLimit {
+        broken: Vec<String>,
+    },
+    Overfit {
+        levels: Vec<String>,
+    },
+    NotStored(String),
+    NotRanked {
+        program: String,
+        why: String,
+    },
+    NotVaried {
+        levels: Vec<String>,
+        why: String,
+    },
+    ToolPin(String),
+}
+
+impl Warning {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::UncommittedEdits { .. } => "uncommitted_edits",
+            Self::BaseMoved { .. } => "base_moved",
+            Self::EmbeddedBaseline { .. } => "embedded_baseline",
+            Self::SameProgram => "same_program",
+            Self::TriedBefore { .. } => "tried_before",
+            Self::IgnoredKey(_) => "ignored_key",
+            Self::IgnoredSeed => "ignored_seed",
+            Self::WeakSandbox(_) => "weak_sandbox",
+            Self::Unpinned => "unpinned",
+            Self::TooSlow { .. } => "too_slow",
+            Self::CpuGrowth { .. } => "cpu_growth",
+            Self::NoisyHost { .. } => "noisy_host",
+            Self::BrokenLimit { .. } => "broken_limit",
+            Self::Overfit { .. } => "overfit",
+            Self::NotRanked { .. } => "not_ranked",
+            Self::NotVaried { .. } => "not_varied",
+            Self::NotStored(_) => "not_stored",
+            Self::ToolPin(_) => "tool_pin",
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UncommittedEdits { branch } => write!(f, "Uncommitted edits to the program on {branch} were left out. Commit them, or leave out --branch."),
+            Self::BaseMoved { base, commits, program_changed } => {
+                let effect = if *program_changed { "Its program has changed, and the baseline is the new one" } else { "They are not held against the candidate" };
+                write!(f, "{base} has {commits} commit(s) that the candidate lacks. {effect}. Rebase to catch up.")
+            }
+            Self::EmbeddedBaseline { why } => write!(f, "The embedded ladder is used, and the embedded baseline unless --base-file is given, because {why}."),
+            Self::SameProgram => f.write_str("The candidate and the baseline are the same source. If you made an edit, check that it was saved and is on the ref that you named."),
+            Self::TriedBefore { times, last } => write!(f, "This source was tried {times} time(s) before, last in {} ({}: {}). Confirming it in a larger class is sound; repeating it until it passes finds only noise.", last.run_id, last.class, last.verdict),
+            Self::IgnoredKey(what) => write!(f, "{what}."),
+            Self::IgnoredSeed => f.write_str("--seed is ignored: the publish class always draws a fresh one."),
+            Self::WeakSandbox(sandbox) => f.write_str(sandbox.gap().unwrap_or_default()),
+            Self::Unpinned => f.write_str("The program shared a core with the harness, so wall figures are noisier. Allow tailbench two cores or more."),
+            Self::TooSlow { side, levels, cpu_share } => write!(
+                f,
+                "The {side} is too slow for the virtual clock on {}: it computed for up to {:.0}% of the simulated time, and the limit is 5%. Only raw wall replays count there, and the verdict cannot be improved. It must compute less.",
+                levels.join(", "),
+                cpu_share * 100.0
+            ),
+            Self::CpuGrowth { level, early_us, late_us } => write!(
+                f,
+                "The candidate's CPU time for each request grows with its history: from {early_us:.0} µs to {late_us:.0} µs over a replay of {level}. Short wall replays cannot see that. Bound its state, or check with --class full."
+            ),
+            Self::NoisyHost { levels } => write!(f, "The host disturbed more wall replays than may be repeated, on {}, so the verdict cannot be improved. Run again when it is quieter.", levels.join(", ")),
+            Self::BrokenLimit { broken } => write!(f, "The candidate breaks limits of ladder.toml: {}.", broken.join("; ")),
+            Self::Overfit { levels } => write!(f, "The result on {} does not carry over to siblings with other names and numbers. Learn from calls, not from names, budgets or constants that fit one level.", levels.join(", ")),
+            Self::NotRanked { program, why } => write!(f, "{program} is not ranked: {why}."),
+            Self::NotVaried { levels, why } => write!(f, "--vary leaves out {}: {why}", levels.join(", ")),
+            Self::ToolPin(fault) => write!(f, ".tailbench-version {fault}. The repository's owner can run `tailbench init --upgrade .` and commit that."),
+            Self::NotStored(why) => write!(f, "This verdict was not stored: {why}."),
+        }
+    }
+}
+
+impl From<Warning> for Note {
+    fn from(warning: Warning) -> Self {
+        Self {
+            code: warning.code().into(),
+            message: warning.to_string(),
+        }
+    }
+}

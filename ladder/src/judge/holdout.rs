@@ -1,0 +1,211 @@
+//! Whether a gain carries over to levels that the program has not seen.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailbench_runner::Replay;
+
+use crate::judge::stats::{Estimate, log_gain, mean};
+use crate::judge::{Judged, Outcome, Standard};
+use crate::measure::{Bench, Cell, Measured, Stage, Stopped};
+use crate::plan::{Level, Pair, Plan, Side, sibling};
+
+/// A gain carries over if the siblings may show at least this share of it, on a log scale.
+const CARRIED: f64 = 2.0 / 3.0;
+
+/// A verdict's `holdout`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Holdout {
+    /// The geometric mean over levels of the ratio on the siblings.
+    pub score: f64,
+    /// Whether any level is.
+    pub overfit: bool,
+    /// How many each level had.
+    pub siblings: u32,
+    /// In the order of the verdict's own.
+    pub levels: Vec<HeldOut>,
+}
+
+/// One level's siblings. Ratios are geometric means of baseline cost over candidate cost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct HeldOut {
+    pub level: String,
+    pub verdict: Outcome,
+    /// On the level itself.
+    pub seen_ratio: Option<f64>,
+    /// `None` if a program was too slow for the virtual clock on a sibling.
+    pub ratio: Option<f64>,
+    pub ratio_interval: Option<[f64; 2]>,
+    pub overfit: bool,
+}
+
+/// Both programs on one sibling.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct SiblingReplay {
+    pub index: u32,
+    pub level: Level,
+    pub seed: tailbench_model::Seed,
+    /// `None` for a program that was too slow for the virtual clock.
+    pub replays: Pair<Option<Replay>>,
+}
+
+impl Plan {
+    /// For each level, this shard's siblings, not yet replayed. In all there is one for each seed.
+    pub fn siblings(&self) -> Vec<Vec<SiblingReplay>> {
+        let mut siblings = vec![Vec::new(); self.levels.len()];
+        for (position, index) in self.pieces(self.effort.seeds) {
+            let of = &self.levels[position];
+            let seed = of.seed(self.seed, "sibling", index);
+            let level = Level {
+                name: format!("a sibling of {}", of.name),
+                scenario: sibling(&of.scenario, seed),
+            };
+            siblings[position].push(SiblingReplay {
+                index,
+                level,
+                seed,
+                replays: Pair::default(),
+            });
+        }
+        siblings
+    }
+
+    /// One virtual replay of both programs on each sibling.
+    pub fn measure_siblings(&self, bench: &Bench<'_>) -> Result<Vec<Vec<SiblingReplay>>, Stopped> {
+        let mut siblings = self.siblings();
+        let cells = siblings
+            .iter()
+            .flatten()
+            .flat_map(|SiblingReplay { level, seed, .. }| {
+                Side::BOTH.map(|side| Cell {
+                    program: side as usize,
+                    level,
+                    scenario: &level.scenario,
+                    seed: *seed,
+                })
+            });
+        let mut replays = bench
+            .virtual_replays(Stage::Holdout, &cells.collect::<Vec<_>>())?
+            .into_iter();
+        for sibling in siblings.iter_mut().flatten() {
+            sibling.replays = Pair::from_fn(|_| replays.next().flatten());
+        }
+        Ok(siblings)
+    }
+}
+
+impl Holdout {
+    /// Sets each level's siblings beside the level itself.
+    pub fn judge(
+        judged: &[Judged],
+        measured: &[Pair<Measured>],
+        siblings: &[Vec<SiblingReplay>],
+        standard: Standard,
+    ) -> Self {
+        let level =
+            |((judged, measured), siblings): ((&Judged, &Pair<Measured>), &Vec<SiblingReplay>)| {
+                let seen: Vec<f64> = measured
+                    .evidence()
+                    .seeds
+                    .iter()
+                    .map(|pair| log_gain(pair.map(|figures| figures.cost)))
+                    .collect();
+                let gain = |sibling: &SiblingReplay| {
+                    Some(log_gain(
+                        sibling
+                            .replays
+                            .map(|replay| Some(replay.as_ref()?.report.cost))
+                            .both()?,
+                    ))
+                };
+                let unseen: Option<Vec<f64>> = siblings.iter().map(gain).collect();
+                held_out(
+                    &judged.verdict.level,
+                    judged.verdict.verdict,
+                    &seen,
+                    unseen.as_deref(),
+                    standard,
+                )
+            };
+        let levels: Vec<_> = judged
+            .iter()
+            .zip(measured)
+            .zip(siblings)
+            .map(level)
+            .collect();
+        Self {
+            score: mean(levels.iter().map(|level| level.ratio.map_or(0.0, f64::ln))).exp(),
+            overfit: levels.iter().any(|level| level.overfit),
+            siblings: siblings.first().map_or(0, Vec::len) as u32,
+            levels,
+        }
+    }
+}
+
+/// Siblings differ in scale, so they are compared by the logarithm of the ratio, not the difference.
+fn held_out(
+    name: &str,
+    on_level: Outcome,
+    seen: &[f64],
+    unseen: Option<&[f64]>,
+    standard: Standard,
+) -> HeldOut {
+    let seen = (!seen.is_empty()).then(|| mean(seen.iter().copied()));
+    let unseen = unseen.map(|gains| Estimate::of(gains, standard.levels));
+    let verdict = match unseen {
+        None => Outcome::Inconclusive,
+        Some(gain) if !gain.counts(standard.min_effect) => Outcome::Unchanged,
+        Some(gain) if gain.mean > 0.0 => Outcome::Improved,
+        Some(_) => Outcome::Regressed,
+    };
+    // A gain in CPU time alone does not show on the virtual clock, so there is none to carry.
+    let gained = seen.filter(|&seen| on_level == Outcome::Improved && seen >= standard.min_effect);
+    let lost = gained
+        .is_some_and(|seen| unseen.is_none_or(|gain| gain.mean + gain.half_width < CARRIED * seen));
+    HeldOut {
+        level: name.into(),
+        verdict,
+        seen_ratio: seen.map(f64::exp),
+        ratio: unseen.map(|gain| gain.mean.exp()),
+        ratio_interval: unseen.map(|gain| gain.interval(0.0).map(f64::exp)),
+        overfit: lost || (verdict == Outcome::Regressed && on_level != Outcome::Regressed),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outcome::*;
+    use super::*;
+
+    #[test]
+    fn a_level_is_overfit_when_its_gain_is_clearly_lost_or_its_siblings_regress() {
+        let overfit = |on_level, seen: f64, unseen: Option<(f64, f64)>| {
+            let unseen = unseen.map(|(mean, spread)| [mean - spread, mean + spread].repeat(8));
+            held_out(
+                "",
+                on_level,
+                &[seen],
+                unseen.as_deref(),
+                Standard {
+                    min_effect: 0.02,
+                    levels: 5,
+                },
+            )
+            .overfit
+        };
+        assert!(
+            overfit(Improved, 3.0, Some((0.0, 0.0))) && overfit(Improved, 3.0, Some((1.5, 0.1)))
+        );
+        assert!(overfit(Improved, 3.0, None) && overfit(Unchanged, 0.0, Some((-0.5, 0.1))));
+        assert!(
+            !overfit(Improved, 3.0, Some((2.5, 0.1))) && !overfit(Improved, 3.0, Some((1.5, 2.0)))
+        );
+        assert!(
+            !overfit(Regressed, -1.0, Some((-1.0, 0.1)))
+                && !overfit(Improved, 0.0, Some((0.0, 0.0)))
+        );
+    }
+}

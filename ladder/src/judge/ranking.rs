@@ -1,0 +1,287 @@
+//! Ranks programs that met the same seeds.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Figures;
+use crate::judge::stats::{Estimate, log_gain, mean};
+use crate::plan::Pair;
+
+/// One program's figures for each seed, or `None` if it has none on that level.
+pub type Column = Option<Vec<Figures>>;
+
+/// A program's place on one level.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Standing {
+    /// From 1. Programs that cannot be told apart share one.
+    pub rank: usize,
+    pub tied: bool,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// At 95%, over the seeds.
+    pub cvar_99_interval: [f64; 2],
+    pub cost_interval: [f64; 2],
+    /// Its cost over the capacity-aware program's.
+    pub distance: Option<f64>,
+}
+
+/// A program's place over all levels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Overall {
+    pub rank: usize,
+    pub tied: bool,
+    /// The geometric mean, over levels and seeds, of baseline cost over its cost.
+    pub gain: f64,
+    pub gain_interval: [f64; 2],
+    /// The same mean of its cost over the capacity-aware program's.
+    pub distance: Option<f64>,
+    pub ok_rate: f64,
+    pub calls_per_request: f64,
+    /// The levels on which it is worse than the baseline, by number. Such a program ranks below every
+    /// one with none, since no gain elsewhere buys a regression.
+    #[serde(skip)]
+    pub regressed: Vec<usize>,
+}
+
+/// Which programs the others are measured against, and the smallest change that counts.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Yardsticks {
+    pub baseline: usize,
+    pub reference: usize,
+    pub min_effect: f64,
+}
+
+fn costs(figures: &[Figures]) -> Vec<f64> {
+    figures.iter().map(|figures| figures.cost).collect()
+}
+
+/// Whether the paired differences count, by the rule of an eval.
+fn differs(a: &[f64], b: &[f64], least: f64, comparisons: usize) -> bool {
+    Estimate::of(
+        &a.iter().zip(b).map(|(a, b)| b - a).collect::<Vec<_>>(),
+        comparisons,
+    )
+    .counts(least)
+}
+
+/// Each program's rank and whether it shares it, lowest mean first. A program joins the rank above
+/// unless it differs from that rank's best by `least` of that best's mean.
+fn ranks(
+    programs: &[Option<(bool, Vec<f64>)>],
+    least: impl Fn(f64) -> f64,
+) -> Vec<Option<(usize, bool)>> {
+    let entry = |(index, program): (usize, &Option<(bool, Vec<f64>)>)| {
+        program
+            .clone()
+            .map(|(demoted, values)| (demoted, mean(values.iter().copied()), index, values))
+    };
+    let mut order: Vec<_> = programs.iter().enumerate().filter_map(entry).collect();
+    order.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    let (mut ranks, mut leader) = (vec![None; programs.len()], 0);
+    for (position, (demoted, _, index, values)) in order.iter().enumerate() {
+        let (leader_demoted, leader_mean, _, leader_values) = &order[leader];
+        if demoted != leader_demoted
+            || differs(
+                leader_values,
+                values,
+                least(*leader_mean),
+                order.len().max(2) - 1,
+            )
+        {
+            leader = position;
+        }
+        ranks[*index] = Some(leader + 1);
+    }
+    ranks
+        .iter()
+        .map(|rank| rank.map(|own| (own, ranks.iter().filter(|&other| other == rank).count() > 1)))
+        .collect()
+}
+
+impl Yardsticks {
+    /// Ranks one level by cost.
+    pub fn level(self, columns: &[Column]) -> Vec<Option<Standing>> {
+        let programs: Vec<_> = columns
+            .iter()
+            .map(|column| Some((false, costs(column.as_ref()?))))
+            .collect();
+        let reference = columns[self.reference].as_deref().map(Figures::mean);
+        let standing = |(column, rank): (&Column, Option<(usize, bool)>)| {
+            let (seeds, (rank, tied)) = (column.as_ref()?, rank?);
+            let interval = |figure: fn(&Figures) -> f64| {
+                Estimate::of(&seeds.iter().map(figure).collect::<Vec<_>>(), 1).interval(0.0)
+            };
+            let figures = Figures::mean(seeds);
+            let distance = reference.map(|reference| {
+                log_gain(Pair {
+                    baseline: figures.cost,
+                    candidate: reference.cost,
+                })
+                .exp()
+            });
+            Some(Standing {
+                rank,
+                tied,
+                figures,
+                cvar_99_interval: interval(|f| f.cvar_99),
+                cost_interval: interval(|f| f.cost),
+                distance,
+            })
+        };
+        columns
+            .iter()
+            .zip(ranks(&programs, |best| self.min_effect * best))
+            .map(standing)
+            .collect()
+    }
+
+    /// Ranks the programs that have figures on every level. `levels` is by level, then by program.
+    pub fn overall(self, levels: &[Vec<Column>]) -> Vec<Option<Overall>> {
+        let programs = 0..levels.first().map_or(0, Vec::len);
+        let whole = |program: usize| {
+            levels
+                .iter()
+                .map(|level| level[program].as_deref())
+                .collect::<Option<Vec<&[Figures]>>>()
+        };
+        // For each seed, the mean over levels of the logarithm of one program's cost over another's.
+        let excess = |program: usize, over: usize| {
+            let (own, other) = (whole(program)?, whole(over)?);
+            let of_seed = |seed: usize| {
+                mean(own.iter().zip(&other).map(|(own, other)| {
+                    log_gain(Pair {
+                        baseline: own[seed].cost,
+                        candidate: other[seed].cost,
+                    })
+                }))
+            };
+            Some((0..own[0].len()).map(of_seed).collect::<Vec<_>>())
+        };
+        let regressed = |program: usize| {
+            let is_worse = |level: &Vec<Column>| {
+                let (before, after) = (
+                    costs(level[self.baseline].as_ref()?),
+                    costs(level[program].as_ref()?),
+                );
+                let cost = mean(before.iter().copied());
+                Some(
+                    mean(after.iter().copied()) > cost
+                        && differs(&before, &after, self.min_effect * cost, levels.len()),
+                )
+            };
+            (0..levels.len())
+                .filter(|&level| is_worse(&levels[level]) == Some(true))
+                .collect::<Vec<_>>()
+        };
+        let entries: Vec<_> = programs
+            .clone()
+            .map(|program| {
+                Some((
+                    !regressed(program).is_empty(),
+                    excess(program, self.baseline)?,
+                ))
+            })
+            .collect();
+        let overall = |(program, rank): (usize, Option<(usize, bool)>)| {
+            let ((rank, tied), loss) = (rank?, Estimate::of(&entries[program].as_ref()?.1, 1));
+            let ([low, high], figures) =
+                (loss.interval(0.0), Figures::mean(&whole(program)?.concat()));
+            Some(Overall {
+                rank,
+                tied,
+                gain: (-loss.mean).exp(),
+                gain_interval: [(-high).exp(), (-low).exp()],
+                distance: excess(program, self.reference).map(|excess| mean(excess).exp()),
+                ok_rate: figures.ok_rate,
+                calls_per_request: figures.calls_per_request,
+                regressed: regressed(program),
+            })
+        };
+        programs
+            .zip(ranks(&entries, |_| self.min_effect))
+            .map(overall)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YARDSTICKS: Yardsticks = Yardsticks {
+        baseline: 0,
+        reference: 1,
+        min_effect: 0.02,
+    };
+
+    fn column(cost: f64, spread: f64) -> Column {
+        Some(
+            [cost - spread, cost + spread]
+                .repeat(4)
+                .into_iter()
+                .map(|cost| Figures {
+                    cost,
+                    ..Figures::default()
+                })
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn programs_within_noise_or_the_smallest_change_share_a_rank() {
+        let columns = [
+            column(100.0, 0.0),
+            column(10.0, 0.0),
+            column(10.1, 0.0),
+            column(12.0, 9.0),
+            None,
+            column(50.0, 0.0),
+        ];
+        let seen: Vec<_> = YARDSTICKS
+            .level(&columns)
+            .iter()
+            .map(|place| place.as_ref().map(|place| (place.rank, place.tied)))
+            .collect();
+        assert_eq!(
+            seen,
+            [
+                Some((5, false)),
+                Some((1, true)),
+                Some((1, true)),
+                Some((1, true)),
+                None,
+                Some((4, false))
+            ]
+        );
+        assert!(
+            (YARDSTICKS.level(&columns)[5]
+                .as_ref()
+                .unwrap()
+                .distance
+                .unwrap()
+                - 5.0)
+                .abs()
+                < 1e-9
+        );
+    }
+
+    #[test]
+    fn a_regression_on_one_level_ranks_below_the_baseline_whatever_the_gain() {
+        let levels = [[100.0, 50.0, 0.5], [100.0, 12.5, 200.0]]
+            .map(|costs| costs.map(|cost| column(cost, 0.0)).to_vec());
+        let overall: Vec<_> = YARDSTICKS.overall(&levels).into_iter().flatten().collect();
+        let seen: Vec<_> = overall
+            .iter()
+            .map(|place| (place.rank, place.gain.round(), place.regressed.clone()))
+            .collect();
+        assert_eq!(
+            seen,
+            [(2, 1.0, vec![]), (1, 4.0, vec![]), (3, 10.0, vec![1])]
+        );
+    }
+}

@@ -1,0 +1,173 @@
+//! Small statistics on paired differences.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+pub use tailbench_model::standard_deviation;
+
+/// How often the intervals of all levels together may miss.
+pub const ALPHA: f64 = 0.05;
+
+/// How often a change must be found to count as detectable.
+pub const POWER: f64 = 0.9;
+
+/// Zero for no values.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    sum / f64::from(count.max(1))
+}
+
+/// Zero for no values.
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let n = sorted.len();
+    if n == 0 {
+        0.0
+    } else {
+        f64::midpoint(sorted[(n - 1) / 2], sorted[n / 2])
+    }
+}
+
+/// Keeps a ratio finite when every latency is zero.
+pub(crate) const LEAST_COST: f64 = 1e-6;
+
+/// The logarithm of baseline cost over candidate cost.
+pub fn log_gain(costs: crate::plan::Pair<f64>) -> f64 {
+    (costs.baseline.max(LEAST_COST) / costs.candidate.max(LEAST_COST)).ln()
+}
+
+fn t_quantile(p: f64, n: usize) -> f64 {
+    StudentsT::new(0.0, 1.0, n as f64 - 1.0).map_or(f64::INFINITY, |t| t.inverse_cdf(p))
+}
+
+fn critical(n: usize, comparisons: usize) -> f64 {
+    t_quantile(1.0 - ALPHA / 2.0 / comparisons as f64, n)
+}
+
+/// A mean with its t interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Estimate {
+    pub mean: f64,
+    pub sd: f64,
+    pub half_width: f64,
+}
+
+impl Estimate {
+    /// From two or more values, at 95% over `comparisons` such intervals together (Bonferroni). With
+    /// no variance the interval is a point.
+    pub fn of(values: &[f64], comparisons: usize) -> Self {
+        let (n, sd) = (values.len(), standard_deviation(values).unwrap_or(0.0));
+        let half_width = if sd > 0.0 {
+            critical(n, comparisons) * sd / (n as f64).sqrt()
+        } else {
+            0.0
+        };
+        Self {
+            mean: mean(values.iter().copied()),
+            sd,
+            half_width,
+        }
+    }
+
+    /// The interval, moved by `shift`.
+    pub fn interval(self, shift: f64) -> [f64; 2] {
+        [
+            self.mean + shift - self.half_width,
+            self.mean + shift + self.half_width,
+        ]
+    }
+
+    /// Whether the interval lies to one side of zero, and the mean is at least `least` in size.
+    pub fn counts(self, least: f64) -> bool {
+        self.mean.abs() > self.half_width && self.mean.abs() >= least
+    }
+
+    /// The mean of `after` minus that of `before`, for unpaired values, with Welch's interval at 95%.
+    /// A side with one value borrows the other's deviation. `None` if both have one.
+    pub fn of_change(before: &[f64], after: &[f64]) -> Option<Self> {
+        let sds = [before, after].map(standard_deviation);
+        let sd = sds[0].into_iter().chain(sds[1]).reduce(f64::max)?;
+        let [(a, n), (b, m)] = [(sds[0], before.len() as f64), (sds[1], after.len() as f64)]
+            .map(|(own, n)| (own.unwrap_or(sd).powi(2) / n, n));
+        let freedom = if n.min(m) < 2.0 {
+            n.max(m) - 1.0
+        } else {
+            (a + b).powi(2) / (a * a / (n - 1.0) + b * b / (m - 1.0))
+        };
+        let half_width = StudentsT::new(0.0, 1.0, freedom)
+            .map_or(0.0, |t| t.inverse_cdf(1.0 - ALPHA / 2.0) * (a + b).sqrt());
+        Some(Self {
+            mean: mean(after.iter().copied()) - mean(before.iter().copied()),
+            sd,
+            half_width,
+        })
+    }
+}
+
+/// The smallest true change whose interval excludes zero 9 times in 10, with `n` values of deviation `sd`.
+pub fn detectable(sd: f64, n: usize, comparisons: usize) -> f64 {
+    (critical(n, comparisons) + t_quantile(POWER, n)) * sd / (n as f64).sqrt()
+}
+
+/// The fewest values, up to `most`, with which `change` is [`detectable`].
+pub fn samples_needed(change: f64, sd: f64, comparisons: usize, most: usize) -> usize {
+    let (mut too_few, mut enough) = (1, most);
+    while enough - too_few > 1 {
+        let n = too_few.midpoint(enough);
+        *(if detectable(sd, n, comparisons) <= change {
+            &mut enough
+        } else {
+            &mut too_few
+        }) = n;
+    }
+    enough
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_use_the_t_table_and_widen_with_the_number_of_levels() {
+        // The standard error of these is the square root of a half. With four degrees of freedom the
+        // table gives 2.776 at 95% and 4.604 at 99%.
+        let values = [1.0, 2.0, 3.0, 4.0, 5.0];
+        assert!((Estimate::of(&values, 1).half_width - 2.776 * 0.5_f64.sqrt()).abs() < 1e-3);
+        assert!((Estimate::of(&values, 5).half_width - 4.604 * 0.5_f64.sqrt()).abs() < 1e-3);
+        assert_eq!(Estimate::of(&[0.1; 7], 5).half_width, 0.0);
+    }
+
+    #[test]
+    fn the_samples_needed_are_those_of_the_power_tables() {
+        // For a paired t test at 5% with a power of 90%, half a standard deviation needs 44 pairs.
+        assert!((44..=45).contains(&samples_needed(0.5, 1.0, 1, 10_000)));
+        assert_eq!(samples_needed(1e-9, 1.0, 1, 10_000), 10_000);
+    }
+
+    #[test]
+    fn an_unpaired_change_has_welchs_interval() {
+        // Equal deviations of 1 in three values each: four degrees of freedom.
+        let change = Estimate::of_change(&[1.0, 2.0, 3.0], &[11.0, 12.0, 13.0]).unwrap();
+        assert!(
+            change.mean == 10.0
+                && (change.half_width - 2.776 * (2.0_f64 / 3.0).sqrt()).abs() < 1e-3
+        );
+        assert_eq!(
+            Estimate::of_change(&[1.0, 1.0], &[3.0, 3.0])
+                .unwrap()
+                .half_width,
+            0.0
+        );
+        assert_eq!(Estimate::of_change(&[1.0], &[3.0]), None);
+    }
+
+    #[test]
+    fn the_median_ignores_one_wild_value() {
+        assert_eq!(
+            (median(&[0.2, 200.0, 0.1]), median(&[4.0, 1.0, 2.0, 100.0])),
+            (0.2, 3.0)
+        );
+    }
+}

@@ -1,0 +1,266 @@
+//! Runs batches of replays on every lane that the host has.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tailbench_model::{Scenario, Seed};
+use tailbench_runner::cores::{Lane, Topology};
+use tailbench_runner::{Error, Job, Replay, Stop, virtual_clock};
+
+use crate::plan::Level;
+
+/// Once this many bytes of a program's logs are held, those of its later replays are dropped.
+const KEPT_LOGS: usize = 1 << 20;
+
+/// A part of an eval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// A short check that the answers are right.
+    Parity,
+    /// Replays on the virtual clock.
+    Virtual,
+    /// Replays on the wall clock.
+    Wall,
+    /// Virtual replays of levels that no program has seen.
+    Holdout,
+}
+
+impl Stage {
+    /// Its name in events.
+    pub fn name(self) -> &'static str {
+        ["parity", "virtual", "wall", "holdout"][self as usize]
+    }
+}
+
+/// How far a stage has come.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Progress<'a> {
+    pub stage: Stage,
+    /// The level that is starting.
+    pub level: &'a str,
+    pub done: usize,
+    pub total: usize,
+    /// An estimate for this stage, once there is something to go by.
+    pub left: Option<Duration>,
+}
+
+impl<'a> Progress<'a> {
+    /// Estimates what is left from the pace since `start`.
+    pub fn since(start: Instant, stage: Stage, level: &'a str, done: usize, total: usize) -> Self {
+        let left = (done > 0).then(|| start.elapsed().mul_f64((total - done) as f64 / done as f64));
+        Self {
+            stage,
+            level,
+            done,
+            total,
+            left,
+        }
+    }
+}
+
+/// What made a replay end the whole batch.
+#[derive(Debug)]
+pub enum Trouble {
+    /// It gave no figures.
+    Replay(Error),
+    /// Some answers were incorrect.
+    Incorrect(Box<Replay>),
+}
+
+/// The replay at which a batch stopped.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Stopped {
+    /// The index of the program.
+    pub program: usize,
+    pub level: String,
+    pub stage: Stage,
+    pub seed: Seed,
+    pub trouble: Trouble,
+}
+
+/// One replay of a batch.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Cell<'a> {
+    /// The index of the program.
+    pub program: usize,
+    pub level: &'a Level,
+    /// The level's scenario, or its start.
+    pub scenario: &'a Scenario,
+    pub seed: Seed,
+}
+
+/// The programs to measure, and the host to measure them on.
+pub struct Bench<'a> {
+    binaries: Vec<&'a Path>,
+    pub(crate) topology: &'a Topology,
+    stop: &'a Stop,
+    progress: &'a (dyn Fn(Progress<'_>) + Sync),
+    /// By program.
+    logged: Vec<AtomicUsize>,
+    /// Microseconds of virtual replays, by program.
+    spent: Vec<AtomicUsize>,
+    /// CPU shares, by program and level.
+    too_slow: Mutex<BTreeMap<(usize, String), f64>>,
+}
+
+impl<'a> Bench<'a> {
+    /// `progress` is called before each replay, from any thread.
+    pub fn new(
+        binaries: Vec<&'a Path>,
+        topology: &'a Topology,
+        stop: &'a Stop,
+        progress: &'a (dyn Fn(Progress<'_>) + Sync),
+    ) -> Self {
+        Self {
+            logged: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
+            spent: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
+            binaries,
+            topology,
+            stop,
+            progress,
+            too_slow: Mutex::default(),
+        }
+    }
+
+    /// The program's share of CPU on `level`, if it has proved too slow for the virtual clock there.
+    pub fn too_slow(&self, program: usize, level: &str) -> Option<f64> {
+        self.too_slow
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&(program, level.into()))
+            .copied()
+    }
+
+    /// How long the program's virtual replays have taken, finished or not.
+    pub fn time_spent(&self, program: usize) -> Duration {
+        Duration::from_micros(self.spent[program].load(Relaxed) as u64)
+    }
+
+    /// Runs `cells` on the virtual clock. A program that is too slow on a level gets `None` there, and
+    /// is not tried on it again.
+    pub fn virtual_replays(
+        &self,
+        stage: Stage,
+        cells: &[Cell<'_>],
+    ) -> Result<Vec<Option<Replay>>, Stopped> {
+        self.in_parallel(
+            stage,
+            &self.topology.virtual_lanes(),
+            cells,
+            |cell| cell,
+            |lane, cell| {
+                if self.too_slow(cell.program, &cell.level.name).is_some() {
+                    return Ok(None);
+                }
+                let start = Instant::now();
+                let horizon = cell.level.scenario.window.duration;
+                let result = virtual_clock::replay(&self.job(cell, lane), Some(horizon), None);
+                self.spent[cell.program].fetch_add(start.elapsed().as_micros() as usize, Relaxed);
+                match result {
+                    Err(Error::TooSlow { cpu_share }) => {
+                        let key = (cell.program, cell.level.name.clone());
+                        self.too_slow
+                            .lock()
+                            .unwrap_or_else(PoisonError::into_inner)
+                            .insert(key, cpu_share);
+                        Ok(None)
+                    }
+                    result => self.accept(cell, stage, result).map(Some),
+                }
+            },
+        )
+    }
+
+    /// Lets a replay through if it finished with no incorrect answer.
+    pub(crate) fn accept(
+        &self,
+        cell: &Cell<'_>,
+        stage: Stage,
+        result: Result<Replay, Error>,
+    ) -> Result<Replay, Stopped> {
+        let trouble = match result {
+            Ok(mut replay) if replay.report.n_incorrect == 0 => {
+                if self.logged[cell.program].fetch_add(replay.log.len(), Relaxed) > KEPT_LOGS {
+                    replay.log = String::new();
+                }
+                return Ok(replay);
+            }
+            Ok(replay) => Trouble::Incorrect(Box::new(replay)),
+            Err(error) => Trouble::Replay(error),
+        };
+        Err(Stopped {
+            program: cell.program,
+            level: cell.level.name.clone(),
+            stage,
+            seed: cell.seed,
+            trouble,
+        })
+    }
+
+    pub(crate) fn job<'b>(&'b self, cell: &Cell<'b>, lane: Lane) -> Job<'b> {
+        Job {
+            binary: self.binaries[cell.program],
+            scenario: cell.scenario,
+            seed: cell.seed,
+            lane,
+            stop: self.stop,
+        }
+    }
+
+    /// Does `work` on each item, with a thread for each lane. Results, and which failure is reported,
+    /// go by the order of the items, so they do not depend on the number of lanes.
+    pub(crate) fn in_parallel<'c, T: Sync, R: Send>(
+        &self,
+        stage: Stage,
+        lanes: &[Lane],
+        items: &'c [T],
+        cell_of: impl Fn(&'c T) -> &'c Cell<'c> + Sync,
+        work: impl Fn(Lane, &T) -> Result<R, Stopped> + Sync,
+    ) -> Result<Vec<R>, Stopped> {
+        let (next, start, total) = (AtomicUsize::new(0), Instant::now(), items.len());
+        let worker = |lane| {
+            let mut results = Vec::new();
+            loop {
+                let index = next.fetch_add(1, Relaxed);
+                let Some(item) = items.get(index) else {
+                    return results;
+                };
+                let done = (index + 1).saturating_sub(lanes.len());
+                (self.progress)(Progress::since(
+                    start,
+                    stage,
+                    &cell_of(item).level.name,
+                    done,
+                    total,
+                ));
+                let result = work(lane, item);
+                if result.is_err() {
+                    next.store(total, Relaxed);
+                }
+                results.push((index, result));
+            }
+        };
+        let mut results: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = lanes
+                .iter()
+                .map(|&lane| scope.spawn(move || worker(lane)))
+                .collect();
+            threads
+                .into_iter()
+                .flat_map(|thread| {
+                    thread
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
+                .collect()
+        });
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}

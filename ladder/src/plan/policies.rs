@@ -1,0 +1,41 @@
+//! The reference programs, each a drop-in `program/src/main.rs`.
+
+macro_rules! policy {
+    ($name:literal) => {
+        (
+            $name,
+            include_str!(concat!("../../policies/", $name, ".rs")),
+        )
+    };
+}
+
+/// The baseline that ships with the tool.
+pub const BASELINE: &str = policy!("concurrent").1;
+
+/// The one that a sweep measures every program's distance from.
+pub const REFERENCE: (&str, &str) = policy!("capacity_aware");
+
+/// The one whose constants the agent that needs no model searches.
+pub const TUNABLE: (&str, &str) = policy!("repeated_hedge");
+
+/// Each one's name and source.
+pub const POLICIES: [(&str, &str); 9] = [
+    policy!("serial"),
+    policy!("concurrent"),
+    policy!("timeout_and_retry"),
+    policy!("fixed_hedge"),
+    policy!("copies"),
+    policy!("learned_hedge"),
+    policy!("budgeted_hedge"),
+    TUNABLE,
+    REFERENCE,
+];
+
+/// Those for levels 6 to 10, in that order.
+pub const ADVANCED_POLICIES: [(&str, &str); 5] = [
+    policy!("late_hedge"),
+    policy!("tied_calls"),
+    policy!("probation"),
+    policy!("retry_budget"),
+    policy!("selective_replication"),
+];

@@ -1,0 +1,378 @@
+//! `ladder.toml`.
+
+mod file;
+
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailbench_model::toml_file::{self, Invalid, Table, Value};
+use tailbench_model::{Nanos, Window};
+
+pub use self::file::RulesFile;
+use crate::judge::Figures;
+use crate::plan::DEFAULT_RULES;
+
+/// With fewer wall replays, all could agree by chance too often.
+pub const MIN_REPEATS: u32 = 5;
+/// The most wall replays for a level and program.
+pub const MAX_REPEATS: u32 = 1000;
+/// The most virtual seeds for a level.
+pub const MAX_SEEDS: u32 = 10_000;
+
+const MAX_LEVELS: usize = 100;
+const BASIC: &str = "basic";
+
+/// How thorough an eval is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// The virtual clock alone, for the inner loop.
+    Quick,
+    /// With short wall replays, to keep or discard a change.
+    #[default]
+    Small,
+    /// With wall replays of the whole scenario, for figures to quote.
+    Full,
+    /// As `full`, gated, and only on a pinned and sandboxed host.
+    Publish,
+}
+
+impl Class {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 4] = [Self::Quick, Self::Small, Self::Full, Self::Publish];
+    /// Their names, in the same order.
+    pub const NAMES: [&str; 4] = ["quick", "small", "full", "publish"];
+}
+
+impl FromStr for Class {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::NAMES
+            .iter()
+            .position(|known| known.eq_ignore_ascii_case(name));
+        found
+            .map(|index| Self::ALL[index])
+            .ok_or_else(|| toml_file::suggest(name, &Self::NAMES))
+    }
+}
+
+impl std::fmt::Display for Class {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(Self::NAMES[*self as usize])
+    }
+}
+
+/// How many replays a class runs, for each level and program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Effort {
+    /// On the virtual clock.
+    pub seeds: u32,
+    /// On the wall clock.
+    pub repeats: u32,
+    /// The length of a wall replay. `None` for the whole scenario.
+    pub window: Option<Window>,
+}
+
+/// A limit's key, its figure's name, and how to read that figure.
+type Limit = (&'static str, &'static str, fn(&Figures) -> f64);
+
+const LIMITS: [Limit; 4] = [
+    (
+        "max_failure_rate",
+        "the failure rate",
+        Figures::failure_rate,
+    ),
+    ("max_cvar_99_ms", "cvar_99", |figures| figures.cvar_99),
+    ("max_p50_ms", "p50", |figures| figures.p50),
+    ("max_calls_per_request", "calls per request", |figures| {
+        figures.calls_per_request
+    }),
+];
+
+/// Ceilings on a candidate's figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits([Option<f64>; LIMITS.len()]);
+
+impl Limits {
+    /// Whether there are any.
+    pub fn any(&self) -> bool {
+        self.0.iter().any(Option::is_some)
+    }
+
+    /// A phrase for each that `figures` break.
+    pub fn broken(&self, figures: &Figures) -> Vec<String> {
+        let check = |(&(key, name, figure), limit): (&Limit, Option<f64>)| {
+            let (value, limit) = (figure(figures), limit?);
+            (value > limit * (1.0 + 1e-12))
+                .then(|| format!("{name} is {value:.4}, over {key} = {limit}"))
+        };
+        LIMITS.iter().zip(self.0).filter_map(check).collect()
+    }
+
+    fn read(mut self, table: Table<'_>) -> Result<Self, Invalid> {
+        for ((key, ..), limit) in LIMITS.iter().zip(&mut self.0) {
+            let most = if *key == "max_failure_rate" { 1.0 } else { 1e9 };
+            *limit = table
+                .optional(key)
+                .map(|value| value.number(0.0..=most))
+                .transpose()?
+                .or(*limit);
+        }
+        Ok(self)
+    }
+}
+
+/// The rules of an eval.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rules {
+    /// The smallest change that counts, as a fraction of the baseline's cost.
+    pub min_effect: f64,
+    /// Each is `scenarios/NAME.toml`.
+    pub levels: Vec<String>,
+    /// Other lists of levels, by the name that `--ladder` takes.
+    pub ladders: Vec<(String, Vec<String>)>,
+    /// Whether verdicts and `explain` name what they find.
+    pub hints: bool,
+    /// The file, decoded.
+    pub text: String,
+    efforts: [Effort; 4],
+    limits: Limits,
+    level_limits: Vec<(String, Limits)>,
+}
+
+impl Rules {
+    /// The rules that ship with the tool.
+    pub fn shipped() -> Self {
+        Self::default()
+            .overlay(DEFAULT_RULES.into())
+            .expect("the shipped rules are valid")
+    }
+
+    /// Reads a `ladder.toml`. A key or a class that it leaves out is as shipped.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
+        Self::shipped().overlay(toml_file::decode(bytes)?)
+    }
+
+    /// What `class` runs.
+    pub fn effort(&self, class: Class) -> Effort {
+        self.efforts[class as usize]
+    }
+
+    /// The levels of the main ladder, then those of each other one.
+    pub fn every_ladder(&self) -> impl Iterator<Item = &[String]> {
+        [&self.levels]
+            .into_iter()
+            .chain(self.ladders.iter().map(|(_, levels)| levels))
+            .map(Vec::as_slice)
+    }
+
+    /// The levels of the ladder `name`. The main one is `basic`.
+    pub fn ladder(&self, name: Option<&str>) -> Result<&[String], String> {
+        let name = name.unwrap_or(BASIC);
+        let named = || {
+            self.ladders
+                .iter()
+                .map(|(name, levels)| (&**name, levels))
+                .chain([(BASIC, &self.levels)])
+        };
+        let found = named()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, levels)| &levels[..]);
+        found.ok_or_else(|| {
+            format!(
+                "there is no ladder `{name}`; {}",
+                toml_file::suggest(name, &named().map(|(name, _)| name).collect::<Vec<_>>())
+            )
+        })
+    }
+
+    /// The limits that hold on `level`.
+    pub fn limits(&self, level: &str) -> Limits {
+        self.level_limits
+            .iter()
+            .find(|(name, _)| name == level)
+            .map_or(self.limits, |(_, limits)| *limits)
+    }
+
+    fn overlay(mut self, text: String) -> Result<Self, Invalid> {
+        toml_file::read(&text, |file| {
+            let file = file.only(&[
+                "min_effect",
+                "levels",
+                "hints",
+                "ladders",
+                "class",
+                "limits",
+            ])?;
+            self.levels = names(file.get("levels")?)?;
+            self.hints = file.maybe("hints", Value::flag)?.unwrap_or(true);
+            let ladders = file
+                .maybe("ladders", Value::table)?
+                .into_iter()
+                .flat_map(Table::values);
+            self.ladders = ladders
+                .map(|list| Ok((list.key.into(), names(list)?)))
+                .collect::<Result<_, _>>()?;
+            if let Some(min_effect) = file.optional("min_effect") {
+                self.min_effect = min_effect.above(0.0, 0.5)?;
+            }
+            if let Some(classes) = file.optional("class") {
+                let classes = classes.table()?.only(&Class::NAMES)?;
+                for (name, slot) in Class::NAMES.iter().zip(&mut self.efforts) {
+                    *slot = classes
+                        .optional(name)
+                        .map_or(Ok(*slot), |class| effort(class.table()?))?;
+                }
+            }
+            file.optional("limits")
+                .map_or(Ok(()), |limits| self.read_limits(limits.table()?))
+        })?;
+        Ok(Self { text, ..self })
+    }
+
+    fn read_limits(&mut self, table: Table<'_>) -> Result<(), Invalid> {
+        let keys = LIMITS.map(|(key, ..)| key);
+        table.only(
+            &keys
+                .into_iter()
+                .chain(self.every_ladder().flatten().map(String::as_str))
+                .collect::<Vec<_>>(),
+        )?;
+        self.limits = Limits::default().read(table)?;
+        for level in table.values().filter(|value| !keys.contains(&value.key)) {
+            self.level_limits.push((
+                level.key.into(),
+                self.limits.read(level.table()?.only(&keys)?)?,
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn names(list: Value<'_>) -> Result<Vec<String>, Invalid> {
+    let mut names = Vec::new();
+    for level in list.list(MAX_LEVELS)? {
+        let name = level.text()?;
+        let plain = name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_".contains(c));
+        if !plain || !(1..=64).contains(&name.len()) {
+            return Err(level.must_be("names such as \"level1\", for scenarios/level1.toml"));
+        } else if names.iter().any(|known| known == name) {
+            return Err(level.invalid(format!("`{}` names `{name}` twice", list.key)));
+        }
+        names.push(name.into());
+    }
+    Ok(names)
+}
+
+fn effort(table: Table<'_>) -> Result<Effort, Invalid> {
+    let table = table.only(&["seeds", "repeats", "warmup_s", "measure_s"])?;
+    let repeats = table.get("repeats")?.whole(0..=MAX_REPEATS.into())? as u32;
+    if (1..MIN_REPEATS).contains(&repeats) {
+        return Err(table
+            .get("repeats")?
+            .must_be(format_args!("0, or at least {MIN_REPEATS}")));
+    }
+    let warmup_s = table
+        .optional("warmup_s")
+        .map(|warmup| warmup.number(0.0..=3600.0))
+        .transpose()?;
+    let mut window = None;
+    if warmup_s
+        .or(table.optional("measure_s").map(|_| 0.0))
+        .is_some()
+    {
+        let warmup = Nanos::from_secs(warmup_s.unwrap_or(0.0));
+        let measure = Nanos::from_secs(table.get("measure_s")?.number(0.01..=3600.0)?);
+        window = Some(Window {
+            duration: warmup + measure,
+            warmup,
+        });
+    }
+    Ok(Effort {
+        seeds: table.get("seeds")?.whole(2..=MAX_SEEDS.into())? as u32,
+        repeats,
+        window,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shipped_classes_are_the_documented_ones() {
+        let short = Some(Window {
+            duration: Nanos::from_secs(2.4),
+            warmup: Nanos::from_secs(0.4),
+        });
+        let efforts = Class::ALL
+            .map(|class| Rules::shipped().effort(class))
+            .map(|e| (e.seeds, e.repeats, e.window));
+        assert_eq!(
+            efforts,
+            [(16, 0, short), (32, 5, short), (64, 5, None), (64, 5, None)]
+        );
+    }
+
+    #[test]
+    fn a_level_keeps_the_general_limits_that_it_does_not_set() {
+        let rules = Rules::parse(b"levels = ['a', 'b']\n[limits]\nmax_p50_ms = 5\nmax_cvar_99_ms = 10\n[limits.b]\nmax_cvar_99_ms = 50").unwrap();
+        let figures = Figures {
+            p50: 6.0,
+            cvar_99: 50.0,
+            ..Figures::default()
+        };
+        assert_eq!(rules.limits("a").broken(&figures).len(), 2);
+        assert_eq!(
+            rules.limits("b").broken(&figures),
+            ["p50 is 6.0000, over max_p50_ms = 5"]
+        );
+    }
+
+    #[test]
+    fn a_fault_gets_its_line_and_its_fix() {
+        let cases = [
+            (
+                "levels = ['a']\nmin_efect = 0.1",
+                2,
+                "did you mean `min_effect`?",
+            ),
+            ("levels = ['a']\nmin_effect = 2", 2, "at most 0.5"),
+            ("levels = ['../a']", 1, "names such as"),
+            ("levels = ['a', 'a']", 1, "twice"),
+            (
+                "levels = ['a']\n[class.small]\nseeds = 8\nrepeats = 3",
+                4,
+                "at least 5",
+            ),
+            (
+                "levels = ['a']\n[class.small]\nseeds = 1\nrepeats = 5",
+                3,
+                "from 2",
+            ),
+            (
+                "levels = ['a']\n[class.small]\nseeds = 2\nrepeats = 5\nwarmup_s = 1",
+                2,
+                "needs `measure_s`",
+            ),
+            (
+                "levels = ['level1']\n[limits.level7]\nmax_p50_ms = 1",
+                2,
+                "did you mean `level1`?",
+            ),
+            ("levels = ['a']\n[limits]\nmax_failure_rate = 5", 3, "to 1,"),
+        ];
+        for (text, line, fix) in cases {
+            let invalid = Rules::parse(text.as_bytes()).expect_err(text);
+            assert!(
+                invalid.line == Some(line) && invalid.message.contains(fix),
+                "{text}: {invalid}"
+            );
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Faults in how a program handles one request.
+
+use std::collections::BTreeSet;
+
+use tailbench_model::{Nanos, Outcome};
+
+use super::{Cases, Evidence, Fault, Finding};
+use crate::studies::explain::Traced;
+use crate::studies::explain::trace::Branch;
+
+/// More than messages and one timer tick take, on either clock.
+const SLACK: Nanos = Nanos::from_ms(1.1);
+
+/// Things that happen this close together happen at once.
+const AT_ONCE: Nanos = Nanos::from_ms(0.3);
+
+impl Evidence<'_> {
+    pub(super) fn calls_in_series(&self) -> Option<Finding> {
+        let case = |request: &Traced| {
+            let first_served = request
+                .branches()
+                .filter_map(|branch| {
+                    Some(
+                        branch
+                            .winner()
+                            .filter(|winner| winner.ended > winner.arrived)?
+                            .ended,
+                    )
+                })
+                .min();
+            (
+                request.id,
+                first_served.is_some_and(|served| {
+                    request
+                        .branches()
+                        .any(|branch| branch.first().arrived >= served)
+                }),
+            )
+        };
+        let cases: Cases = self
+            .trace
+            .counted()
+            .filter(|request| request.branches().nth(1).is_some())
+            .map(case)
+            .collect();
+        cases.finding(Fault::CallsInSeries, 0.5, |percent| format!("Calls are made in series: {percent} of requests that need several downstreams called one only after another had answered."))
+    }
+
+    pub(super) fn unhedged_straggler(&self) -> Option<Finding> {
+        let would_help =
+            |downstream: usize| self.trace.scenario.downstreams[downstream].retry_correlation < 0.9;
+        let (cases, worst) = self.last_calls(|attempt, branch| {
+            self.is_slow(attempt, 2.0)
+                && attempt.service() > attempt.wait()
+                && !branch.races(attempt)
+                && would_help(attempt.downstream)
+        });
+        let (name, median) = (
+            self.trace.name(worst),
+            self.downstreams[worst].median_service.ms(),
+        );
+        cases.finding(Fault::UnhedgedStraggler, 0.3, |percent| format!("A straggler is never hedged: {percent} of the tail waited on a lone call that took over twice the median, most often at {name} (median {median:.1} ms)."))
+    }
+
+    /// The ledger cannot see a program drop a call. It sees a success in time that was not used.
+    pub(super) fn timeouts_on_healthy_calls(&self) -> Option<Finding> {
+        let wasted = |request: &Traced, branch: Branch<'_>| {
+            let Some((winner, answered)) = branch
+                .winner()
+                .filter(|winner| winner.ended <= request.deadline)
+                .zip(request.answered)
+            else {
+                return false;
+            };
+            let gave_up = request.outcome == Outcome::Error
+                && answered < winner.ended
+                && request.attempts.iter().all(|attempt| attempt.is_ok());
+            let later = || {
+                branch.0.iter().filter(|other| {
+                    other.arrived > winner.arrived && other.ended > winner.ended + SLACK
+                })
+            };
+            let is_last_word = |ended: Nanos| {
+                ended <= answered
+                    && answered - ended < AT_ONCE
+                    && request
+                        .served_at()
+                        .last()
+                        .is_some_and(|&served| served + SLACK < answered)
+            };
+            gave_up || later().any(|other| is_last_word(other.ended))
+        };
+        let cases: Cases = self
+            .trace
+            .counted()
+            .map(|request| {
+                (
+                    request.id,
+                    request.branches().any(|branch| wasted(request, branch)),
+                )
+            })
+            .collect();
+        cases.finding(Fault::TimeoutsOnHealthyCalls, 0.01, |percent| format!("Timeouts fire on healthy calls: {percent} of requests gave up on a call that went on to succeed in time, and failed or waited longer."))
+    }
+
+    pub(super) fn waited_past_quorum(&self) -> Option<Finding> {
+        let case = |request: &Traced| {
+            let (class, served) = (
+                &self.trace.scenario.classes[request.class],
+                request.served_at(),
+            );
+            let enough = served
+                .get(usize::from(class.quorum) - 1)
+                .filter(|_| usize::from(class.quorum) < class.requires.len());
+            Some((request.id, *enough? + SLACK < request.end()))
+        };
+        let cases: Cases = self.trace.counted().filter_map(case).collect();
+        cases.finding(Fault::WaitedPastQuorum, 0.2, |percent| format!("It waits past a quorum: {percent} of the requests that need only some of their downstreams had enough over 1 ms before their answer."))
+    }
+
+    /// A request that sleeps delays itself alone. A blocked runtime lets go of several at once, however
+    /// long each has waited.
+    pub(super) fn blocked_runtime(&self) -> Option<Finding> {
+        // When the program acted, when it could have, and for which request.
+        let mut late = Vec::new();
+        for request in self.trace.counted() {
+            let first_call = request
+                .attempts
+                .iter()
+                .map(|attempt| attempt.arrived)
+                .min()
+                .map(|acted| (acted, request.sent));
+            let last_reply = |answered| {
+                request
+                    .attempts
+                    .iter()
+                    .map(|attempt| attempt.ended)
+                    .filter(|&ended| ended <= answered)
+                    .max()
+            };
+            let answer = request
+                .answered
+                .filter(|_| request.outcome == Outcome::Ok)
+                .and_then(|acted| Some((acted, last_reply(acted)?)));
+            late.extend(
+                [first_call, answer]
+                    .into_iter()
+                    .flatten()
+                    .filter(|&(acted, could)| acted - could > AT_ONCE + AT_ONCE)
+                    .map(|(acted, could)| (acted, could, request.due, request.id)),
+            );
+        }
+        late.sort_unstable();
+        let (mut held, mut longest) = (BTreeSet::new(), Nanos::ZERO);
+        for pair in late.windows(2) {
+            let [
+                (acted, could, due, id),
+                (next_acted, next_could, next_due, next_id),
+            ] = [pair[0], pair[1]];
+            if next_acted - acted < AT_ONCE && could.0.abs_diff(next_could.0) > SLACK.0 {
+                held.extend([(due, id), (next_due, next_id)]);
+                longest = longest.max(acted - could.min(next_could));
+            }
+        }
+        let cases: Cases = self
+            .trace
+            .counted()
+            .map(|request| (request.id, held.contains(&(request.due, request.id))))
+            .collect();
+        cases.finding(Fault::BlockedRuntime, 0.01, |percent| format!("The runtime is blocked: {percent} of requests were held up together while it computed or slept, for up to {:.1} ms.", longest.ms()))
+    }
+}

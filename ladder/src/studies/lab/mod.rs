@@ -1,0 +1,248 @@
+//! The hedging lab: the harness's own model, in process, with one hedge built in.
+//!
+//! ```
+//! use tailbench_ladder::lab::{Config, System, simulate};
+//!
+//! let mut config = Config::new(System::preset("Quiet heavy tail")?.scenario()?);
+//! let plain = simulate(&config)?;
+//! config.hedge_ms = Some(50.0);
+//! let hedged = simulate(&config)?;
+//! assert!(hedged.p99 < plain.p99 / 8.0 && hedged.traffic < 1.04);
+//! # Ok::<(), String>(())
+//! ```
+
+mod advice;
+mod policy;
+mod survey;
+mod system;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use tailbench_model::{
+    CallOutcome, Cancellation, Nanos, Outcome, Record, Scenario, cvar_99, nearest_rank,
+};
+use tailbench_runner::virtual_clock::drive;
+
+pub use self::advice::{Advice, advise, candidate_delays};
+use self::policy::Hedger;
+pub use self::survey::Survey;
+use self::system::within;
+pub use self::system::{PRESETS, Shape, System};
+use crate::studies::explain::series::QueueDepth;
+
+/// The most requests that a simulation keeps at once, so that none is forgotten while it is still served.
+const MOST_REQUESTS: f64 = 120_000.0;
+const MOST_FIRST_CALLS: f64 = 2e6;
+const WARM_UP_SHARE: f64 = 0.05;
+
+/// One simulation.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// Its seed alone decides the workload, so changing the delay redraws nothing. Its budget is the timeout.
+    pub scenario: Scenario,
+    /// A call that is still out this long after its request came is sent once more. `None` for no hedge.
+    pub hedge_ms: Option<f64>,
+    /// Which losers are canceled, in place of what the scenario allows. By default a loser keeps its worker.
+    pub cancellation: Cancellation,
+    /// About how many requests to simulate, in place of the scenario's duration. The first 5% warm it up.
+    pub requests: u32,
+}
+
+impl Config {
+    /// With no hedge, and 100,000 requests.
+    pub fn new(scenario: Scenario) -> Self {
+        Self {
+            scenario,
+            hedge_ms: None,
+            cancellation: Cancellation::None,
+            requests: 100_000,
+        }
+    }
+
+    fn hedged(&self, hedge_ms: Option<f64>) -> Self {
+        Self {
+            hedge_ms,
+            ..self.clone()
+        }
+    }
+
+    /// At the rate that would keep the busiest downstream this busy with no hedge.
+    fn at_load(&self, utilisation: f64) -> Self {
+        let mut changed = self.clone();
+        changed.scenario.rate_rps *= utilisation / self.scenario.utilisation();
+        changed
+    }
+
+    fn mean_width(&self) -> f64 {
+        self.scenario
+            .classes
+            .iter()
+            .map(|class| class.weight * class.requires.len() as f64)
+            .sum()
+    }
+
+    fn to_run(&self) -> Result<Scenario, String> {
+        self.hedge_ms
+            .map_or(Ok(()), |ms| within("the hedge delay", ms, 0.0, 3.6e6))?;
+        let requests = f64::from(self.requests)
+            .min(MOST_REQUESTS)
+            .min(MOST_FIRST_CALLS / self.mean_width());
+        let surges = self
+            .scenario
+            .surges
+            .iter()
+            .map(|surge| surge.factor.max(1.0))
+            .product::<f64>();
+        let duration_s = (requests / self.scenario.rate_rps / surges).clamp(0.001, 604_800.0);
+        let mut scenario = self
+            .scenario
+            .with_window(Some(duration_s), Some(duration_s * WARM_UP_SHARE))?;
+        scenario
+            .downstreams
+            .iter_mut()
+            .for_each(|downstream| downstream.cancellation = self.cancellation);
+        Ok(scenario)
+    }
+}
+
+/// What a simulation found. Times are milliseconds of real latency, with no penalty for a timeout.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Row {
+    pub hedge_ms: Option<f64>,
+    pub p50: f64,
+    pub p99: f64,
+    /// The mean of the worst 1%.
+    pub cvar_99: f64,
+    /// The share of requests that failed or took longer than the timeout.
+    pub timeout_rate: f64,
+    /// Calls, as a multiple of those with no hedge.
+    pub traffic: f64,
+    /// The mean over calls.
+    pub queue_wait: f64,
+    #[serde(skip)]
+    pub queue_depth: QueueDepth,
+}
+
+/// If the replay ended before the answer, this is when the ledger shows that it would have come.
+fn real_latency(record: &Record<'_>) -> Nanos {
+    let end =
+        |span: &tailbench_model::Span<'_>| span.start_ns + span.queue_wait_ns + span.service_ns;
+    let done = |first: &tailbench_model::Span<'_>| {
+        let served = record.spans.iter().filter(|span| {
+            span.outcome == CallOutcome::Ok && span.downstream_id == first.downstream_id
+        });
+        served.map(end).min().unwrap_or(end(first))
+    };
+    let from_ledger = || {
+        record
+            .spans
+            .iter()
+            .filter(|span| span.attempt == 0)
+            .map(done)
+            .max()
+    };
+    record
+        .completion_ns
+        .or_else(from_ledger)
+        .unwrap_or_default()
+        - record.intended_dispatch_ns
+}
+
+/// Runs `config` on the virtual clock, with exact timers. The same config always gives the same row.
+///
+/// Each downstream that a request requires gets one hedge at most, sent only while that request is pending.
+pub fn simulate(config: &Config) -> Result<Row, String> {
+    let scenario = config.to_run()?;
+    let mut policy = Hedger::new(
+        &scenario,
+        config.hedge_ms.map(Nanos::from_ms),
+        config.cancellation != Cancellation::None,
+    );
+    let (mut latencies, mut queue_depth) = (Vec::new(), QueueDepth::new(scenario.window.duration));
+    let (mut late, mut calls, mut first_calls, mut waited_ms) = (0.0, 0.0, 0.0, 0.0);
+    let mut keep = |record: &Record<'_>| {
+        record
+            .spans
+            .iter()
+            .for_each(|span| queue_depth.add(span.start_ns, span.start_ns + span.queue_wait_ns));
+        if record.intended_dispatch_ns >= scenario.window.warmup {
+            latencies.push(real_latency(record));
+            late += f64::from(record.outcome != Outcome::Ok);
+            for span in &record.spans {
+                (calls, first_calls, waited_ms) = (
+                    calls + 1.0,
+                    first_calls + f64::from(span.attempt == 0),
+                    waited_ms + span.queue_wait_ns.ms(),
+                );
+            }
+        }
+    };
+    drive(&scenario, scenario.seed, &mut policy, Some(&mut keep))
+        .map_err(|error| error.to_string())?;
+    if latencies.is_empty() {
+        return Err("no request came after the warm-up; raise the rate".into());
+    }
+    latencies.sort_unstable();
+    Ok(Row {
+        hedge_ms: config.hedge_ms,
+        p50: nearest_rank(&latencies, 500).ms(),
+        p99: nearest_rank(&latencies, 990).ms(),
+        cvar_99: cvar_99(&latencies),
+        timeout_rate: late / latencies.len() as f64,
+        traffic: calls / first_calls,
+        queue_wait: waited_ms / calls,
+        queue_depth,
+    })
+}
+
+/// [`simulate`] for each of `count` configs, on every core.
+pub fn simulate_each(
+    count: usize,
+    config: impl Fn(usize) -> Config + Sync,
+) -> Result<Vec<Row>, String> {
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(count)
+        .max(1);
+    let mut rows = Vec::new();
+    std::thread::scope(|scope| {
+        let config = &config;
+        let work = |thread| {
+            scope.spawn(move || {
+                (thread..count)
+                    .step_by(threads)
+                    .map(|index| (index, simulate(&config(index))))
+                    .collect::<Vec<_>>()
+            })
+        };
+        for thread in (0..threads).map(work).collect::<Vec<_>>() {
+            rows.extend(
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
+        }
+    });
+    rows.sort_by_key(|(index, _)| *index);
+    rows.into_iter().map(|(_, row)| row).collect()
+}
+
+/// The latency that the share `quantile` of a downstream's calls stay within, at the slowest downstream.
+fn service_quantile(scenario: &Scenario, quantile: f64) -> f64 {
+    let each = scenario.downstreams.iter().map(|downstream| {
+        downstream
+            .distribution
+            .sample([quantile, 1.0])
+            .min(downstream.timeout)
+            .ms()
+    });
+    each.fold(0.001, f64::max)
+}
+
+/// To three significant digits.
+fn tidy(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
+}

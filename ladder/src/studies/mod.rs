@@ -1,0 +1,5 @@
+//! Ways to understand a program or a system. None of them decides a verdict.
+
+pub mod capacity;
+pub mod explain;
+pub mod lab;
