@@ -33,3 +33,10 @@ pub use released::*;
 pub use results::{
     Demands, Format, Gate, Gates, Headroom, HostSummary, Note, Ruling, Verdict, Warning,
 };
+
+/// For this project's own tests: the command line in process, and a place for a fake. It may change in any release.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::frontends::cli::{Reply, reply};
+    pub use crate::project::context::StandIn;
+}

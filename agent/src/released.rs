@@ -7,7 +7,7 @@ pub mod build {
 }
 
 pub mod capacity {
-    pub use crate::commands::capacity::{Capacity, Request, capacity};
+    pub use crate::commands::capacity::{Capacity, CapacityRequest as Request, capacity};
 }
 
 pub mod cli {
@@ -23,7 +23,9 @@ pub mod doctor {
 }
 
 pub mod explain {
-    pub use crate::commands::explain::{Explained, LevelExplained, Request, explain};
+    pub use crate::commands::explain::{
+        ExplainRequest as Request, Explained, LevelExplained, explain,
+    };
 }
 
 pub mod history {
@@ -33,15 +35,17 @@ pub mod history {
 pub mod lab {
     pub use tailbench_ladder::lab::{Advice, Config, PRESETS, Row, Shape, System, simulate};
 
-    pub use crate::commands::lab::{Comparison, Request, compare};
+    pub use crate::commands::lab::{Comparison, LabRequest as Request, compare};
 }
 
 pub mod optimise {
-    pub use crate::commands::optimise::{Fate, Limit, Loop, Request, Round, run, search};
+    pub use crate::commands::optimise::{
+        Fate, Limit, Loop, LoopRequest as Request, Round, run, search,
+    };
 }
 
 pub mod report {
-    pub use crate::commands::report::{Request, report};
+    pub use crate::commands::report::{ReportRequest as Request, report};
 }
 
 pub mod schema {
@@ -50,6 +54,6 @@ pub mod schema {
 
 pub mod sweep {
     pub use crate::commands::sweep::{
-        OverallRow, Program, Request, Row, Sweep, Table, merge, sweep,
+        OverallRow, Program, Row, Sweep, SweepRequest as Request, Table, merge, sweep,
     };
 }

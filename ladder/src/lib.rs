@@ -18,3 +18,11 @@ pub use plan::{Class, Level, Pair, Rules, Shard, Side};
 #[doc(hidden)]
 pub use released::*;
 pub use studies::{explain, lab};
+
+/// What the `tailbench` crate builds an eval from. It may change in any release.
+#[doc(hidden)]
+pub mod engine {
+    pub use crate::judge::{Bar, LevelFigures, judge_level};
+    pub use crate::measure::{Done, Kind, Place, Processes, ReplaySet, Replayer};
+    pub use crate::plan::{Schedule, Workload};
+}

@@ -8,13 +8,15 @@ use tailbench_ladder::capacity::{Curve, MIN_STEPS, Objective, Reference, Saturat
 use tailbench_ladder::vary::{NotVaried, varied};
 use tailbench_model::{Scenario, Seed};
 use tailbench_runner::{
-    Access, Clock, Code, Folder, Host, Job, Problem, Provenance, Replay, Run, WindowFlags, project,
-    virtual_clock, wall_clock,
+    Access, Clock, Code, Error, Folder, Host, Problem, Provenance, Replay, Run, WindowFlags,
+    project, virtual_clock,
 };
 
 use crate::compile::Builder;
 use crate::project::base::level_from_file;
-use crate::project::{Choice, Context, Event};
+use crate::project::{Choice, Context};
+use crate::results::Warning;
+use crate::results::stored::Stored;
 
 /// A step on the wall clock takes this long, with this much warm-up, unless the scenario is shorter.
 const WALL_STEP: WindowFlags = WindowFlags {
@@ -25,7 +27,7 @@ const WALL_STEP: WindowFlags = WindowFlags {
 /// What to search.
 #[derive(Clone, Debug, clap::Args)]
 #[non_exhaustive]
-pub struct Request {
+pub struct CapacityRequest {
     /// A scenario file, or the name of one under scenarios/
     pub scenario: PathBuf,
     /// A bound that a step must meet, such as 'p99<25ms'; may be repeated
@@ -91,7 +93,7 @@ pub struct Capacity {
     pub artifacts: Option<String>,
 }
 
-impl Request {
+impl CapacityRequest {
     fn check(&self) -> Result<(), Problem> {
         let faults = [
             (
@@ -151,7 +153,7 @@ impl Request {
 
 /// Steps the rate up until the program is the limit, the generator is, or the steps run out.
 pub fn capacity(
-    request: &Request,
+    request: &CapacityRequest,
     program: &Choice,
     context: &Context<'_>,
 ) -> Result<Capacity, Problem> {
@@ -177,8 +179,8 @@ pub fn capacity(
     };
     let (mut curve, mut error, mut too_slow) = (Curve::default(), None, None);
     let mut warnings: Vec<String> = left_out
-        .iter()
-        .map(ToString::to_string)
+        .into_iter()
+        .map(|notice| Warning::from(notice).to_string())
         .chain(context.host().sandbox.gap().map(Into::into))
         .collect();
     while !curve.is_complete(least) && curve.0.len() < request.max_steps.into() {
@@ -192,26 +194,13 @@ pub fn capacity(
                 break;
             }
         };
-        let event = Event::new(
-            "step",
-            format!(
-                "step {} at {:.0} requests a second",
-                curve.0.len(),
-                at_rate.rate_rps
-            ),
+        let message = format!(
+            "step {} at {:.0} requests a second",
+            curve.0.len(),
+            at_rate.rate_rps
         );
-        (context.listener)(&Event {
-            scenario: Some(scenario.id.clone()),
-            ..event
-        });
-        let job = Job {
-            binary: &binary.path,
-            scenario: &at_rate,
-            seed,
-            lane: context.topology.lanes_for(request.clock)[0],
-            stop: &context.stop,
-        };
-        match replay(&job, request.clock, context) {
+        context.tell_progress("step", message, &scenario.id, None);
+        match undisturbed(|| context.replay(&binary.path, &at_rate, seed, request.clock, None)) {
             Ok(replay) => {
                 too_slow = too_slow.or(replay
                     .cpu_share
@@ -264,7 +253,7 @@ pub fn capacity(
     };
     folder.write("main.rs", &source.bytes);
     folder.write("scenario.toml", &scenario.text);
-    folder.write_json("capacity.json", &capacity);
+    folder.write_json(Stored::Capacity.file(), &capacity);
     if let Err(problem) = folder.finish() {
         (capacity.artifacts, capacity.error) = (None, capacity.error.or(Some(problem)));
     }
@@ -272,11 +261,7 @@ pub fn capacity(
 }
 
 /// A disturbed wall replay gets a second try, so that one hiccup of the host does not end the search.
-fn replay(job: &Job<'_>, clock: Clock, context: &Context<'_>) -> Result<Replay, Problem> {
-    let once = || match clock {
-        Clock::Wall => wall_clock::replay(job, &context.launcher, None),
-        Clock::Virtual => virtual_clock::replay(job, None, None),
-    };
+fn undisturbed(once: impl Fn() -> Result<Replay, Error>) -> Result<Replay, Problem> {
     let replay = once().and_then(|first| {
         if first.disturbed() && first.report.n_incorrect == 0 {
             once()

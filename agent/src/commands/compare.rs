@@ -1,19 +1,17 @@
 //! Comparing stored runs against their replay noise.
 
-use std::fs;
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 use tailbench_ladder::stats::{Estimate, mean};
 use tailbench_ladder::{Figures, Outcome, Rules};
 use tailbench_model::{Report, Scenario, Seed};
 use tailbench_runner::cores::Environment;
-use tailbench_runner::{Clock, Code, Problem, RUN_SCHEMA};
+use tailbench_runner::{Clock, Code, Problem};
 
-use crate::results::stored;
-use crate::results::stored::Unreadable;
+use crate::results::run_folder::RunFolder;
+use crate::results::stored::{self, Stored};
 
 const ONE_SEED: &str = "One seed says nothing about seed noise, which is far larger than replay noise: use `tailbench eval` to decide whether a change helps.";
 
@@ -97,12 +95,8 @@ impl StoredRun {
 
     /// The newest whole run under `results` with these conditions and this seed.
     pub fn newest(results: &Path, conditions: &Conditions, seed: Seed) -> Result<Self, Problem> {
-        let folders = fs::read_dir(results)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let matching = folders
+        let matching = Stored::Run
+            .all(results)
             .filter_map(|folder| Self::read(&folder).ok())
             .filter(|run| run.conditions == *conditions && run.seed == seed);
         let message = "no earlier run has the same scenario, clock, length, pinning and seed";
@@ -118,65 +112,34 @@ impl StoredRun {
     }
 
     fn read(folder: &Path) -> Result<Self, Problem> {
-        let run: Value = stored::json(folder, "run.json")?;
-        if run["schema"] != RUN_SCHEMA {
-            return Err(Unreadable::new(
-                folder,
-                format_args!(
-                    "its schema is {}, and this version reads {RUN_SCHEMA}",
-                    run["schema"]
-                ),
-            )
-            .into());
-        }
-        let numbered = !folder.join("report.json").exists();
-        let report = |index| {
-            stored::json(
-                folder,
-                &if numbered || index > 0 {
-                    format!("report.{index}.json")
-                } else {
-                    "report.json".into()
-                },
-            )
-        };
-        let reports: Vec<Report> = (0..run["replays"].as_array().map_or(0, Vec::len))
-            .map(report)
+        let run = RunFolder::read(folder)?;
+        let reports: Vec<Report> = (0..run.file.replays.len())
+            .map(|index| run.report(index))
             .collect::<Result<_, _>>()?;
-        let fields = || {
-            let (text, head) = (
-                |key| run.get(key)?.as_str().map(String::from),
-                &run["scenario"]["scenario"],
-            );
-            let conditions = Conditions {
-                scenario_hash: text("scenario_hash")?,
-                clock: serde_json::from_value(run["clock"].clone()).ok()?,
-                length: [head["duration_s"].as_f64()?, head["warmup_s"].as_f64()?],
-                environment: serde_json::from_value(run["environment"].clone()).ok()?,
-            };
-            Some(Self {
-                run_id: text("run_id")?,
-                conditions,
-                seed: Seed::from_bits(run["seed"].as_u64()?),
-                variant: text("program_variant")?,
-                reports,
-                started: text("started")?,
-            })
+        let conditions = Conditions {
+            scenario_hash: run.file.scenario_hash.clone(),
+            ..Conditions::planned(&run.scenario()?, run.file.clock, run.file.environment)
         };
-        let stored = fields().ok_or_else(|| Unreadable::new(folder, "run.json lacks a field"))?;
-        if stored.reports.is_empty()
-            || stored
-                .reports
-                .iter()
-                .any(|report| report.n_incorrect > 0 || report.n_post_warmup == 0)
-        {
-            let why = run["error"]["message"].as_str().unwrap_or_default();
+        let file = run.file;
+        let is_unusable = |report: &Report| report.n_incorrect > 0 || report.n_post_warmup == 0;
+        if reports.is_empty() || reports.iter().any(is_unusable) {
+            let why = file
+                .error
+                .map(|problem| problem.message)
+                .unwrap_or_default();
             return Err(Code::NoBaseline.problem(
-                format!("the run {} has no figures to compare: {why}", stored.run_id),
+                format!("the run {} has no figures to compare: {why}", file.run_id),
                 "Choose another run.",
             ));
         }
-        Ok(stored)
+        Ok(Self {
+            run_id: file.run_id,
+            conditions,
+            seed: file.seed,
+            variant: file.provenance.program_variant,
+            reports,
+            started: file.started,
+        })
     }
 }
 

@@ -4,24 +4,26 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use tailbench_ladder::engine::{Kind, ReplaySet};
 use tailbench_ladder::explain::{Explanation, Fault, Trace};
 use tailbench_ladder::{Level, Side};
+use tailbench_model::Report;
 use tailbench_model::toml_file::suggest;
-use tailbench_model::{Report, Scenario, Seed};
-use tailbench_runner::{Access, Clock, Code, Error, Job, Problem, RunFile, records, virtual_clock};
+use tailbench_runner::{Access, Clock, Code, Problem, RunFile, records};
 
 use crate::compile::Builder;
-use crate::project::Context;
-use crate::project::base::Base;
-use crate::project::git::Repo;
-use crate::results::eval_folder::{Kind, ReplayLine, StoredEval, wall_records};
-use crate::results::stored::Unreadable;
-use crate::results::{Ruling, stored};
+use crate::eval::{trace_replay, trace_walls};
+use crate::project::base::find_level;
+use crate::project::{Context, Need, Project};
+use crate::results::eval_folder::StoredEval;
+use crate::results::run_folder::RunFolder;
+use crate::results::stored::{self, Stored, Unreadable};
+use crate::results::{Ruling, Verdict};
 
 /// What to explain.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
-pub struct Request {
+pub struct ExplainRequest {
     /// A run's or an eval's id, or the path of its folder
     pub run_id: PathBuf,
     /// Of an eval, only these levels
@@ -66,24 +68,6 @@ pub struct LevelExplained {
 /// How many of an eval's seeds are replayed for each level.
 const SEEDS: usize = 4;
 
-/// Adds one virtual replay of `binary` to `trace`.
-pub(crate) fn trace_replay(
-    trace: &mut Trace,
-    binary: &Path,
-    seed: Seed,
-    context: &Context<'_>,
-) -> Result<Report, Error> {
-    let (scenario, lane) = (trace.scenario.clone(), context.topology.virtual_lanes()[0]);
-    let job = Job {
-        binary,
-        scenario: &scenario,
-        seed,
-        lane,
-        stop: &context.stop,
-    };
-    Ok(virtual_clock::replay(&job, None, Some(&mut |record| trace.add(record)))?.report)
-}
-
 /// A stored run, with its first replay. Its repeats are of the same seed.
 pub(crate) struct TracedRun {
     pub file: RunFile,
@@ -94,26 +78,18 @@ pub(crate) struct TracedRun {
 
 impl TracedRun {
     pub fn read(folder: &Path, context: &Context<'_>) -> Result<Self, Problem> {
-        let file: RunFile = stored::json(folder, "run.json")?;
-        let scenario = Scenario::from_json(&serde_json::json!(file.scenario))
-            .map_err(|invalid| Unreadable::new(folder, invalid))?;
+        let run = RunFolder::read(folder)?;
+        let file = &run.file;
         if let Some(problem) = file.error.as_ref().filter(|_| file.replays.is_empty()) {
             return Err(Code::InvalidInput.problem(
                 format!("that run finished no replay: {problem}"),
                 "Choose another result.",
             ));
         }
-        let number = if folder.join("report.json").exists() {
-            ""
-        } else {
-            ".0"
-        };
-        let (report, mut trace, mut lines): (Report, _, _) = (
-            stored::json(folder, &format!("report{number}.json"))?,
-            Trace::new(&scenario),
-            0,
-        );
-        records::read(&folder.join(format!("requests{number}.jsonl")), |record| {
+        let report = run.report(0)?;
+        let mut trace = Trace::new(&run.scenario()?);
+        let mut lines = 0;
+        records::read(&run.records(0), |record| {
             lines += 1;
             trace.add(record);
         })?;
@@ -124,12 +100,10 @@ impl TracedRun {
             )
             .into());
         }
-        let repo = Repo::optional(&context.folder, drop);
-        let hints = repo
-            .and_then(|repo| Base::of(&repo, None).ok()?.rules().ok())
-            .is_none_or(|rules| rules.hints);
+        let project = Project::open(&context.folder, None, Need::Nothing);
+        let hints = project.map_or(true, |project| project.rules.hints);
         Ok(Self {
-            file,
+            file: run.file,
             report,
             trace,
             hints,
@@ -148,17 +122,20 @@ impl TracedRun {
 }
 
 /// A stored eval, whose virtual records come back by replaying its seeds.
-pub(crate) struct TracedEval {
+pub(crate) struct TracedEval<'a> {
     pub stored: StoredEval,
     pub levels: Vec<Level>,
     pub hints: bool,
     pub warnings: Vec<String>,
-    replays: Vec<ReplayLine>,
+    replays: ReplaySet,
+    context: &'a Context<'a>,
+    /// Found when first needed, since the wall replays need no compiler.
+    builder: Option<Builder<'a>>,
 }
 
-impl TracedEval {
-    pub fn read(folder: &Path) -> Result<Self, Problem> {
-        let verdict: crate::results::Verdict = stored::json(folder, "verdict.json")?;
+impl<'a> TracedEval<'a> {
+    pub fn read(folder: &Path, context: &'a Context<'a>) -> Result<Self, Problem> {
+        let verdict = Verdict::read(folder)?;
         if matches!(verdict.verdict, Ruling::Rejected | Ruling::Error) || verdict.shard.is_some() {
             return Err(Code::InvalidInput.problem(
                 format!(
@@ -172,27 +149,19 @@ impl TracedEval {
         Ok(Self {
             levels: stored.levels()?,
             hints: stored.rules()?.hints,
-            replays: stored.replays()?,
+            replays: stored.replays_with_records()?,
             warnings: Vec::new(),
             stored,
-        })
-    }
-
-    fn lines(&self, level: usize, side: Side, kind: Kind) -> impl Iterator<Item = &ReplayLine> {
-        self.replays.iter().filter(move |line| {
-            line.level == self.levels[level].name && line.side == side && line.kind == kind
+            context,
+            builder: None,
         })
     }
 
     /// The virtual clock, unless only the wall clock has both programs.
     pub fn best_clock(&self, level: usize) -> Clock {
-        if Side::BOTH
-            .iter()
-            .all(|&side| self.lines(level, side, Kind::Virtual).next().is_some())
-        {
-            Clock::Virtual
-        } else {
-            Clock::Wall
+        match self.replays.pairs(level, Kind::Virtual).next() {
+            Some(_) => Clock::Virtual,
+            None => Clock::Wall,
         }
     }
 
@@ -200,41 +169,30 @@ impl TracedEval {
         let planned = &self.stored.plan.levels[level];
         let scenario = self.levels[level]
             .scenario
-            .with_window(Some(planned.wall_duration_s), Some(planned.wall_warmup_s));
-        let mut trace = Trace::new(&scenario.map_err(|why| self.stored.damaged("eval.json", why))?);
-        for line in self.lines(level, side, Kind::Wall) {
-            records::read(
-                &self
-                    .stored
-                    .folder
-                    .join(wall_records(side, &line.level, line.index)),
-                |record| trace.add(record),
-            )?;
-        }
-        Ok(trace)
+            .with_window(Some(planned.wall_duration_s), Some(planned.wall_warmup_s))
+            .map_err(|why| self.stored.damaged("eval.json", why))?;
+        trace_walls(&self.replays, level, side, &planned.level, &scenario)
     }
 
-    pub fn trace(
-        &mut self,
-        level: usize,
-        side: Side,
-        clock: Clock,
-        context: &Context<'_>,
-    ) -> Result<Trace, Problem> {
+    pub fn trace(&mut self, level: usize, side: Side, clock: Clock) -> Result<Trace, Problem> {
         if clock == Clock::Wall {
             return self.wall_trace(level, side);
         }
         let Level { name, scenario } = &self.levels[level];
-        let binary =
-            Builder::new(context)?.build(&self.stored.source(side)?, &format!("the {side}"))?;
+        let builder = match &mut self.builder {
+            Some(builder) => builder,
+            none => none.insert(Builder::new(self.context)?),
+        };
+        let binary = builder.build(&self.stored.source(side)?, &format!("the {side}"))?;
         // Like a build, this may run beside anything but a measurement.
-        let _turn = context.turn(Access::Build)?;
-        let (mut trace, mut differs) = (Trace::new(&Trace::fitting(scenario)), false);
-        for line in self.lines(level, side, Kind::Virtual).take(SEEDS) {
+        let _turn = self.context.turn(Access::Build)?;
+        let mut trace = Trace::new(&Trace::fitting(scenario));
+        let mut differs = false;
+        for (_, done) in self.replays.of(level, side, Kind::Virtual).take(SEEDS) {
             if !trace.truncated {
-                let report = trace_replay(&mut trace, &binary.path, line.seed, context)?;
+                let report = trace_replay(&mut trace, &binary.path, done.seed, self.context)?;
                 differs |= trace.scenario.window == scenario.window
-                    && report.cost != line.replay.report.cost;
+                    && report.cost != done.replay.report.cost;
             }
         }
         self.warnings.extend(differs.then(|| format!("The {side} did not repeat its stored figures on {name}; another compiler may have built it.")));
@@ -281,10 +239,7 @@ impl TracedEval {
     pub fn positions(&self, wanted: &[String]) -> Result<Vec<usize>, Problem> {
         let names: Vec<&str> = self.levels.iter().map(|level| &*level.name).collect();
         let position = |given: &String| {
-            let found = names.iter().position(|name| {
-                name.eq_ignore_ascii_case(given) || name.strip_prefix("level") == Some(given)
-            });
-            found.ok_or_else(|| {
+            find_level(given, &names).ok_or_else(|| {
                 Code::InvalidInput.problem(
                     format!(
                         "that eval has no level `{given}`; {}",
@@ -303,14 +258,14 @@ impl TracedEval {
 }
 
 /// Explains a stored run or eval. Nothing is measured on the wall clock.
-pub fn explain(request: &Request, context: &Context<'_>) -> Result<Explained, Problem> {
+pub fn explain(request: &ExplainRequest, context: &Context<'_>) -> Result<Explained, Problem> {
     const SCHEMA: &str = "tailbench.explain.v1";
     let folder = stored::find(
         &context.folder,
         &context.results(request.out.as_deref()),
         &request.run_id,
     )?;
-    if folder.join("run.json").exists() {
+    if Stored::among(&folder, &[Stored::Eval, Stored::Run])? == Stored::Run {
         let run = TracedRun::read(&folder, context)?;
         return Ok(Explained {
             schema: SCHEMA,
@@ -320,7 +275,7 @@ pub fn explain(request: &Request, context: &Context<'_>) -> Result<Explained, Pr
             warnings: Vec::new(),
         });
     }
-    let (mut eval, mut levels) = (TracedEval::read(&folder)?, Vec::new());
+    let (mut eval, mut levels) = (TracedEval::read(&folder, context)?, Vec::new());
     let side = if request.baseline {
         Side::Baseline
     } else {
@@ -328,7 +283,7 @@ pub fn explain(request: &Request, context: &Context<'_>) -> Result<Explained, Pr
     };
     for level in eval.positions(&request.levels)? {
         let clock = request.clock.unwrap_or(eval.best_clock(level));
-        let trace = eval.trace(level, side, clock, context)?;
+        let trace = eval.trace(level, side, clock)?;
         if trace.requests.is_empty() {
             eval.warnings.push(format!(
                 "That eval has no {clock} replay of the {side} on {}.",

@@ -86,7 +86,7 @@ struct Changes {
 impl Changes {
     fn of(request: &Request, context: &Context<'_>) -> Result<Self, Problem> {
         let repo = Repo::required(&context.folder)?;
-        let base = Base::commit(&repo, request.baseline.reference())?;
+        let base = repo.base(request.baseline.reference())?;
         let head = repo.resolve(request.candidate.reference().unwrap_or("HEAD"))?;
         if request.baseline == Choice::Default && base.id == head.id && repo.has_rival_base(&base) {
             let harm = Code::NoBaseline.problem(
@@ -107,8 +107,8 @@ impl Changes {
         let rules = paths.iter().filter(|path| is_rule(path));
         let mut rules: Vec<String> = rules.map(|path| path.display().to_string()).collect();
 
-        let before = every_level(&Base::Commit(&repo, fork));
-        let harm = match every_level(&Base::Commit(&repo, head.clone())) {
+        let before = every_level(&Base::Commit(&repo, &fork));
+        let harm = match every_level(&Base::Commit(&repo, &head)) {
             // What was broken already is not held against a pull request that leaves the rules alone.
             Err(problem) => (before.is_ok() || !rules.is_empty()).then(|| {
                 Code::InvalidInput.problem(

@@ -33,7 +33,7 @@ const ASSUMPTIONS: [&str; 4] = [
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(group(ArgGroup::new("system").required(true)))]
 #[non_exhaustive]
-pub struct Request {
+pub struct LabRequest {
     /// 'Quiet heavy tail', 'Near saturation' or 'Pathological tail'
     #[arg(long, value_name = "NAME", group = "system")]
     pub preset: Option<String>,
@@ -110,7 +110,7 @@ fn refuse(why: String) -> Problem {
     Code::InvalidCli.problem(why, "See `tailbench lab compare --help`.")
 }
 
-impl Request {
+impl LabRequest {
     fn scenario(
         &self,
         context: &Context<'_>,
@@ -171,7 +171,7 @@ impl Request {
 }
 
 /// Simulates no hedge and each delay on one workload. For a user's own service it also advises.
-pub fn compare(request: &Request, context: &Context<'_>) -> Result<Comparison, Problem> {
+pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison, Problem> {
     if request.hedge_ms.len().max(request.retry_correlation.len()) > MOST_VALUES {
         return Err(refuse(format!(
             "give at most {MOST_VALUES} delays and {MOST_VALUES} correlations"

@@ -7,6 +7,8 @@ pub mod explain;
 pub mod gate;
 pub mod init;
 pub mod lab;
+pub mod limit;
 pub mod optimise;
 pub mod report;
+pub mod run;
 pub mod sweep;

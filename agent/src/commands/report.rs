@@ -3,15 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
 use tailbench_ladder::Side;
 use tailbench_pages::{self as pages, Entry, EvalPage};
 use tailbench_runner::{Code, Problem};
 
-use crate::commands::explain::{TracedEval, TracedRun};
+use super::explain::{TracedEval, TracedRun};
 use crate::project::Context;
-use crate::results::history::history;
-use crate::results::{Verdict, history, stored};
+use crate::results::Verdict;
+use crate::results::history::{self, history};
+use crate::results::run_folder::RunFolder;
+use crate::results::stored::{self, Stored};
 
 /// Under `results/`, since a result's own folder never changes.
 const REPORTS: &str = "reports";
@@ -19,7 +20,7 @@ const REPORTS: &str = "reports";
 /// What to report on.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
-pub struct Request {
+pub struct ReportRequest {
     /// A run's or an eval's id, or the path of its folder [default: an index of all results]
     pub run_id: Option<PathBuf>,
     /// Write the slowest requests as a trace for Perfetto, in place of the page
@@ -34,7 +35,7 @@ pub struct Request {
 }
 
 /// Writes one self-contained file, and returns its path. Nothing is measured on the wall clock.
-pub fn report(request: &Request, context: &Context<'_>) -> Result<PathBuf, Problem> {
+pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf, Problem> {
     let results = context.results(request.out.as_deref());
     let (name, text) = match &request.run_id {
         None => ("index".into(), index(&results)),
@@ -45,16 +46,7 @@ pub fn report(request: &Request, context: &Context<'_>) -> Result<PathBuf, Probl
             } else {
                 page(&folder, context)?
             };
-            (
-                folder
-                    .canonicalize()
-                    .unwrap_or(folder)
-                    .file_name()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into_owned(),
-                text,
-            )
+            (stored::id(&folder.canonicalize().unwrap_or(folder)), text)
         }
     };
     let default = results.join(REPORTS).join(
@@ -80,7 +72,7 @@ pub fn report(request: &Request, context: &Context<'_>) -> Result<PathBuf, Probl
 }
 
 fn page(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
-    if folder.join("run.json").exists() {
+    if Stored::among(folder, &[Stored::Eval, Stored::Run])? == Stored::Run {
         let run = TracedRun::read(folder, context)?;
         let file = &run.file;
         let facts = [
@@ -100,7 +92,7 @@ fn page(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
             &run.explained().explanation,
         ));
     }
-    let verdict: Verdict = stored::json(folder, "verdict.json")?;
+    let verdict = Verdict::read(folder)?;
     let variants = [&verdict.candidate, &verdict.baseline].map(|program| {
         program
             .as_ref()
@@ -135,12 +127,12 @@ fn page(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
         diff: history::diff(folder, &verdict)?,
     };
     if !verdict.levels.is_empty() {
-        let mut eval = TracedEval::read(folder)?;
+        let mut eval = TracedEval::read(folder, context)?;
         for level in 0..eval.levels.len() {
             let clock = eval.best_clock(level);
             let (baseline, candidate) = (
-                eval.trace(level, Side::Baseline, clock, context)?,
-                eval.trace(level, Side::Candidate, clock, context)?,
+                eval.trace(level, Side::Baseline, clock)?,
+                eval.trace(level, Side::Candidate, clock)?,
             );
             let explained = eval.explained(level, Side::Candidate, clock, &candidate)?;
             page.sections.push(pages::level(
@@ -158,13 +150,13 @@ fn page(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
 
 fn trace(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
     let mut export = pages::Perfetto::default();
-    if folder.join("run.json").exists() {
+    if Stored::among(folder, &[Stored::Eval, Stored::Run])? == Stored::Run {
         let trace = TracedRun::read(folder, context)?.trace;
         export.add(&trace.scenario.id, &trace);
     } else {
-        let mut eval = TracedEval::read(folder)?;
+        let mut eval = TracedEval::read(folder, context)?;
         for level in 0..eval.levels.len() {
-            let trace = eval.trace(level, Side::Candidate, eval.best_clock(level), context)?;
+            let trace = eval.trace(level, Side::Candidate, eval.best_clock(level))?;
             export.add(&eval.levels[level].name, &trace);
         }
     }
@@ -173,24 +165,15 @@ fn trace(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
 
 fn index(results: &Path) -> String {
     let history = history(results);
-    let folders = fs::read_dir(results)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|folder| !stored::is_partial(folder));
     let entry = |folder: PathBuf| {
-        let run_id = folder.file_name()?.to_string_lossy().into_owned();
-        let kind = ["verdict", "run", "sweep", "sweep-shard", "capacity"]
-            .into_iter()
-            .find(|kind| folder.join(format!("{kind}.json")).exists())?;
+        let run_id = stored::id(&folder);
         let mut entry = Entry {
             has_page: results
                 .join(REPORTS)
                 .join(format!("{run_id}.html"))
                 .exists(),
+            kind: Stored::of(&folder)?.name().into(),
             run_id,
-            kind: kind.replace("verdict", "eval"),
             ..Entry::default()
         };
         if let Some(eval) = history
@@ -198,29 +181,21 @@ fn index(results: &Path) -> String {
             .iter()
             .find(|eval| eval.run_id == entry.run_id)
         {
-            (entry.kind, entry.outcome, entry.score) = (
-                format!("{} eval", eval.class),
-                eval.verdict.to_string(),
-                Some(eval.score),
-            );
-            (entry.note, entry.group, entry.keepable, entry.best) = (
-                eval.note.clone().unwrap_or_default(),
-                eval.group.clone(),
-                eval.keepable,
-                eval.best,
-            );
-        } else if let Some(report) = ["report.json", "report.0.json"]
-            .iter()
-            .find_map(|name| stored::json::<Value>(&folder, name).ok())
-        {
-            entry.outcome = format!(
-                "cvar_99 {:.1} ms",
-                report["cvar_99"].as_f64().unwrap_or(f64::NAN)
-            );
+            entry.kind = format!("{} eval", eval.class);
+            entry.outcome = eval.verdict.to_string();
+            entry.score = Some(eval.score);
+            entry.note = eval.note.clone().unwrap_or_default();
+            entry.group = eval.group.clone();
+            entry.keepable = eval.keepable;
+            entry.best = eval.best;
+        } else if let Ok(report) = RunFolder::read(&folder).and_then(|run| run.report(0)) {
+            entry.outcome = format!("cvar_99 {:.1} ms", report.cvar_99);
         }
         Some(entry)
     };
-    let mut entries: Vec<Entry> = folders.filter_map(entry).collect();
-    entries.sort_by_cached_key(|entry| history::order(&entry.run_id));
+    let entries: Vec<Entry> = stored::folders(results)
+        .into_iter()
+        .filter_map(entry)
+        .collect();
     pages::index(&entries, &history.unreadable)
 }

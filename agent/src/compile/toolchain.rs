@@ -1,14 +1,13 @@
 //! Finding and running the user's Rust toolchain.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-use tailbench_runner::child::{Child, outside_signal};
-use tailbench_runner::{BoundedLog, Code, Error, Problem, Stop};
+use tailbench_runner::child::outside_signal;
+use tailbench_runner::{Code, Error, Problem, Stop, supervise};
 
 use super::NotBuilt;
 
@@ -115,15 +114,7 @@ pub enum Unfinished {
     TimedOut(Duration),
     /// By this signal, from outside.
     Killed(&'static str),
-    Stopped(Error),
-}
-
-impl From<io::Error> for Unfinished {
-    fn from(error: io::Error) -> Self {
-        Self::Stopped(Error::Harness(format!(
-            "cannot run the Rust toolchain: {error}"
-        )))
-    }
+    Failed(Error),
 }
 
 impl Unfinished {
@@ -150,7 +141,7 @@ impl Unfinished {
                 format!("--timeout-s passed during the build of {what}"),
                 format!("{hint} Or raise --timeout-s."),
             )),
-            Self::Stopped(error) => NotBuilt::Other(error.into()),
+            Self::Failed(error) => NotBuilt::Other(error.into()),
         }
     }
 }
@@ -162,38 +153,22 @@ pub fn run(
     stop: &Stop,
     prepare: impl FnOnce(&mut Command),
 ) -> Result<Output, Unfinished> {
-    let ((stdout, to_stdout), (stderr, to_stderr)) = (io::pipe()?, io::pipe()?);
-    let mut child = Child::supervised(tool, Some(MEMORY_KIB), |command| {
-        prepare(
-            command
-                .stdin(Stdio::null())
-                .stdout(to_stdout)
-                .stderr(to_stderr),
-        )
-    })?;
-    let readers =
-        [stdout, stderr].map(|stream| std::thread::spawn(|| BoundedLog::drain(stream).text()));
-    let mut waited = Duration::ZERO;
-    while !child.ends_within(Stop::SLICE) {
-        stop.check().map_err(|error| match error {
-            Error::TimedOut => Unfinished::TimedOut(waited),
-            error => Unfinished::Stopped(error),
-        })?;
-        waited += Stop::SLICE;
-        if waited > limit {
-            return Err(Unfinished::Stuck(limit));
-        }
-    }
-    let status = child.kill()?;
+    let ended =
+        supervise(tool, Some(MEMORY_KIB), limit, stop, prepare).map_err(Unfinished::Failed)?;
+    let status = match ended.status {
+        Some(status) => status,
+        None if ended.was_stopped => return Err(Unfinished::Killed("SIGSTOP")),
+        None if ended.took < limit => return Err(Unfinished::TimedOut(ended.took)),
+        None => return Err(Unfinished::Stuck(limit)),
+    };
     // The shell that supervises the tool reports a signal as 128 and its number.
     let signal = status.signal().or(status.code().map(|code| code - 128));
-    if let Some(signal) = signal.and_then(outside_signal) {
-        return Err(Unfinished::Killed(signal));
+    match signal.and_then(outside_signal) {
+        Some(signal) => Err(Unfinished::Killed(signal)),
+        None => Ok(Output {
+            succeeded: status.success(),
+            stdout: ended.stdout,
+            stderr: ended.stderr,
+        }),
     }
-    let [stdout, stderr] = readers.map(|reader| reader.join().unwrap_or_default());
-    Ok(Output {
-        succeeded: status.success(),
-        stdout,
-        stderr,
-    })
 }

@@ -1,168 +1,202 @@
 //! From what was measured to the verdict's levels, gates and warnings.
 
+use tailbench_ladder::engine::{ReplaySet, judge_level};
 use tailbench_ladder::{
-    Class, Holdout, Judged, Measured, Outcome, Pair, Side, Standard, judge, overall, score,
+    Class, Holdout, Judged, Level, LevelVerdict, Outcome, Side, overall, score,
 };
 use tailbench_runner::Code;
 
+use super::diagnose::diagnosis;
 use super::inputs::Inputs;
-use super::{Eval, summary};
-use crate::results::{Gate, Headroom, Warning};
+use super::measure::Measurement;
+use super::summary;
+use crate::project::Context;
+use crate::results::{Demands, Gate, Headroom, Ruling, Verdict, Warning};
 
-impl Eval<'_> {
-    pub(super) fn conclude(&mut self, inputs: &Inputs) {
-        for pair in &mut self.measured {
-            Side::BOTH
-                .into_iter()
-                .for_each(|side| pair[side].close(inputs.effort.seeds));
-        }
-        let standard = Standard {
-            min_effect: inputs.rules.min_effect,
-            levels: inputs.levels.len(),
-        };
-        let named: Vec<(&str, &Pair<Measured>)> = inputs
-            .levels
-            .iter()
-            .map(|level| &*level.name)
-            .zip(&self.measured)
-            .collect();
-        let mut judged: Vec<Judged> = named
-            .iter()
-            .map(|(name, measured)| judge(name, &measured.evidence(), standard))
-            .collect();
-        for (position, Judged { verdict, .. }) in judged.iter_mut().enumerate() {
-            verdict.diagnosis = self.diagnosis(inputs, position, verdict);
-        }
-        let outcome = overall(&judged);
-        let mut warnings = warnings(&named);
-
-        let walls = inputs
-            .levels
-            .iter()
-            .zip(&self.measured)
-            .flat_map(|(level, pair)| {
-                let duration = level.shortened(inputs.effort.window).window.duration;
-                let walls = pair.baseline.walls.iter().chain(&pair.candidate.walls);
-                walls.map(move |wall| Headroom::of(&wall.replay, duration))
-            });
-        let headroom = walls.reduce(Headroom::worst);
-
-        let mut broken = Vec::new();
-        for level in judged.iter().map(|judged| &judged.verdict) {
-            let limits = inputs.rules.limits(&level.level);
-            let unmeasured =
-                || Vec::from_iter(limits.any().then(|| "there are no figures to check".into()));
-            let phrases = level
-                .candidate
-                .as_ref()
-                .map_or_else(unmeasured, |figures| limits.broken(figures));
-            broken.extend(
-                phrases
-                    .iter()
-                    .map(|phrase| format!("on {} {phrase}", level.level)),
-            );
-        }
-
-        let holdout = (!self.siblings.is_empty())
-            .then(|| Holdout::judge(&judged, &self.measured, &self.siblings, standard));
-        let held_out = holdout.iter().flat_map(|holdout| &holdout.levels);
-        let overfit: Vec<String> = held_out
-            .filter(|level| level.overfit)
-            .map(|level| level.level.clone())
-            .collect();
-
-        let verdict = &mut self.verdict;
-        verdict.gates.holdout = Gate::of(holdout.is_some(), overfit.is_empty());
-        verdict.holdout = holdout;
-        verdict.gates.parity = Gate::Pass;
-        verdict.headroom = headroom.map(|(figures, _)| figures);
-        verdict.gates.headroom = Gate::of(
-            headroom.is_some(),
-            headroom.is_some_and(|(_, enough)| enough),
+pub fn conclude(
+    inputs: &Inputs,
+    measurement: &mut Measurement,
+    context: &Context<'_>,
+    verdict: &mut Verdict,
+) {
+    let mut judged: Vec<Judged> = Vec::new();
+    for (position, level) in inputs.levels.iter().enumerate() {
+        measurement
+            .replays
+            .drop_incomplete(position, inputs.workload.seeds);
+        let mut one = judge_level(
+            &level.name,
+            &measurement.replays.figures(position),
+            inputs.bar(),
         );
-        verdict.gates.regression = Gate::of(true, outcome != Outcome::Regressed);
-        verdict.gates.limits = Gate::of(
-            inputs
-                .levels
-                .iter()
-                .any(|level| inputs.rules.limits(&level.name).any()),
-            broken.is_empty(),
-        );
-        (verdict.verdict, verdict.score, verdict.host) =
-            (outcome.into(), score(&judged), (&self.host).into());
-        verdict.levels = judged.into_iter().map(|judged| judged.verdict).collect();
-        verdict.summary = summary::write(
-            outcome,
-            &verdict.levels,
-            inputs.effort.repeats > 0,
-            verdict.gates,
-        );
+        one.verdict.diagnosis = diagnosis(inputs, measurement, position, &one.verdict);
+        judged.push(one);
+    }
+    let replays = &measurement.replays;
+    let outcome = overall(&judged);
+    verdict.verdict = outcome.into();
+    verdict.score = score(&judged);
+    verdict.host = (&measurement.host).into();
+    verdict.holdout = inputs
+        .holdout
+        .then(|| Holdout::of(&judged, replays, inputs.workload.seeds, inputs.bar()));
+    verdict.levels = judged.into_iter().map(|judged| judged.verdict).collect();
 
-        let (publish, demands) = (verdict.class == Class::Publish, self.demands);
-        let failures = [
-            (outcome == Outcome::Regressed).then(|| {
-                format!(
-                    "the candidate regressed on {}",
-                    summary::names(&verdict.levels, Outcome::Regressed)
-                )
-            }),
-            broken
-                .first()
-                .map(|first| format!("a limit is broken: {first}")),
-            (publish && verdict.gates.headroom == Gate::Fail)
-                .then(|| "the harness lacked headroom: its dispatches were late, or its core was nearly full".into()),
-            (demands.require_improvement && matches!(outcome, Outcome::Unchanged | Outcome::Inconclusive)).then(|| format!("an improvement is required, and the verdict is {outcome}")),
-            (publish && !overfit.is_empty())
-                .then(|| format!("the candidate is overfit to {}", overfit.join(", "))),
-            (publish && !self.host.authoritative())
-                .then(|| "the processes could not be pinned".into()),
-        ];
-        let failures: Vec<String> = failures.into_iter().flatten().collect();
-        if (demands.gate || demands.require_improvement || publish) && !failures.is_empty() {
-            let message = format!("the gate failed: {}", failures.join(", and "));
-            verdict.error = Some(
-                Code::GateFail.problem(message, "The verdict's levels and gates have the figures."),
-            );
-        }
-        warnings.extend((!broken.is_empty()).then_some(Warning::BrokenLimit { broken }));
-        warnings.extend((!overfit.is_empty()).then_some(Warning::Overfit { levels: overfit }));
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+    let broken = broken_limits(inputs, &verdict.levels);
+    let held_out = verdict.holdout.iter().flat_map(|holdout| &holdout.levels);
+    let overfit: Vec<String> = held_out
+        .filter(|level| level.overfit)
+        .map(|level| level.level.clone())
+        .collect();
+    let headroom = headroom(inputs, replays);
+    let has_limits = inputs
+        .levels
+        .iter()
+        .any(|level| inputs.rules.limits(&level.name).any());
+    verdict.headroom = headroom.map(|(figures, _)| figures);
+    let gates = &mut verdict.gates;
+    gates.parity = Gate::Pass;
+    gates.regression = Gate::of(true, outcome != Outcome::Regressed);
+    gates.limits = Gate::of(has_limits, broken.is_empty());
+    gates.holdout = Gate::of(inputs.holdout, overfit.is_empty());
+    gates.headroom = headroom.map_or(Gate::Skip, |(_, is_enough)| Gate::of(true, is_enough));
+    verdict.summary = summary::write(
+        outcome,
+        &verdict.levels,
+        inputs.workload.repeats > 0,
+        verdict.gates,
+    );
+
+    let failures = gate_failures(verdict, inputs.demands, &broken, &overfit);
+    if !failures.is_empty() {
+        let message = format!("the gate failed: {}", failures.join(", and "));
+        verdict.error = Some(
+            Code::GateFail.problem(message, "The verdict's levels and gates have the figures."),
+        );
+    }
+    let mut warnings = warnings(&inputs.levels, replays);
+    warnings.extend((!broken.is_empty()).then_some(Warning::BrokenLimit { broken }));
+    warnings.extend((!overfit.is_empty()).then_some(Warning::Overfit { levels: overfit }));
+    for warning in warnings {
+        verdict.warn(context, warning);
     }
 }
 
-fn warnings(levels: &[(&str, &Pair<Measured>)]) -> Vec<Warning> {
-    let those = |has: &dyn Fn(&Pair<Measured>) -> bool| {
-        levels
-            .iter()
-            .filter(|(_, pair)| has(pair))
-            .map(|(name, _)| name.to_string())
-            .collect::<Vec<_>>()
+/// The worst of the wall replays, and whether every one had enough.
+fn headroom(inputs: &Inputs, replays: &ReplaySet) -> Option<(Headroom, bool)> {
+    let of = |(position, replay): (usize, _)| {
+        let window = inputs.levels[position]
+            .shortened(inputs.workload.window)
+            .window;
+        Headroom::of(replay, window.duration)
+    };
+    replays.walls().map(of).reduce(Headroom::worst)
+}
+
+/// A phrase for each limit that the candidate breaks on each level.
+fn broken_limits(inputs: &Inputs, levels: &[LevelVerdict]) -> Vec<String> {
+    let mut broken = Vec::new();
+    for level in levels {
+        let limits = inputs.rules.limits(&level.level);
+        let phrases = match &level.candidate {
+            Some(figures) => limits.broken(figures),
+            None if limits.any() => vec!["there are no figures to check".into()],
+            None => Vec::new(),
+        };
+        broken.extend(
+            phrases
+                .iter()
+                .map(|phrase| format!("on {} {phrase}", level.level)),
+        );
+    }
+    broken
+}
+
+/// Why the eval fails its gate. Nothing, if it has none.
+fn gate_failures(
+    verdict: &Verdict,
+    demands: Demands,
+    broken: &[String],
+    overfit: &[String],
+) -> Vec<String> {
+    let publish = verdict.class == Class::Publish;
+    let mut failures = Vec::new();
+    if !(demands.gate || demands.require_improvement || publish) {
+        return failures;
+    }
+    if verdict.verdict == Ruling::Regressed {
+        failures.push(format!(
+            "the candidate regressed on {}",
+            summary::names(&verdict.levels, Outcome::Regressed)
+        ));
+    }
+    failures.extend(
+        broken
+            .first()
+            .map(|first| format!("a limit is broken: {first}")),
+    );
+    if publish && verdict.gates.headroom == Gate::Fail {
+        failures.push(
+            "the harness lacked headroom: its dispatches were late, or its core was nearly full"
+                .into(),
+        );
+    }
+    if demands.require_improvement
+        && matches!(verdict.verdict, Ruling::Unchanged | Ruling::Inconclusive)
+    {
+        failures.push(format!(
+            "an improvement is required, and the verdict is {}",
+            verdict.verdict
+        ));
+    }
+    if publish && !overfit.is_empty() {
+        failures.push(format!(
+            "the candidate is overfit to {}",
+            overfit.join(", ")
+        ));
+    }
+    if publish && !verdict.host.authoritative {
+        failures.push("the processes could not be pinned".into());
+    }
+    failures
+}
+
+fn warnings(levels: &[Level], replays: &ReplaySet) -> Vec<Warning> {
+    let positions = 0..levels.len();
+    let those = |has: &dyn Fn(usize) -> bool| -> Vec<String> {
+        let found = positions.clone().filter(|&position| has(position));
+        found
+            .map(|position| levels[position].name.clone())
+            .collect()
     };
     let mut warnings = Vec::new();
     for side in Side::BOTH {
-        let cpu_share = levels
-            .iter()
-            .filter_map(|(_, pair)| pair[side].too_slow)
-            .reduce(f64::max);
-        warnings.extend(cpu_share.map(|cpu_share| Warning::TooSlow {
-            side,
-            levels: those(&|pair| pair[side].too_slow.is_some()),
-            cpu_share,
-        }));
+        let shares = positions
+            .clone()
+            .filter_map(|position| replays.too_slow(position, side));
+        if let Some(cpu_share) = shares.reduce(f64::max) {
+            let levels = those(&|position| replays.too_slow(position, side).is_some());
+            warnings.push(Warning::TooSlow {
+                side,
+                levels,
+                cpu_share,
+            });
+        }
     }
-    let growth = levels
-        .iter()
-        .filter_map(|(name, pair)| Some((name, pair.cpu_growth()?)));
-    if let Some((level, [early_us, late_us])) =
+    let growth = positions
+        .clone()
+        .filter_map(|position| Some((position, replays.cpu_growth(position)?)));
+    if let Some((position, [early_us, late_us])) =
         growth.max_by(|(_, a), (_, b)| a[1].total_cmp(&b[1]))
     {
+        let level = levels[position].name.clone();
         warnings.push(Warning::CpuGrowth {
-            level: level.to_string(),
+            level,
             early_us,
             late_us,
         });
     }
-    let noisy = those(&|pair| pair.baseline.disturbed() || pair.candidate.disturbed());
+    let noisy = those(&|position| replays.disturbed(position));
     warnings.extend((!noisy.is_empty()).then_some(Warning::NoisyHost { levels: noisy }));
     warnings
 }

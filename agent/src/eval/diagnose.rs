@@ -2,69 +2,100 @@
 
 use std::path::Path;
 
+use tailbench_ladder::engine::{Kind, Place, ReplaySet};
 use tailbench_ladder::explain::{Explanation, Fault, Trace};
-use tailbench_ladder::{LevelVerdict, Plan, Reason, Side};
-use tailbench_runner::records;
+use tailbench_ladder::{Level, LevelVerdict, Reason, Side};
+use tailbench_model::{Report, Scenario, Seed};
+use tailbench_runner::{Clock, Error, Problem, records};
 
-use super::Eval;
 use super::inputs::Inputs;
-use crate::commands::explain::trace_replay;
+use super::measure::Measurement;
+use crate::project::Context;
+use crate::results::eval_folder::wall_records;
 
-impl Eval<'_> {
-    /// Replays each level's first seed again, this time with its records. Of shards, the one that has that seed does.
-    pub(super) fn diagnose(&mut self, plan: &Plan, candidate: &Path) {
-        let diagnosis = |(level, measured): (
-            &tailbench_ladder::Level,
-            &tailbench_ladder::Pair<tailbench_ladder::Measured>,
-        )| {
-            let first = measured[Side::Candidate]
-                .virtuals
-                .iter()
-                .find(|done| done.index == 0)?;
-            let mut trace = Trace::new(&Trace::fitting(&level.scenario));
-            trace_replay(&mut trace, candidate, first.seed, self.context).ok()?;
-            Some(Explanation::of(&trace).diagnosis())
-        };
-        self.diagnoses = plan
-            .levels
-            .iter()
-            .zip(&self.measured)
-            .map(diagnosis)
-            .collect();
-    }
+/// Adds one virtual replay of `binary` to `trace`.
+pub fn trace_replay(
+    trace: &mut Trace,
+    binary: &Path,
+    seed: Seed,
+    context: &Context<'_>,
+) -> Result<Report, Error> {
+    let scenario = trace.scenario.clone();
+    let replay = context.replay(
+        binary,
+        &scenario,
+        seed,
+        Clock::Virtual,
+        Some(&mut |record| trace.add(record)),
+    )?;
+    Ok(replay.report)
+}
 
-    /// The virtual clock cannot see CPU time, so where that decided a level, the wall replays explain it.
-    pub(super) fn diagnosis(
-        &self,
-        inputs: &Inputs,
-        position: usize,
-        level: &LevelVerdict,
-    ) -> Option<String> {
-        let from_virtual = self.diagnoses.get(position).cloned().flatten();
-        let walls = &self.measured[position].candidate.walls;
-        if !inputs.rules.hints
-            || walls.is_empty()
-            || !matches!(
-                level.reason,
-                Reason::CostsRealTime | Reason::NotConfirmed | Reason::TooSlow
-            )
-        {
-            return from_virtual;
-        }
-        let mut trace = Trace::new(&inputs.levels[position].shortened(inputs.effort.window));
-        for wall in walls {
-            records::read_from(Ok(&wall.records[..]), Path::new(""), |record| {
-                trace.add(record)
-            })
-            .ok()?;
-        }
-        let explanation = Explanation::of(&trace);
-        let is_blocked = explanation
-            .findings
-            .iter()
-            .any(|finding| finding.code == Fault::BlockedRuntime);
-        from_virtual
-            .filter(|_| !is_blocked)
-            .or_else(|| Some(explanation.diagnosis()))
+/// One program's wall replays of the level `name`, which is at `position` and ran as `scenario`.
+pub fn trace_walls(
+    replays: &ReplaySet,
+    position: usize,
+    side: Side,
+    name: &str,
+    scenario: &Scenario,
+) -> Result<Trace, Problem> {
+    let mut trace = Trace::new(scenario);
+    for (index, done) in replays.of(position, side, Kind::Wall) {
+        let file = wall_records(side, name, index);
+        records::read_from(Ok(&done.records[..]), file.as_ref(), |record| {
+            trace.add(record)
+        })?;
     }
+    Ok(trace)
+}
+
+/// Replays each level's first seed again, this time with its records. Of shards, the one that has that seed does.
+pub fn on_virtual_clock(
+    levels: &[Level],
+    replays: &ReplaySet,
+    candidate: &Path,
+    context: &Context<'_>,
+) -> Vec<Option<String>> {
+    let diagnosis = |(position, level): (usize, &Level)| {
+        let first = replays.get(Place::new(position, Side::Candidate, Kind::Virtual, 0))?;
+        let mut trace = Trace::new(&Trace::fitting(&level.scenario));
+        trace_replay(&mut trace, candidate, first.seed, context).ok()?;
+        Some(Explanation::of(&trace).diagnosis())
+    };
+    levels.iter().enumerate().map(diagnosis).collect()
+}
+
+/// The virtual clock cannot see CPU time, so where that decided a level, the wall replays explain it.
+pub fn diagnosis(
+    inputs: &Inputs,
+    measurement: &Measurement,
+    position: usize,
+    verdict: &LevelVerdict,
+) -> Option<String> {
+    let from_virtual = measurement.diagnoses.get(position).cloned().flatten();
+    let wall_decided = matches!(
+        verdict.reason,
+        Reason::CostsRealTime | Reason::NotConfirmed | Reason::TooSlow
+    );
+    if !inputs.rules.hints || verdict.wall.is_none() || !wall_decided {
+        return from_virtual;
+    }
+    let level = &inputs.levels[position];
+    let scenario = level.shortened(inputs.workload.window);
+    let trace = trace_walls(
+        &measurement.replays,
+        position,
+        Side::Candidate,
+        &level.name,
+        &scenario,
+    )
+    .ok()?;
+    let explanation = Explanation::of(&trace);
+    let is_blocked = explanation
+        .findings
+        .iter()
+        .any(|finding| finding.code == Fault::BlockedRuntime);
+    from_virtual
+        .filter(|_| !is_blocked)
+        .or_else(|| Some(explanation.diagnosis()))
 }

@@ -1,144 +1,163 @@
 //! What an eval measures: the two programs, the rules and the levels, and the guard between them.
 
-use tailbench_ladder::{Class, Effort, Level, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Pair, Rules};
-use tailbench_runner::project;
-use tailbench_runner::{Clock, Code, Problem, Run};
+use tailbench_ladder::engine::{Bar, Schedule, Workload};
+use tailbench_ladder::{Class, Level, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Pair, Rules};
+use tailbench_model::Seed;
+use tailbench_runner::project::PROGRAM;
+use tailbench_runner::{Clock, Code, Host, Problem, Run};
 
-use super::{Eval, Request};
-use crate::project::base::{Base, check_comparable, level_from_file};
-use crate::project::git::{Named, Repo};
-use crate::project::{Choice, Source};
-use crate::results::{Gate, Warning};
+use super::Request;
+use crate::project::base::check_comparable;
+use crate::project::git::Named;
+use crate::project::{Choice, Context, Need, Notice, Project, Source, pin};
+use crate::results::{Demands, Gate, Verdict, Warning};
 
 pub const MAX_NOTE: usize = 500;
 
-#[derive(Clone)]
 pub struct Inputs {
     pub sources: Pair<Source>,
     pub rules: Rules,
     pub levels: Vec<Level>,
-    pub effort: Effort,
+    pub workload: Workload,
     pub holdout: bool,
     pub whole_ladder: bool,
+    pub demands: Demands,
 }
 
-impl Eval<'_> {
-    /// Fills in the verdict as it goes, so that a refusal still says what it refused.
-    pub(super) fn gather(&mut self) -> Result<Inputs, Problem> {
-        let (request, folder) = (self.request, &*self.context.folder);
-        check_counts(request)?;
-        let needs_git = !matches!(request.candidate, Choice::File(_) | Choice::Text(_))
-            || matches!(request.baseline, Choice::Ref(_));
-        let repo = if needs_git {
-            Some(Repo::required(folder)?)
-        } else {
-            Repo::optional(folder, |warning| self.warn(warning))
-        };
-        let base = match (&repo, &request.baseline) {
-            (None, _) => Base::Shipped,
-            (Some(repo), Choice::Ref(name)) => Base::of(repo, Some(name))?,
-            (Some(repo), Choice::File(_) | Choice::Text(_)) if !needs_git => {
-                Base::of(repo, None).unwrap_or(Base::Shipped)
-            }
-            (Some(repo), _) => Base::of(repo, None)?,
-        };
-        let baseline = match &request.baseline {
-            Choice::File(_) | Choice::Text(_) => request.baseline.unguarded(folder)?.0,
-            _ => base.program()?,
-        };
-        self.verdict.baseline = Some(baseline.provenance.clone());
-        let candidate = self.guarded_candidate(&base)?;
-        if candidate.bytes == baseline.bytes {
-            self.warn(Warning::SameProgram);
-        }
-
-        let rules = base.rules()?;
-        let levels = match &request.scenario {
-            Some(path) => vec![level_from_file(folder, path)?],
-            None => base.levels(&rules, request.ladder.as_deref(), &request.levels)?,
-        };
-        let effort = effort(request, &rules)?;
-        for level in &levels {
-            check_comparable(level)?;
-            if effort.repeats > 0 {
-                Run::fits(&level.shortened(effort.window), Clock::Wall)?;
-            }
-            for ignored in &level.scenario.warnings {
-                self.warn(Warning::IgnoredKey(ignored.in_file(&level.name)));
-            }
-        }
-        let has = |name: &String| levels.iter().any(|level| level.name == *name);
-        let whole_ladder = request.scenario.is_none()
-            && rules
-                .every_ladder()
-                .any(|ladder| ladder.len() == levels.len() && ladder.iter().all(has));
-        Ok(Inputs {
-            sources: Pair {
-                baseline,
-                candidate,
-            },
-            rules,
-            levels,
-            effort,
-            holdout: request.holdout || matches!(request.class, Class::Full | Class::Publish),
-            whole_ladder,
-        })
+impl Inputs {
+    /// The whole eval, on `seed`.
+    pub fn schedule(&self, seed: Seed) -> Schedule {
+        let mut schedule = Schedule::new(self.levels.clone(), self.workload, seed);
+        schedule.holdout = self.holdout;
+        schedule
     }
 
-    fn guarded_candidate(&mut self, base: &Base<'_>) -> Result<Source, Problem> {
-        let (source, guarded) = match (&self.request.candidate, base) {
-            (Choice::Ref(name), Base::Commit(repo, base)) => {
-                let commit = repo.resolve(name)?;
-                if repo.has_uncommitted_edits(&commit) {
-                    self.warn(Warning::UncommittedEdits {
-                        branch: name.clone(),
-                    });
-                }
-                let commit = Named {
-                    name: name.clone(),
-                    ..commit
-                };
-                (
-                    repo.program(&commit, Code::InvalidInput),
-                    Some(repo.guard(base, &commit, false)),
-                )
-            }
-            (Choice::Default, Base::Commit(repo, base)) => (
+    pub fn bar(&self) -> Bar {
+        Bar::new(self.rules.min_effect, self.levels.len())
+    }
+}
+
+/// Reads and checks all that `request` names. `kept` gets the candidate even if the guard refuses it.
+pub fn gather(
+    request: &Request,
+    context: &Context<'_>,
+    verdict: &mut Verdict,
+    kept: &mut Option<Source>,
+) -> Result<Inputs, Problem> {
+    check_counts(request)?;
+    let is_given = |choice: &Choice| matches!(choice, Choice::File(_) | Choice::Text(_));
+    let need = match (is_given(&request.candidate), is_given(&request.baseline)) {
+        (false, _) => Need::Repository,
+        (true, false) => Need::Base,
+        (true, true) => Need::Nothing,
+    };
+    let project = Project::open(&context.folder, request.baseline.reference(), need)?;
+    for notice in pin::check(&context.folder)
+        .into_iter()
+        .chain(project.notice.clone())
+    {
+        verdict.warn(context, notice);
+    }
+    let baseline = if is_given(&request.baseline) {
+        request.baseline.unguarded(&context.folder)?.0
+    } else {
+        project.base().program()?
+    };
+    verdict.baseline = Some(baseline.provenance.clone());
+    let candidate = guarded(&request.candidate, &project, context, verdict, kept)?;
+    if candidate.bytes == baseline.bytes {
+        verdict.warn(context, Warning::SameProgram);
+    }
+
+    let levels = project.levels(
+        request.ladder.as_deref(),
+        &request.levels,
+        request.scenario.as_deref(),
+    )?;
+    let workload = workload(request, &project.rules)?;
+    for level in &levels {
+        check_comparable(level)?;
+        if workload.repeats > 0 {
+            Run::fits(&level.shortened(workload.window), Clock::Wall)?;
+        }
+        for ignored in &level.scenario.warnings {
+            verdict.warn(context, Warning::IgnoredKey(ignored.in_file(&level.name)));
+        }
+    }
+    let has = |name: &String| levels.iter().any(|level| level.name == *name);
+    let is_whole = |ladder: &[String]| ladder.len() == levels.len() && ladder.iter().all(has);
+    let whole_ladder = request.scenario.is_none() && project.rules.every_ladder().any(is_whole);
+    Ok(Inputs {
+        sources: Pair {
+            baseline,
+            candidate,
+        },
+        rules: project.rules,
+        levels,
+        workload,
+        holdout: request.holdout || matches!(request.class, Class::Full | Class::Publish),
+        whole_ladder,
+        demands: request.demands,
+    })
+}
+
+/// The candidate, once the guard has passed it. A file or a text has no guard.
+fn guarded(
+    choice: &Choice,
+    project: &Project,
+    context: &Context<'_>,
+    verdict: &mut Verdict,
+    kept: &mut Option<Source>,
+) -> Result<Source, Problem> {
+    let (source, guard) = match choice {
+        Choice::File(_) | Choice::Text(_) => (
+            choice.unguarded(&context.folder).map(|(source, _)| source),
+            None,
+        ),
+        Choice::Default => {
+            let (repo, base) = project.repository()?;
+            (
                 repo.working_program(),
                 Some(repo.guard(base, &repo.resolve("HEAD")?, true)),
-            ),
-            (given @ (Choice::File(_) | Choice::Text(_)), _) => (
-                given
-                    .unguarded(&self.context.folder)
-                    .map(|(source, _)| source),
-                None,
-            ),
-            (_, Base::Shipped) => {
-                unreachable!("only a file or a text is evaluated without a repository")
-            }
-        };
-        self.candidate = source.as_ref().ok().cloned();
-        self.verdict.candidate = self
-            .candidate
-            .as_ref()
-            .map(|source| source.provenance.clone());
-        match guarded {
-            Some(Ok(moved)) => {
-                self.verdict.gates.guard = Gate::Pass;
-                self.context.tell(
-                    "guard",
-                    format!("nothing but {} differs from the base", project::PROGRAM),
-                );
-                moved.into_iter().for_each(|warning| self.warn(warning));
-            }
-            Some(Err(problem)) => {
-                self.verdict.gates.guard = Gate::of(problem.code == Code::GuardFail, false);
-                return Err(problem);
-            }
-            None => {}
+            )
         }
-        source
+        Choice::Ref(name) => {
+            let (repo, base) = project.repository()?;
+            let commit = repo.resolve(name)?;
+            if repo.has_uncommitted_edits(&commit) {
+                verdict.warn(
+                    context,
+                    Notice::UncommittedEdits {
+                        branch: name.clone(),
+                    },
+                );
+            }
+            let commit = Named {
+                name: name.clone(),
+                ..commit
+            };
+            (
+                repo.program(&commit, Code::InvalidInput),
+                Some(repo.guard(base, &commit, false)),
+            )
+        }
+    };
+    *kept = source.as_ref().ok().cloned();
+    verdict.candidate = kept.as_ref().map(|source| source.provenance.clone());
+    if let Some(guard) = guard {
+        let moved = guard.inspect_err(|problem| {
+            verdict.gates.guard = Gate::of(problem.code == Code::GuardFail, false)
+        })?;
+        verdict.gates.guard = Gate::Pass;
+        context.tell(
+            "guard",
+            format!("nothing but {PROGRAM} differs from the base"),
+        );
+        if let Some(notice) = moved {
+            verdict.warn(context, notice);
+        }
     }
+    source
 }
 
 fn check_counts(request: &Request) -> Result<(), Problem> {
@@ -170,15 +189,13 @@ fn check_counts(request: &Request) -> Result<(), Problem> {
     Ok(())
 }
 
-fn effort(request: &Request, rules: &Rules) -> Result<Effort, Problem> {
-    let class = rules.effort(request.class);
-    let effort = Effort {
-        seeds: request.seeds.unwrap_or(class.seeds),
-        repeats: request.repeats.unwrap_or(class.repeats),
-        ..class
-    };
+fn workload(request: &Request, rules: &Rules) -> Result<Workload, Problem> {
+    let class = rules.workload(request.class);
+    let mut workload = class;
+    workload.seeds = request.seeds.unwrap_or(class.seeds);
+    workload.repeats = request.repeats.unwrap_or(class.repeats);
     if request.class == Class::Publish
-        && (effort.seeds < class.seeds || effort.repeats < class.repeats)
+        && (workload.seeds < class.seeds || workload.repeats < class.repeats)
     {
         let message = format!(
             "the publish class needs at least {} seeds and {} repeats",
@@ -186,5 +203,20 @@ fn effort(request: &Request, rules: &Rules) -> Result<Effort, Problem> {
         );
         return Err(Code::InvalidCli.problem(message, "Leave out --seeds and --repeat."));
     }
-    Ok(effort)
+    Ok(workload)
+}
+
+pub fn check_host(class: Class, host: &Host) -> Result<(), Problem> {
+    if class != Class::Publish || host.authoritative() {
+        return Ok(());
+    }
+    let Host {
+        environment,
+        sandbox,
+        ..
+    } = host;
+    Err(Code::InvalidInput.problem(
+        format!("the publish class needs a linux-pinned host with a full sandbox; this one is {environment}, and its sandbox is {sandbox}"),
+        "Use --class full here, or a host with three physical cores, Landlock and seccomp.",
+    ))
 }

@@ -7,7 +7,7 @@ use tailbench_ladder::{Progress, Stage, Stopped, Trouble};
 use tailbench_model::Seed;
 use tailbench_runner::{Code, Error, Problem};
 
-use crate::project::{Context, Event};
+use crate::project::Context;
 
 /// Why a batch of replays stopped, with the program's log if that was the fault of `who`.
 pub fn explain(stopped: &Stopped, who: &str) -> (Problem, Option<String>) {
@@ -85,11 +85,11 @@ pub fn progress_events<'a>(
             Stage::Holdout => ("replays of unseen levels", left),
             Stage::Wall => ("pairs of wall replays", left.or(Some(wall_time))),
         };
-        let event = Event::new(stage.name(), format!("{done} of {total} {what}"));
-        (context.listener)(&Event {
-            scenario: Some(level.into()),
-            seconds_left: left.map(|left| left.as_secs()),
-            ..event
-        });
+        context.tell_progress(
+            stage.name(),
+            format!("{done} of {total} {what}"),
+            level,
+            left,
+        );
     }
 }

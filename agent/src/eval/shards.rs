@@ -5,20 +5,21 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tailbench_ladder::{
-    Class, Effort, Measured, Pair, Plan, Shard, Side, VirtualReplay, WallReplay,
-};
+use tailbench_ladder::{Class, Pair, Shard, Side};
 use tailbench_model::Seed;
-use tailbench_runner::{BoundedLog, Problem, Provenance, Sandbox};
+use tailbench_runner::{BoundedLog, Code, Problem, Provenance, Sandbox};
 
-use super::inputs::Inputs;
-use super::{Eval, Failure, Request, conduct};
-use crate::eval::measuring::fresh_seed;
+use super::conclude::conclude;
+use super::inputs::{Inputs, gather};
+use super::measure::Measurement;
+use super::measuring::fresh_seed;
+use super::store::Materials;
+use super::{Failure, Request, conduct};
 use crate::project::Context;
-use crate::results::eval_folder::{Kind, ReplayLine, StoredEval, wall_records};
-use crate::results::shard_set::Part;
+use crate::results::eval_folder::StoredEval;
+use crate::results::shard_set::{self, Part};
 use crate::results::stored::Unreadable;
-use crate::results::{Gate, Ruling, Verdict, shard_set, stored};
+use crate::results::{Demands, Gate, Ruling, Verdict};
 
 /// The low bits of an issued seed are a hash of the others, of both programs and of the class. So any
 /// host can tell that it was drawn after they were written.
@@ -39,6 +40,23 @@ pub(super) fn was_issued(seed: Seed, class: Class, inputs: &Inputs) -> bool {
     issue(seed, class, inputs) == seed
 }
 
+/// Refuses a shard whose seed cannot be that of the others.
+pub(super) fn check_seed(request: &Request, inputs: &Inputs) -> Result<(), Problem> {
+    let why = match (request.shard, request.seed) {
+        (Some(_), None) => "--shard needs --seed, so that all shards meet one world",
+        (Some(_), Some(seed))
+            if request.class == Class::Publish && !was_issued(seed, request.class, inputs) =>
+        {
+            "a shard of the publish class needs a seed that was issued for it"
+        }
+        _ => return Ok(()),
+    };
+    Err(Code::InvalidCli.problem(
+        why,
+        "Run `tailbench plan` with the same programs and class, and give its seed to every shard.",
+    ))
+}
+
 /// The output of `tailbench plan`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[allow(missing_docs)]
@@ -56,7 +74,8 @@ pub struct Planned {
 
 /// Checks `request` as an eval would, and issues a seed for `count` shards of it. Nothing is built.
 pub fn plan(request: &Request, count: u32, context: &Context<'_>) -> Result<Planned, Problem> {
-    let inputs = Eval::new(request, context, jiff::Timestamp::now()).gather()?;
+    let mut unused = Verdict::blank(jiff::Timestamp::now(), request.class, &context.host());
+    let inputs = gather(request, context, &mut unused, &mut None)?;
     Ok(Planned {
         schema: "tailbench.plan.v1",
         seed: issue(fresh_seed()?, request.class, &inputs),
@@ -68,13 +87,9 @@ pub fn plan(request: &Request, count: u32, context: &Context<'_>) -> Result<Plan
 
 /// The one verdict of the shards in `folders`. Of `request`, only `demands`, `note` and `out` count.
 pub fn merge(folders: &[PathBuf], request: &Request, context: &Context<'_>) -> Verdict {
-    conduct(request, context, |eval| eval.join(folders))
-}
-
-impl From<Unreadable> for Failure {
-    fn from(unreadable: Unreadable) -> Self {
-        Problem::from(unreadable).into()
-    }
+    conduct(request, context, |context, verdict, materials| {
+        join(folders, request.demands, context, verdict, materials)
+    })
 }
 
 fn part(shard: &StoredEval) -> Part<'_> {
@@ -102,182 +117,113 @@ fn part(shard: &StoredEval) -> Part<'_> {
     }
 }
 
-impl Eval<'_> {
-    fn join(&mut self, folders: &[PathBuf]) -> Result<(), Failure> {
-        let verdicts = folders
-            .iter()
-            .map(|folder| stored::json(folder, "verdict.json"))
-            .collect::<Result<Vec<Verdict>, _>>()?;
-        if let Some(rejected) = rejection(&verdicts) {
-            let (run_id, problem) = (self.verdict.run_id.clone(), rejected.error.clone());
-            self.verdict = Verdict {
-                run_id,
-                shard: None,
-                ..rejected.clone()
-            };
-            return problem.map_or(Ok(()), |problem| Err(Failure(Ruling::Rejected, problem)));
-        }
-        // A shard that was canceled or met a fault of its host does not stand in the way of its rerun.
-        let finished = folders
-            .iter()
-            .zip(&verdicts)
-            .filter(|(_, verdict)| verdict.verdict != Ruling::Error);
-        let mut shards = finished
-            .map(|(folder, _)| StoredEval::read(folder))
-            .collect::<Result<Vec<_>, _>>()?;
-        shard_set::check(&shards.iter().map(part).collect::<Vec<_>>())?;
-        shards.sort_by_key(|shard| shard.verdict.shard.map(|shard| shard.index));
-
-        let first = &shards[0];
-        let rules = first.rules()?;
-        let inputs = Inputs {
-            sources: Pair {
-                baseline: first.source(Side::Baseline)?,
-                candidate: first.source(Side::Candidate)?,
-            },
-            levels: first.levels()?,
-            effort: Effort {
-                seeds: first.plan.seeds,
-                repeats: first.plan.repeats,
-                ..rules.effort(first.verdict.class)
-            },
-            rules,
-            holdout: first.plan.holdout,
-            whole_ladder: first.plan.whole_ladder,
-        };
-        let (run_id, note) = (
-            self.verdict.run_id.clone(),
-            self.request.note.clone().or(first.verdict.note.clone()),
-        );
-        self.verdict = Verdict {
-            run_id,
-            note,
+fn join(
+    folders: &[PathBuf],
+    demands: Demands,
+    context: &Context<'_>,
+    verdict: &mut Verdict,
+    materials: &mut Materials,
+) -> Result<(), Failure> {
+    let verdicts: Vec<Verdict> = folders
+        .iter()
+        .map(|folder| Verdict::read(folder))
+        .collect::<Result<_, _>>()?;
+    if let Some(rejected) = rejection(&verdicts) {
+        *verdict = Verdict {
+            run_id: verdict.run_id.clone(),
             shard: None,
-            artifacts: None,
-            ..first.verdict.clone()
+            ..rejected.clone()
         };
-        (self.host, self.rustc) = (first.plan.host.clone(), first.plan.versions.rustc.clone());
-        (self.measured, self.diagnoses) = (
-            vec![Pair::default(); inputs.levels.len()],
-            vec![None; inputs.levels.len()],
-        );
-        if let Some(seed) = first.verdict.seed.filter(|_| inputs.holdout) {
-            let (levels, effort) = (inputs.levels.clone(), inputs.effort);
-            self.siblings = Plan {
-                levels,
-                effort,
-                holdout: true,
-                seed,
-                shard: Shard::WHOLE,
-                salt: None,
-            }
-            .siblings();
-        }
-        let mut logs = Pair::<BoundedLog>::default();
-        for shard in &shards {
-            self.add_conditions(shard);
-            for line in shard.replays()? {
-                self.add_replay(shard, line)?;
-            }
-            for side in Side::BOTH {
-                logs[side].push(&shard.file(&format!("{side}/program.log"))?);
-            }
-        }
-        self.logs = logs.map(|log| Some(log.text()));
-        (self.candidate, self.inputs) =
-            (Some(inputs.sources.candidate.clone()), Some(inputs.clone()));
-        self.conclude(&inputs);
-        Ok(())
+        return Ok(());
     }
+    // A shard that was canceled or met a fault of its host does not stand in the way of its rerun.
+    let finished = folders
+        .iter()
+        .zip(&verdicts)
+        .filter(|(_, verdict)| verdict.verdict != Ruling::Error);
+    let mut shards: Vec<StoredEval> = finished
+        .map(|(folder, _)| StoredEval::read(folder))
+        .collect::<Result<_, _>>()?;
+    shard_set::check(&shards.iter().map(part).collect::<Vec<_>>())?;
+    shards.sort_by_key(|shard| shard.verdict.shard.map(|shard| shard.index));
 
-    /// The whole is held to the strictest demands of any shard, and is as weak as the weakest.
-    fn add_conditions(&mut self, StoredEval { verdict, plan, .. }: &StoredEval) {
-        self.demands.gate |= plan.demands.gate;
-        self.demands.require_improvement |= plan.demands.require_improvement;
-        self.host.environment = self.host.environment.min(plan.host.environment);
-        if plan.host.sandbox != Sandbox::Full {
-            self.host.sandbox = plan.host.sandbox;
-        }
-        if verdict.gates.guard == Gate::Skip {
-            self.verdict.gates.guard = Gate::Skip;
-        }
-        self.verdict.elapsed_s = self.verdict.elapsed_s.max(verdict.elapsed_s);
-        for note in &verdict.warnings {
-            if self
-                .verdict
-                .warnings
-                .iter()
-                .all(|known| known.code != note.code)
-            {
-                self.verdict.warnings.push(note.clone());
-            }
-        }
-        for ((pair, diagnosis), level) in self
-            .measured
-            .iter_mut()
-            .zip(&mut self.diagnoses)
-            .zip(&plan.levels)
-        {
-            *diagnosis = diagnosis.take().or(level.diagnosis.clone());
-            for side in Side::BOTH {
-                pair[side].too_slow = pair[side].too_slow.or(level.too_slow[side]);
-            }
+    let first = &shards[0];
+    let mut inputs = inputs_of(first, demands)?;
+    *verdict = Verdict {
+        run_id: verdict.run_id.clone(),
+        note: verdict.note.take().or(first.verdict.note.clone()),
+        shard: None,
+        artifacts: None,
+        ..first.verdict.clone()
+    };
+    let measurement = &mut materials.measurement;
+    measurement.host = first.plan.host.clone();
+    measurement.rustc = first.plan.versions.rustc.clone();
+    measurement.diagnoses = vec![None; inputs.levels.len()];
+    let mut logs = Pair::<BoundedLog>::default();
+    for shard in &shards {
+        add_conditions(shard, &mut inputs.demands, measurement, verdict);
+        measurement.replays.union(shard.replays_with_records()?);
+        for side in Side::BOTH {
+            logs[side].push(&shard.file(&format!("{side}/program.log"))?);
         }
     }
+    measurement.logs = logs.map(|log| Some(log.text()));
+    materials.candidate = Some(inputs.sources.candidate.clone());
+    conclude(
+        materials.inputs.insert(inputs),
+        measurement,
+        context,
+        verdict,
+    );
+    Ok(())
+}
 
-    fn add_replay(&mut self, shard: &StoredEval, line: ReplayLine) -> Result<(), Unreadable> {
-        let ReplayLine {
-            level,
-            side,
-            kind,
-            index,
-            seed,
-            replay,
-            ..
-        } = line;
-        let stray = || {
-            shard.damaged(
-                "replays.jsonl",
-                format_args!("{level} has no place for {kind} replay {index}"),
-            )
-        };
-        let position = shard
-            .plan
-            .levels
-            .iter()
-            .position(|planned| planned.level == level)
-            .ok_or_else(stray)?;
-        let Measured {
-            virtuals, walls, ..
-        } = &mut self.measured[position][side];
-        match kind {
-            Kind::Virtual => virtuals.push(VirtualReplay {
-                index,
-                seed,
-                replay,
-            }),
-            Kind::Wall => {
-                let records = shard.file(&wall_records(side, &level, index))?;
-                walls.push(WallReplay {
-                    index,
-                    seed,
-                    replay,
-                    twin: None,
-                    records,
-                    disturbed: Vec::new(),
-                });
-            }
-            Kind::Twin => walls.last_mut().ok_or_else(stray)?.twin = Some(replay),
-            Kind::Discarded => walls.last_mut().ok_or_else(stray)?.disturbed.push(replay),
-            Kind::Sibling => {
-                let sibling = self
-                    .siblings
-                    .get_mut(position)
-                    .and_then(|siblings| siblings.get_mut(index as usize));
-                sibling.ok_or_else(stray)?.replays[side] = Some(replay);
-            }
+fn inputs_of(shard: &StoredEval, demands: Demands) -> Result<Inputs, Unreadable> {
+    let rules = shard.rules()?;
+    let mut workload = rules.workload(shard.verdict.class);
+    workload.seeds = shard.plan.seeds;
+    workload.repeats = shard.plan.repeats;
+    Ok(Inputs {
+        sources: Pair {
+            baseline: shard.source(Side::Baseline)?,
+            candidate: shard.source(Side::Candidate)?,
+        },
+        levels: shard.levels()?,
+        rules,
+        workload,
+        holdout: shard.plan.holdout,
+        whole_ladder: shard.plan.whole_ladder,
+        demands,
+    })
+}
+
+/// The whole is held to the strictest demands of any shard, and is as weak as the weakest.
+fn add_conditions(
+    shard: &StoredEval,
+    demands: &mut Demands,
+    measurement: &mut Measurement,
+    whole: &mut Verdict,
+) {
+    let StoredEval { verdict, plan, .. } = shard;
+    demands.gate |= plan.demands.gate;
+    demands.require_improvement |= plan.demands.require_improvement;
+    let host = &mut measurement.host;
+    host.environment = host.environment.min(plan.host.environment);
+    if plan.host.sandbox != Sandbox::Full {
+        host.sandbox = plan.host.sandbox;
+    }
+    if verdict.gates.guard == Gate::Skip {
+        whole.gates.guard = Gate::Skip;
+    }
+    whole.elapsed_s = whole.elapsed_s.max(verdict.elapsed_s);
+    for note in &verdict.warnings {
+        if whole.warnings.iter().all(|known| known.code != note.code) {
+            whole.warnings.push(note.clone());
         }
-        Ok(())
+    }
+    for (diagnosis, level) in measurement.diagnoses.iter_mut().zip(&plan.levels) {
+        *diagnosis = diagnosis.take().or(level.diagnosis.clone());
     }
 }
 

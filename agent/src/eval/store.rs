@@ -1,174 +1,197 @@
 //! An eval's result folder. It is written after the last replay, so that the disk disturbs none.
 
+use std::path::Path;
+
+use jiff::Timestamp;
 use serde_json::json;
-use tailbench_ladder::{Level, Pair, Side};
+use tailbench_ladder::engine::{Kind, Place, ReplaySet};
+use tailbench_ladder::{Level, Pair, Shard, Side};
 use tailbench_model::{Seed, sha256_hex};
-use tailbench_runner::{BoundedLog, Code, Folder, Replay, Versions, project};
+use tailbench_runner::{BoundedLog, Code, Folder, Host, Replay, Versions, project};
 
-use super::Eval;
-use crate::results::Warning;
-use crate::results::eval_folder::{
-    EvalFile, Kind, PlannedLevel, ReplayLine, SiblingLine, wall_records,
-};
+use super::inputs::Inputs;
+use super::measure::Measurement;
+use crate::project::{Context, Source};
+use crate::results::eval_folder::{EvalFile, PlannedLevel, ReplayLine, SiblingLine, wall_records};
+use crate::results::{Gate, Verdict, Warning};
 
-impl Eval<'_> {
-    /// Stores the eval, unless it ended on its arguments. A failure to store leaves the verdict whole.
-    pub(super) fn store(&mut self, started: jiff::Timestamp, events: &str) {
-        let code = self.verdict.error.as_ref().map(|problem| problem.code);
-        if self.inputs.is_none() && code != Some(Code::GuardFail) {
-            return;
-        }
-        let variant = self
-            .verdict
-            .candidate
-            .as_ref()
-            .map_or("unknown", |candidate| &candidate.program_variant);
-        let variant = variant
-            .strip_suffix(".rs")
-            .and_then(|path| path.rsplit('/').next())
-            .unwrap_or(variant);
-        let label = match self.verdict.shard {
-            Some(shard) => format!("shard-{}-of-{}-{variant}", shard.index, shard.count),
-            None => format!("eval-{variant}"),
+/// What an eval has to store beside its verdict, however far it got.
+pub struct Materials {
+    pub candidate: Option<Source>,
+    pub inputs: Option<Inputs>,
+    pub measurement: Measurement,
+}
+
+impl Materials {
+    pub fn new(host: Host) -> Self {
+        let measurement = Measurement {
+            host,
+            rustc: None,
+            replays: ReplaySet::default(),
+            diagnoses: Vec::new(),
+            logs: Pair::default(),
         };
-        let here = &self.context.folder;
-        let mut folder = Folder::create(
-            &self.context.results(self.request.out.as_deref()),
-            started,
-            &label,
-        );
-        self.verdict.run_id.clone_from(&folder.run_id);
-        self.verdict.artifacts = Some(project::shown(here, &folder.path()));
-        self.fill(&mut folder, started);
-        folder.write("events.jsonl", events);
-        folder.write_json("verdict.json", &self.verdict.to_json());
-        if let Err(problem) = folder.finish() {
-            self.verdict.artifacts = None;
-            match self.verdict.error {
-                Some(_) => self.warn(Warning::NotStored(problem.message)),
-                None => self.verdict.error = Some(problem),
-            }
+        Self {
+            candidate: None,
+            inputs: None,
+            measurement,
         }
     }
+}
 
-    fn fill(&self, folder: &mut Folder, started: jiff::Timestamp) {
-        if let Some(candidate) = &self.candidate {
-            folder.write("candidate/main.rs", &candidate.bytes);
+/// Stores the eval, unless it ended on its arguments. A failure to store leaves the verdict whole.
+pub fn store(
+    materials: &Materials,
+    events: &str,
+    started: Timestamp,
+    out: Option<&Path>,
+    context: &Context<'_>,
+    verdict: &mut Verdict,
+) {
+    let code = verdict.error.as_ref().map(|problem| problem.code);
+    if materials.inputs.is_none() && code != Some(Code::GuardFail) {
+        return;
+    }
+    let mut folder = Folder::create(&context.results(out), started, &label(verdict));
+    verdict.run_id.clone_from(&folder.run_id);
+    verdict.artifacts = Some(project::shown(&context.folder, &folder.path()));
+    if let Some(candidate) = &materials.candidate {
+        folder.write("candidate/main.rs", &candidate.bytes);
+    }
+    if let Some(inputs) = &materials.inputs {
+        write_plan(&mut folder, inputs, &materials.measurement, started);
+        write_siblings(&mut folder, inputs, verdict);
+    }
+    folder.write("events.jsonl", events);
+    folder.write_json("verdict.json", &verdict.to_json());
+    if let Err(problem) = folder.finish() {
+        verdict.artifacts = None;
+        match verdict.error {
+            Some(_) => verdict.warn(context, Warning::NotStored(problem.message)),
+            None => verdict.error = Some(problem),
         }
-        let Some(inputs) = &self.inputs else { return };
-        folder.write("baseline/main.rs", &inputs.sources.baseline.bytes);
-        folder.write("ladder.toml", &inputs.rules.text);
-        for level in &inputs.levels {
-            folder.write(
-                &format!("scenarios/{}.toml", level.name),
-                &level.scenario.text,
-            );
-        }
-        let replays_sha256 = self.write_replays(folder, &inputs.levels);
-        let planned = |(position, level): (usize, &Level)| {
-            let wall = level.shortened(inputs.effort.window).window;
-            PlannedLevel {
-                level: level.name.clone(),
-                scenario_hash: level.scenario.hash.clone(),
-                wall_duration_s: wall.duration.secs(),
-                wall_warmup_s: wall.warmup.secs(),
-                too_slow: Pair::from_fn(|side| self.measured.get(position)?[side].too_slow),
-                diagnosis: self.diagnoses.get(position).cloned().flatten(),
-            }
-        };
-        let plan = EvalFile {
-            schema: "tailbench.eval.v1".into(),
-            started: format!("{started:.0}"),
-            seeds: inputs.effort.seeds,
-            repeats: inputs.effort.repeats,
-            holdout: inputs.holdout,
-            min_effect: inputs.rules.min_effect,
-            whole_ladder: inputs.whole_ladder,
-            demands: self.demands,
-            levels: inputs.levels.iter().enumerate().map(planned).collect(),
-            host: self.host.clone(),
-            versions: Versions::with(self.rustc.clone()),
-            replays_sha256,
-        };
-        folder.write_json("eval.json", &plan);
+    }
+}
 
-        let mut lines = String::new();
-        for (level, siblings) in inputs.levels.iter().zip(&self.siblings) {
-            for sibling in siblings {
-                let line = SiblingLine {
-                    schema: "tailbench.sibling.v1",
-                    level: &level.name,
-                    index: sibling.index,
-                    scenario: (&sibling.level.scenario).into(),
+fn label(verdict: &Verdict) -> String {
+    let variant = verdict
+        .candidate
+        .as_ref()
+        .map_or("unknown", |candidate| &candidate.program_variant);
+    let file_stem = variant
+        .strip_suffix(".rs")
+        .and_then(|path| path.rsplit('/').next());
+    let variant = file_stem.unwrap_or(variant);
+    match verdict.shard {
+        Some(shard) => format!("shard-{}-of-{}-{variant}", shard.index, shard.count),
+        None => format!("eval-{variant}"),
+    }
+}
+
+fn write_plan(folder: &mut Folder, inputs: &Inputs, measurement: &Measurement, started: Timestamp) {
+    folder.write("baseline/main.rs", &inputs.sources.baseline.bytes);
+    folder.write("ladder.toml", &inputs.rules.text);
+    let mut levels = Vec::new();
+    for (position, level) in inputs.levels.iter().enumerate() {
+        folder.write(
+            &format!("scenarios/{}.toml", level.name),
+            &level.scenario.text,
+        );
+        let wall = level.shortened(inputs.workload.window).window;
+        levels.push(PlannedLevel {
+            level: level.name.clone(),
+            scenario_hash: level.scenario.hash.clone(),
+            wall_duration_s: wall.duration.secs(),
+            wall_warmup_s: wall.warmup.secs(),
+            too_slow: Pair::from_fn(|side| measurement.replays.too_slow(position, side)),
+            diagnosis: measurement.diagnoses.get(position).cloned().flatten(),
+        });
+    }
+    let plan = EvalFile {
+        schema: "tailbench.eval.v1".into(),
+        started: format!("{started:.0}"),
+        seeds: inputs.workload.seeds,
+        repeats: inputs.workload.repeats,
+        holdout: inputs.holdout,
+        min_effect: inputs.rules.min_effect,
+        whole_ladder: inputs.whole_ladder,
+        demands: inputs.demands,
+        levels,
+        host: measurement.host.clone(),
+        versions: Versions::with(measurement.rustc.clone()),
+        replays_sha256: write_replays(folder, &inputs.levels, measurement),
+    };
+    folder.write_json("eval.json", &plan);
+}
+
+fn write_siblings(folder: &mut Folder, inputs: &Inputs, verdict: &Verdict) {
+    let were_replayed = inputs.holdout && verdict.gates.parity == Gate::Pass;
+    let Some(seed) = verdict.seed.filter(|_| were_replayed) else {
+        return;
+    };
+    let schedule = inputs.schedule(seed);
+    let mut pieces = verdict
+        .shard
+        .unwrap_or(Shard::WHOLE)
+        .pieces(inputs.levels.len(), inputs.workload.seeds);
+    pieces.sort_unstable();
+    let line = |(position, index): (usize, u32)| {
+        let (sibling, _) = schedule.sibling(position, index);
+        let line = SiblingLine {
+            schema: "tailbench.sibling.v1",
+            level: &inputs.levels[position].name,
+            index,
+            scenario: (&sibling.scenario).into(),
+        };
+        format!("{}\n", json!(line))
+    };
+    folder.write(
+        "siblings.jsonl",
+        pieces.into_iter().map(line).collect::<String>(),
+    );
+}
+
+/// Writes the figures, the wall records and the logs. Returns the hash of the figures.
+fn write_replays(folder: &mut Folder, levels: &[Level], measurement: &Measurement) -> String {
+    let replays = &measurement.replays;
+    let mut lines = String::new();
+    for side in Side::BOTH {
+        let mut log = BoundedLog::default();
+        for (position, Level { name, .. }) in levels.iter().enumerate() {
+            let mut add = |kind: Kind, index: u32, seed: Seed, replay: &Replay| {
+                if !replay.log.is_empty() {
+                    log.push(format!("--- {name} {kind} {index}\n{}", replay.log).as_bytes());
+                }
+                let line = ReplayLine {
+                    schema: "tailbench.replay.v1".into(),
+                    level: name.clone(),
+                    side,
+                    kind,
+                    index,
+                    seed,
+                    replay: replay.clone(),
                 };
                 lines += &format!("{}\n", json!(line));
-            }
-        }
-        if !lines.is_empty() {
-            folder.write("siblings.jsonl", lines);
-        }
-    }
-
-    /// Writes the figures, the wall records and the logs. Returns the hash of the figures.
-    fn write_replays(&self, folder: &mut Folder, levels: &[Level]) -> String {
-        let mut lines = String::new();
-        for side in Side::BOTH {
-            let mut log = BoundedLog::default();
-            for (position, (Level { name, .. }, pair)) in
-                levels.iter().zip(&self.measured).enumerate()
-            {
-                for (kind, index, seed, replay) in self.replays_of(position, side) {
-                    if !replay.log.is_empty() {
-                        log.push(format!("--- {name} {kind} {index}\n{}", replay.log).as_bytes());
+            };
+            for kind in [Kind::Virtual, Kind::Wall, Kind::Sibling] {
+                for (index, done) in replays.of(position, side, kind) {
+                    add(kind, index, done.seed, &done.replay);
+                    if kind != Kind::Wall {
+                        continue;
                     }
-                    let line = ReplayLine {
-                        schema: "tailbench.replay.v1".into(),
-                        level: name.clone(),
-                        side,
-                        kind,
-                        index,
-                        seed,
-                        replay: replay.clone(),
-                    };
-                    lines += &format!("{}\n", json!(line));
-                }
-                for wall in &pair[side].walls {
-                    folder.write(&wall_records(side, name, wall.index), &wall.records);
+                    folder.write(&wall_records(side, name, index), &done.records);
+                    if let Some(twin) = replays.get(Place::new(position, side, Kind::Twin, index)) {
+                        add(Kind::Twin, index, twin.seed, &twin.replay);
+                    }
+                    for discarded in &done.discarded {
+                        add(Kind::Discarded, index, done.seed, discarded);
+                    }
                 }
             }
-            folder.write(
-                &format!("{side}/program.log"),
-                self.logs[side].clone().unwrap_or_else(|| log.text()),
-            );
         }
-        folder.write("replays.jsonl", &lines);
-        sha256_hex(lines)
+        let log = measurement.logs[side].clone().unwrap_or_else(|| log.text());
+        folder.write(&format!("{side}/program.log"), log);
     }
-
-    fn replays_of(&self, level: usize, side: Side) -> Vec<(Kind, u32, Seed, &Replay)> {
-        let measured = &self.measured[level][side];
-        let mut all: Vec<_> = measured
-            .virtuals
-            .iter()
-            .map(|done| (Kind::Virtual, done.index, done.seed, &done.replay))
-            .collect();
-        for wall in &measured.walls {
-            let line = |kind, replay| (kind, wall.index, wall.seed, replay);
-            all.push(line(Kind::Wall, &wall.replay));
-            all.extend(wall.twin.iter().map(|twin| line(Kind::Twin, twin)));
-            all.extend(
-                wall.disturbed
-                    .iter()
-                    .map(|replay| line(Kind::Discarded, replay)),
-            );
-        }
-        for sibling in self.siblings.get(level).into_iter().flatten() {
-            all.extend(
-                sibling.replays[side]
-                    .iter()
-                    .map(|replay| (Kind::Sibling, sibling.index, sibling.seed, replay)),
-            );
-        }
-        all
-    }
+    folder.write("replays.jsonl", &lines);
+    sha256_hex(lines)
 }

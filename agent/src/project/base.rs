@@ -12,19 +12,17 @@ use crate::project::git::{Named, Repo};
 use crate::project::{Source, shipped};
 
 pub enum Base<'a> {
-    Commit(&'a Repo, Named),
+    Commit(&'a Repo, &'a Named),
     /// The copies inside the binary.
     Shipped,
 }
 
 impl<'a> Base<'a> {
-    /// The commit `name`, or else the default base.
-    pub fn of(repo: &'a Repo, name: Option<&str>) -> Result<Self, Problem> {
-        Ok(Self::Commit(repo, Self::commit(repo, name)?))
-    }
-
-    pub fn commit(repo: &Repo, name: Option<&str>) -> Result<Named, Problem> {
-        name.map_or_else(|| repo.default_base(), |name| repo.resolve(name))
+    pub fn of(repository: &'a Option<(Repo, Named)>) -> Self {
+        match repository {
+            Some((repo, commit)) => Self::Commit(repo, commit),
+            None => Self::Shipped,
+        }
     }
 
     fn file(&self, path: &str) -> Result<Option<Vec<u8>>, Problem> {
@@ -85,7 +83,7 @@ impl<'a> Base<'a> {
             .map_err(|invalid| invalid_file(self.show(LADDER), &invalid))
     }
 
-    /// The levels named in `wanted`, or else the whole of `ladder`. `3` stands for `level3`.
+    /// The levels named in `wanted`, or else the whole of `ladder`.
     pub fn levels(
         &self,
         rules: &Rules,
@@ -102,14 +100,7 @@ impl<'a> Base<'a> {
         let mut levels: Vec<Level> = Vec::new();
         for given in if wanted.is_empty() { whole } else { wanted } {
             let given = given.trim();
-            let is_meant = |name: &&str| {
-                name.eq_ignore_ascii_case(given) || name.strip_prefix("level") == Some(given)
-            };
-            let listed = known
-                .iter()
-                .copied()
-                .find(|&name| name == given)
-                .or(known.iter().copied().find(is_meant));
+            let listed = find_level(given, &known).map(|position| known[position]);
             let name = listed.unwrap_or(given);
             let path = format!("scenarios/{name}.toml");
             let bytes = if name.contains('/') {
@@ -141,6 +132,15 @@ impl<'a> Base<'a> {
         }
         Ok(levels)
     }
+}
+
+/// The position among `names` of the level that a user means by `given`. `3` stands for `level3`.
+pub fn find_level(given: &str, names: &[&str]) -> Option<usize> {
+    let given = given.trim();
+    let is_meant =
+        |name: &&str| name.eq_ignore_ascii_case(given) || name.strip_prefix("level") == Some(given);
+    let exact = names.iter().position(|&name| name == given);
+    exact.or_else(|| names.iter().position(is_meant))
 }
 
 /// A scenario that a user named, as a level under its file's name. Outside a repository, the shipped

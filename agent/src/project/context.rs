@@ -1,10 +1,16 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use tailbench_ladder::engine::{Processes, Replayer};
+use tailbench_ladder::{Bench, Progress};
+use tailbench_model::{Scenario, Seed};
 use tailbench_runner::cores::Topology;
-use tailbench_runner::{Access, Host, HostLock, Problem, Stop, project};
+use tailbench_runner::{
+    Access, Clock, Error, Host, HostLock, Job, Keep, Problem, Replay, Sandbox, Stop, project,
+};
 
-use crate::project::Event;
 use crate::project::git::Repo;
+use crate::project::{Event, Source};
 
 /// Where a command runs, and how it reports and is stopped.
 #[non_exhaustive]
@@ -23,6 +29,19 @@ pub struct Context<'a> {
     pub lock: PathBuf,
     /// Hears each event, from any thread.
     pub listener: &'a (dyn Fn(&Event) + Sync),
+    /// For tests. No command sets it.
+    #[doc(hidden)]
+    pub stand_in: Option<&'static dyn StandIn>,
+}
+
+/// Takes the place of the compiler, the processes and the kernel, so that a test can give the figures.
+#[doc(hidden)]
+pub trait StandIn: Replayer {
+    /// The path by which its replays will know `source`, or why that does not build.
+    fn build(&self, source: &Source, what: &str) -> Result<PathBuf, Problem>;
+
+    /// How much the kernel is to be taken to enforce.
+    fn sandbox(&self) -> Sandbox;
 }
 
 impl<'a> Context<'a> {
@@ -40,6 +59,7 @@ impl<'a> Context<'a> {
             topology: Topology::of_host(),
             cache: default_cache(),
             lock: HostLock::path(),
+            stand_in: None,
             listener,
         }
     }
@@ -53,12 +73,51 @@ impl<'a> Context<'a> {
             topology: self.topology.clone(),
             cache: self.cache.clone(),
             lock: self.lock.clone(),
+            stand_in: self.stand_in,
             listener,
         }
     }
 
     pub(crate) fn host(&self) -> Host {
-        Host::detect(&self.topology)
+        let mut host = Host::detect(&self.topology);
+        host.sandbox = self.stand_in.map_or(host.sandbox, StandIn::sandbox);
+        host
+    }
+
+    fn replayer(&self) -> &'static dyn Replayer {
+        self.stand_in.map_or(&Processes, |stand_in| stand_in)
+    }
+
+    /// A bench for these programs on this host.
+    pub(crate) fn bench<'b>(
+        &'b self,
+        binaries: Vec<&'b Path>,
+        progress: &'b (dyn Fn(Progress<'_>) + Sync),
+    ) -> Bench<'b> {
+        Bench::new(binaries, &self.topology, &self.stop, progress).through(self.replayer())
+    }
+
+    /// One replay, on the first lane. The caller holds a turn on the host.
+    pub(crate) fn replay(
+        &self,
+        binary: &Path,
+        scenario: &Scenario,
+        seed: Seed,
+        clock: Clock,
+        keep: Keep<'_>,
+    ) -> Result<Replay, Error> {
+        let lane = self.topology.lanes_for(clock)[0];
+        let job = Job {
+            binary,
+            scenario,
+            seed,
+            lane,
+            stop: &self.stop,
+        };
+        match clock {
+            Clock::Virtual => self.replayer().on_virtual_clock(&job, None, keep),
+            Clock::Wall => self.replayer().on_wall_clock(&job, &self.launcher, keep),
+        }
     }
 
     /// Where results go: `out` if given, else `results/` at the top of the repository or here.
@@ -71,6 +130,21 @@ impl<'a> Context<'a> {
 
     pub(crate) fn tell(&self, step: &'static str, message: impl Into<String>) {
         (self.listener)(&Event::new(step, message));
+    }
+
+    /// Says how far the replays of `scenario` have come.
+    pub(crate) fn tell_progress(
+        &self,
+        step: &'static str,
+        message: String,
+        scenario: &str,
+        left: Option<Duration>,
+    ) {
+        (self.listener)(&Event {
+            scenario: Some(scenario.into()),
+            seconds_left: left.map(|left| left.as_secs()),
+            ..Event::new(step, message)
+        });
     }
 
     /// Waits for a turn on the host, and says so if there is a wait.

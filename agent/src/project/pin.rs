@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use tailbench_runner::project;
 
-use crate::results::Warning;
+use crate::project::Notice;
 
 pub const FILE: &str = ".tailbench-version";
 
@@ -91,8 +91,8 @@ pub fn line(root: &Path) -> Option<String> {
 }
 
 /// What is wrong with the pin of the repository that holds `folder`, if anything.
-pub fn check(folder: &Path) -> Option<Warning> {
-    fault(&line(project::root(folder)?)?, COMMIT).map(Warning::ToolPin)
+pub fn check(folder: &Path) -> Option<Notice> {
+    fault(&line(project::root(folder)?)?, COMMIT).map(Notice::ToolPin)
 }
 
 fn fault(line: &str, running: Option<&str>) -> Option<String> {

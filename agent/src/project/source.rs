@@ -7,8 +7,8 @@ use tailbench_model::toml_file::MAX_BYTES;
 use tailbench_runner::project::{self, PROGRAM};
 use tailbench_runner::{Code, Problem, Provenance};
 
+use crate::project::Notice;
 use crate::project::git::Repo;
-use crate::results::Warning;
 
 /// How a user names a program.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub enum Choice {
 
 impl Choice {
     /// The chosen program, with no guard. Outside a repository the default is the embedded baseline.
-    pub(crate) fn unguarded(&self, folder: &Path) -> Result<(Source, Option<Warning>), Problem> {
+    pub(crate) fn unguarded(&self, folder: &Path) -> Result<(Source, Option<Notice>), Problem> {
         Ok(match (self, Repo::find(folder), project::root(folder)) {
             (Self::File(path), ..) => (Source::read(folder, path)?, None),
             (Self::Text(source), ..) => (source.clone(), None),
@@ -36,7 +36,7 @@ impl Choice {
                 let commit = repo.resolve(name)?;
                 let left_out =
                     repo.has_uncommitted_edits(&commit)
-                        .then(|| Warning::UncommittedEdits {
+                        .then(|| Notice::UncommittedEdits {
                             branch: name.clone(),
                         });
                 (repo.program(&commit, Code::InvalidInput)?, left_out)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tailbench_ladder::engine::{Done, Kind, Place, ReplaySet};
 use tailbench_ladder::{Level, Pair, Rules, Side};
 use tailbench_model::{Scenario, ScenarioFile, Seed};
 use tailbench_runner::{Host, Replay, Versions};
@@ -75,26 +76,6 @@ pub struct PlannedLevel {
     pub diagnosis: Option<String>,
 }
 
-/// What a replay was for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Virtual,
-    Wall,
-    /// A wall replay, again on the virtual clock.
-    Twin,
-    /// An unseen level.
-    Sibling,
-    /// A wall replay that the host disturbed.
-    Discarded,
-}
-
-impl std::fmt::Display for Kind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// A line of `replays.jsonl`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayLine {
@@ -133,7 +114,7 @@ impl StoredEval {
     pub fn read(folder: &Path) -> Result<Self, Unreadable> {
         Ok(Self {
             folder: folder.into(),
-            verdict: stored::json(folder, "verdict.json")?,
+            verdict: Verdict::read(folder)?,
             plan: stored::json(folder, "eval.json")?,
         })
     }
@@ -185,15 +166,63 @@ impl StoredEval {
         self.plan.levels.iter().map(level).collect()
     }
 
-    pub fn replays(&self) -> Result<Vec<ReplayLine>, Unreadable> {
-        let bytes = stored::checked(
-            &self.folder,
-            "replays.jsonl",
-            Some(&self.plan.replays_sha256),
-        )?;
-        let lines = serde_json::Deserializer::from_slice(&bytes).into_iter();
-        lines
-            .collect::<Result<_, _>>()
-            .map_err(|error| self.damaged("replays.jsonl", error))
+    /// Every replay, without the wall replays' records.
+    pub fn replays(&self) -> Result<ReplaySet, Unreadable> {
+        const FILE: &str = "replays.jsonl";
+        let bytes = stored::checked(&self.folder, FILE, Some(&self.plan.replays_sha256))?;
+        let mut set = ReplaySet::default();
+        for line in serde_json::Deserializer::from_slice(&bytes).into_iter() {
+            let ReplayLine {
+                level,
+                side,
+                kind,
+                index,
+                seed,
+                replay,
+                ..
+            } = line.map_err(|error| self.damaged(FILE, error))?;
+            let stray = || {
+                self.damaged(
+                    FILE,
+                    format_args!("{level} has no place for {kind} replay {index}"),
+                )
+            };
+            let position = self
+                .plan
+                .levels
+                .iter()
+                .position(|planned| planned.level == level)
+                .ok_or_else(stray)?;
+            if kind == Kind::Discarded {
+                let kept = set.get_mut(Place::new(position, side, Kind::Wall, index));
+                kept.ok_or_else(stray)?.discarded.push(replay);
+            } else {
+                set.insert(
+                    Place::new(position, side, kind, index),
+                    Done::new(seed, replay),
+                );
+            }
+        }
+        for (position, planned) in self.plan.levels.iter().enumerate() {
+            for side in Side::BOTH {
+                set.set_too_slow(position, side, planned.too_slow[side]);
+            }
+        }
+        Ok(set)
+    }
+
+    /// As [`replays`](Self::replays), with the records.
+    pub fn replays_with_records(&self) -> Result<ReplaySet, Unreadable> {
+        let mut set = self.replays()?;
+        for (position, planned) in self.plan.levels.iter().enumerate() {
+            for side in Side::BOTH {
+                for index in 0..self.plan.repeats {
+                    if let Some(done) = set.get_mut(Place::new(position, side, Kind::Wall, index)) {
+                        done.records = self.file(&wall_records(side, &planned.level, index))?;
+                    }
+                }
+            }
+        }
+        Ok(set)
     }
 }

@@ -1,7 +1,6 @@
 //! Every stored eval, and the best so far. The result folders are the only record, so there is no index
 //! to go stale.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -12,7 +11,7 @@ use tailbench_model::sha256_hex;
 use tailbench_runner::{Problem, Provenance};
 
 use crate::results::eval_folder::EvalFile;
-use crate::results::stored::Unreadable;
+use crate::results::stored::{Stored, Unreadable};
 use crate::results::{Gate, Ruling, Verdict, stored};
 
 /// One stored eval.
@@ -65,41 +64,15 @@ pub struct Shown {
     pub error: Option<Problem>,
 }
 
-/// Ids order results to the second. Within one, `-10` must follow `-9`.
-pub(crate) fn order(run_id: &str) -> impl Ord + use<> {
-    (
-        run_id.split('-').next().map(String::from),
-        run_id.len(),
-        run_id.to_owned(),
-    )
-}
-
 /// The eval folders under `results`, oldest first, each with its verdict. Shards are left out.
 fn verdicts(results: &Path) -> impl Iterator<Item = (PathBuf, Result<Verdict, Unreadable>)> {
-    let folders = fs::read_dir(results)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let mut folders: Vec<_> = folders
-        .filter(|folder| !stored::is_partial(folder) && folder.join("verdict.json").exists())
-        .collect();
-    folders.sort_by_cached_key(|folder| {
-        order(&folder.file_name().unwrap_or_default().to_string_lossy())
-    });
-    folders
-        .into_iter()
-        .map(|folder| {
-            (
-                folder.clone(),
-                stored::json::<Verdict>(&folder, "verdict.json"),
-            )
-        })
-        .filter(|(_, verdict)| {
-            !verdict
-                .as_ref()
-                .is_ok_and(|verdict| verdict.shard.is_some())
-        })
+    Stored::Eval.all(results).filter_map(|folder| {
+        let verdict = Verdict::read(&folder);
+        let is_shard = verdict
+            .as_ref()
+            .is_ok_and(|verdict| verdict.shard.is_some());
+        (!is_shard).then_some((folder, verdict))
+    })
 }
 
 /// The earlier evals under `results` whose candidate had this hash, oldest first.
@@ -207,7 +180,7 @@ pub fn history(results: &Path) -> History {
 /// Reads the eval `given`, by its id under `results` or by its path from `here`.
 pub fn show(here: &Path, results: &Path, given: &Path) -> Result<Shown, Problem> {
     let folder = stored::find(here, results, given)?;
-    let verdict = stored::json(&folder, "verdict.json")?;
+    let verdict = Verdict::read(&folder)?;
     let diff = diff(&folder, &verdict);
     Ok(Shown {
         schema: "tailbench.show.v1",

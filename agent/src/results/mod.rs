@@ -3,6 +3,7 @@
 pub mod eval_folder;
 pub mod formats;
 pub mod history;
+pub mod run_folder;
 pub mod shard_set;
 pub mod stored;
 pub mod verdict;

@@ -1,14 +1,13 @@
 //! Finding shards, and checking that together they are one whole.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tailbench_ladder::Shard;
 use tailbench_runner::{Code, Problem};
 
-use crate::commands::sweep;
-use crate::results::stored;
+use super::Verdict;
+use super::stored::{self, Stored};
 
 /// How deep a shard may lie in a folder that was named, as in the downloads of a CI run.
 const DEPTH: usize = 3;
@@ -26,13 +25,11 @@ fn refuse(message: impl std::fmt::Display) -> Problem {
 }
 
 /// Each of `given` that is a result folder, and the shards inside each that is not.
-pub fn find(given: &[PathBuf]) -> Result<Vec<PathBuf>, Problem> {
+pub fn find(here: &Path, given: &[PathBuf]) -> Result<Vec<PathBuf>, Problem> {
     let mut all = Vec::new();
     for folder in given {
-        let is_result = ["verdict.json", "sweep.json", sweep::SHARD_FILE]
-            .iter()
-            .any(|name| folder.join(name).exists());
-        let found = if is_result {
+        let folder = &here.join(folder);
+        let found = if Stored::of(folder).is_some() {
             vec![folder.clone()]
         } else {
             search(folder, DEPTH)
@@ -49,26 +46,21 @@ pub fn find(given: &[PathBuf]) -> Result<Vec<PathBuf>, Problem> {
 }
 
 fn search(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    let is_shard = || {
-        stored::json::<Value>(folder, "verdict.json")
-            .is_ok_and(|verdict| !verdict["shard"].is_null())
+    let is_shard = match Stored::of(folder) {
+        Some(Stored::Eval) => Verdict::read(folder).is_ok_and(|verdict| verdict.shard.is_some()),
+        kind => kind == Some(Stored::SweepShard),
     };
-    if folder.join(sweep::SHARD_FILE).exists() || is_shard() {
-        return vec![folder.into()];
+    if is_shard {
+        vec![folder.into()]
+    } else if depth == 0 {
+        Vec::new()
+    } else {
+        let inner = stored::folders(folder);
+        inner
+            .iter()
+            .flat_map(|path| search(path, depth - 1))
+            .collect()
     }
-    let entries = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let mut inner: Vec<_> = entries
-        .filter(|path| depth > 0 && !stored::is_partial(path))
-        .collect();
-    inner.sort();
-    inner
-        .iter()
-        .flat_map(|path| search(path, depth - 1))
-        .collect()
 }
 
 /// Refuses a foreign, a repeated or a missing shard.

@@ -36,8 +36,116 @@ impl From<Unreadable> for Problem {
     }
 }
 
+/// The kinds of result folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    /// Whole, or one shard.
+    Eval,
+    Run,
+    Sweep,
+    SweepShard,
+    Capacity,
+    Loop,
+}
+
+impl Stored {
+    const ALL: [Self; 6] = [
+        Self::Eval,
+        Self::Run,
+        Self::Sweep,
+        Self::SweepShard,
+        Self::Capacity,
+        Self::Loop,
+    ];
+
+    /// The file by which it is known.
+    pub const fn file(self) -> &'static str {
+        match self {
+            Self::Eval => "verdict.json",
+            Self::Run => "run.json",
+            Self::Sweep => "sweep.json",
+            Self::SweepShard => "sweep-shard.json",
+            Self::Capacity => "capacity.json",
+            Self::Loop => "loop.json",
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Eval => "eval",
+            other => other.file().trim_end_matches(".json"),
+        }
+    }
+
+    /// What `folder` holds, if it is a result.
+    pub fn of(folder: &Path) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| folder.join(kind.file()).exists())
+    }
+
+    /// What `folder` holds, if that is one of the kinds that a command `reads`.
+    pub fn among(folder: &Path, reads: &[Self]) -> Result<Self, Unreadable> {
+        let names = |name: fn(Self) -> &'static str| {
+            reads
+                .iter()
+                .copied()
+                .map(name)
+                .collect::<Vec<_>>()
+                .join(" or ")
+        };
+        match Self::of(folder) {
+            Some(kind) if reads.contains(&kind) => Ok(kind),
+            Some(kind) => Err(Unreadable::new(
+                folder,
+                format_args!(
+                    "it is a result of the kind {}, not {}; see its {}",
+                    kind.name(),
+                    names(Self::name),
+                    kind.file()
+                ),
+            )),
+            None => Err(Unreadable::new(
+                folder,
+                format_args!("it has no {}", names(Self::file)),
+            )),
+        }
+    }
+
+    /// The folders of this kind under `results`, oldest first.
+    pub fn all(self, results: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        folders(results)
+            .into_iter()
+            .filter(move |folder| Self::of(folder) == Some(self))
+    }
+}
+
+/// The finished folders in `parent`, oldest first.
+pub fn folders(parent: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    let mut folders: Vec<_> = entries
+        .map(|entry| entry.path())
+        .filter(|folder| !is_partial(folder))
+        .collect();
+    // Ids order results to the second. Within one, `-10` must follow `-9`.
+    folders.sort_by_cached_key(|folder| {
+        let id = id(folder);
+        (id.split('-').next().map(String::from), id.len(), id)
+    });
+    folders
+}
+
+/// A result's id, which is its folder's name.
+pub fn id(folder: &Path) -> String {
+    folder
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
+}
+
 /// Whether `folder` is still being written, or was abandoned.
-pub fn is_partial(folder: &Path) -> bool {
+fn is_partial(folder: &Path) -> bool {
     folder
         .file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))

@@ -1,5 +1,7 @@
 //! The one JSON object that an eval prints.
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,9 @@ use tailbench_model::{Nanos, Seed};
 use tailbench_runner::cores::Environment;
 use tailbench_runner::{Folder, Host, Problem, Provenance, Replay, Sandbox};
 
-use crate::results::Note;
+use super::stored::{self, Stored, Unreadable};
+use super::{Note, Warning};
+use crate::project::{Context, Event, Severity};
 
 /// Agents' tools cut long results, so a verdict of five levels stays under this many bytes.
 const MAX_BYTES: usize = 8000;
@@ -40,11 +44,7 @@ impl From<Outcome> for Ruling {
     }
 }
 
-impl std::fmt::Display for Ruling {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Ruling);
 
 /// One check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -58,11 +58,7 @@ pub enum Gate {
     Skip,
 }
 
-impl std::fmt::Display for Gate {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Gate);
 
 impl Gate {
     pub(crate) fn of(applies: bool, passes: bool) -> Self {
@@ -239,6 +235,21 @@ impl Verdict {
             elapsed_s: 0.0,
             artifacts: None,
         }
+    }
+
+    /// That of the eval in `folder`.
+    pub(crate) fn read(folder: &Path) -> Result<Self, Unreadable> {
+        stored::json(folder, Stored::among(folder, &[Stored::Eval])?.file())
+    }
+
+    /// Adds a warning, and tells it at once.
+    pub(crate) fn warn(&mut self, context: &Context<'_>, warning: impl Into<Warning>) {
+        let note = Note::from(warning.into());
+        (context.listener)(&Event {
+            level: Severity::Warn,
+            ..Event::new("warning", &note.message)
+        });
+        self.warnings.push(note);
     }
 
     /// Ends it with no comparison.

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use tailbench_ladder::Side;
 use tailbench_runner::Sandbox;
 
+use crate::project::Notice;
+
 /// A warning as a verdict holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
@@ -126,6 +128,25 @@ impl fmt::Display for Warning {
             Self::NotVaried { levels, why } => write!(f, "--vary leaves out {}: {why}", levels.join(", ")),
             Self::ToolPin(fault) => write!(f, ".tailbench-version {fault}. The repository's owner can run `tailbench init --upgrade .` and commit that."),
             Self::NotStored(why) => write!(f, "This verdict was not stored: {why}."),
+        }
+    }
+}
+
+impl From<Notice> for Warning {
+    fn from(notice: Notice) -> Self {
+        match notice {
+            Notice::UncommittedEdits { branch } => Self::UncommittedEdits { branch },
+            Notice::BaseMoved {
+                base,
+                commits,
+                program_changed,
+            } => Self::BaseMoved {
+                base,
+                commits,
+                program_changed,
+            },
+            Notice::EmbeddedBaseline { why } => Self::EmbeddedBaseline { why },
+            Notice::ToolPin(fault) => Self::ToolPin(fault),
         }
     }
 }

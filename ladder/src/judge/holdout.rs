@@ -2,12 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tailbench_runner::Replay;
 
-use crate::judge::stats::{Estimate, log_gain, mean};
-use crate::judge::{Judged, Outcome, Standard};
-use crate::measure::{Bench, Cell, Measured, Stage, Stopped};
-use crate::plan::{Level, Pair, Plan, Side, sibling};
+use super::stats::{Estimate, log_gain, mean};
+use super::{Bar, Judged, Outcome};
+use crate::measure::{Kind, ReplaySet};
 
 /// A gain carries over if the siblings may show at least this share of it, on a log scale.
 const CARRIED: f64 = 2.0 / 3.0;
@@ -41,105 +39,32 @@ pub struct HeldOut {
     pub overfit: bool,
 }
 
-/// Both programs on one sibling.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct SiblingReplay {
-    pub index: u32,
-    pub level: Level,
-    pub seed: tailbench_model::Seed,
-    /// `None` for a program that was too slow for the virtual clock.
-    pub replays: Pair<Option<Replay>>,
-}
-
-impl Plan {
-    /// For each level, this shard's siblings, not yet replayed. In all there is one for each seed.
-    pub fn siblings(&self) -> Vec<Vec<SiblingReplay>> {
-        let mut siblings = vec![Vec::new(); self.levels.len()];
-        for (position, index) in self.pieces(self.effort.seeds) {
-            let of = &self.levels[position];
-            let seed = of.seed(self.seed, "sibling", index);
-            let level = Level {
-                name: format!("a sibling of {}", of.name),
-                scenario: sibling(&of.scenario, seed),
-            };
-            siblings[position].push(SiblingReplay {
-                index,
-                level,
-                seed,
-                replays: Pair::default(),
-            });
-        }
-        siblings
-    }
-
-    /// One virtual replay of both programs on each sibling.
-    pub fn measure_siblings(&self, bench: &Bench<'_>) -> Result<Vec<Vec<SiblingReplay>>, Stopped> {
-        let mut siblings = self.siblings();
-        let cells = siblings
-            .iter()
-            .flatten()
-            .flat_map(|SiblingReplay { level, seed, .. }| {
-                Side::BOTH.map(|side| Cell {
-                    program: side as usize,
-                    level,
-                    scenario: &level.scenario,
-                    seed: *seed,
-                })
-            });
-        let mut replays = bench
-            .virtual_replays(Stage::Holdout, &cells.collect::<Vec<_>>())?
-            .into_iter();
-        for sibling in siblings.iter_mut().flatten() {
-            sibling.replays = Pair::from_fn(|_| replays.next().flatten());
-        }
-        Ok(siblings)
-    }
-}
-
 impl Holdout {
-    /// Sets each level's siblings beside the level itself.
-    pub fn judge(
-        judged: &[Judged],
-        measured: &[Pair<Measured>],
-        siblings: &[Vec<SiblingReplay>],
-        standard: Standard,
-    ) -> Self {
-        let level =
-            |((judged, measured), siblings): ((&Judged, &Pair<Measured>), &Vec<SiblingReplay>)| {
-                let seen: Vec<f64> = measured
-                    .evidence()
-                    .seeds
-                    .iter()
-                    .map(|pair| log_gain(pair.map(|figures| figures.cost)))
-                    .collect();
-                let gain = |sibling: &SiblingReplay| {
-                    Some(log_gain(
-                        sibling
-                            .replays
-                            .map(|replay| Some(replay.as_ref()?.report.cost))
-                            .both()?,
-                    ))
-                };
-                let unseen: Option<Vec<f64>> = siblings.iter().map(gain).collect();
-                held_out(
-                    &judged.verdict.level,
-                    judged.verdict.verdict,
-                    &seen,
-                    unseen.as_deref(),
-                    standard,
-                )
+    /// Sets each level's `siblings` siblings beside the level itself.
+    pub fn of(judged: &[Judged], replays: &ReplaySet, siblings: u32, bar: Bar) -> Self {
+        let level = |(position, Judged { verdict, .. }): (usize, &Judged)| {
+            let gains = |kind| -> Vec<f64> {
+                let pairs = replays.pairs(position, kind);
+                pairs
+                    .map(|(_, pair)| log_gain(pair.map(|replay| replay.report.cost)))
+                    .collect()
             };
-        let levels: Vec<_> = judged
-            .iter()
-            .zip(measured)
-            .zip(siblings)
-            .map(level)
-            .collect();
+            // A pair is missing if a program was too slow for the virtual clock there.
+            let unseen =
+                Some(gains(Kind::Sibling)).filter(|gains| gains.len() == siblings as usize);
+            held_out(
+                &verdict.level,
+                verdict.verdict,
+                &gains(Kind::Virtual),
+                unseen.as_deref(),
+                bar,
+            )
+        };
+        let levels: Vec<_> = judged.iter().enumerate().map(level).collect();
         Self {
             score: mean(levels.iter().map(|level| level.ratio.map_or(0.0, f64::ln))).exp(),
             overfit: levels.iter().any(|level| level.overfit),
-            siblings: siblings.first().map_or(0, Vec::len) as u32,
+            siblings,
             levels,
         }
     }
@@ -151,18 +76,18 @@ fn held_out(
     on_level: Outcome,
     seen: &[f64],
     unseen: Option<&[f64]>,
-    standard: Standard,
+    bar: Bar,
 ) -> HeldOut {
     let seen = (!seen.is_empty()).then(|| mean(seen.iter().copied()));
-    let unseen = unseen.map(|gains| Estimate::of(gains, standard.levels));
+    let unseen = unseen.map(|gains| Estimate::of(gains, bar.levels));
     let verdict = match unseen {
         None => Outcome::Inconclusive,
-        Some(gain) if !gain.counts(standard.min_effect) => Outcome::Unchanged,
+        Some(gain) if !gain.counts(bar.min_effect) => Outcome::Unchanged,
         Some(gain) if gain.mean > 0.0 => Outcome::Improved,
         Some(_) => Outcome::Regressed,
     };
     // A gain in CPU time alone does not show on the virtual clock, so there is none to carry.
-    let gained = seen.filter(|&seen| on_level == Outcome::Improved && seen >= standard.min_effect);
+    let gained = seen.filter(|&seen| on_level == Outcome::Improved && seen >= bar.min_effect);
     let lost = gained
         .is_some_and(|seen| unseen.is_none_or(|gain| gain.mean + gain.half_width < CARRIED * seen));
     HeldOut {
@@ -189,7 +114,7 @@ mod tests {
                 on_level,
                 &[seen],
                 unseen.as_deref(),
-                Standard {
+                Bar {
                     min_effect: 0.02,
                     levels: 5,
                 },

@@ -1,44 +1,26 @@
 //! From a level's figures to its verdict. `docs/verdict.md` gives the rule and its reasons.
 
+use super::evidence::{Lack, LevelFigures, Repeat};
 use super::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
 use crate::judge::Figures;
 use crate::judge::stats::{Estimate, LEAST_COST, mean, median, samples_needed, standard_deviation};
 use crate::plan::{MAX_REPEATS, MAX_SEEDS, Pair};
 
-/// One seed on the wall clock, with its twins on the virtual clock.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Repeat {
-    pub wall: Pair<Figures>,
-    pub twin: Option<Pair<Figures>>,
-}
-
-/// Why a level's evidence is not whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
-    /// A program computes too much for the virtual clock.
-    TooSlow,
-    /// The host disturbed more wall replays than may be repeated.
-    Disturbed,
-}
-
-/// What was measured on one level.
-#[derive(Clone, Debug, Default)]
-#[allow(missing_docs)]
-pub struct Evidence {
-    /// Virtual replays of the whole scenario, paired by seed.
-    pub seeds: Vec<Pair<Figures>>,
-    pub repeats: Vec<Repeat>,
-    pub lack: Option<Lack>,
-}
-
 /// What a change must clear.
 #[derive(Clone, Copy, Debug)]
-pub struct Standard {
+#[non_exhaustive]
+pub struct Bar {
     /// The smallest change that counts, as a fraction of the baseline's cost.
     pub min_effect: f64,
     /// How many levels share the 5% chance of a false alarm.
     pub levels: usize,
+}
+
+impl Bar {
+    /// For an eval of `levels` levels.
+    pub fn new(min_effect: f64, levels: usize) -> Self {
+        Self { min_effect, levels }
+    }
 }
 
 /// A level's verdict, with what the eval's own verdict needs of it.
@@ -61,7 +43,7 @@ struct Differences {
 }
 
 impl Differences {
-    fn of(evidence: &Evidence, standard: Standard, figure: fn(&Figures) -> f64) -> Self {
+    fn of(evidence: &LevelFigures, bar: Bar, figure: fn(&Figures) -> f64) -> Self {
         let difference = |pair: &Pair<Figures>| pair.map(figure).difference();
         let raw: Vec<f64> = evidence
             .repeats
@@ -78,7 +60,7 @@ impl Differences {
             .collect::<Option<_>>()
             .filter(|_| !v.is_empty());
         Self {
-            estimate: Estimate::of(if v.is_empty() { &raw } else { &v }, standard.levels),
+            estimate: Estimate::of(if v.is_empty() { &raw } else { &v }, bar.levels),
             r: r.unwrap_or_default(),
             raw,
         }
@@ -98,7 +80,7 @@ fn every(values: &[f64], holds: impl Fn(f64) -> bool) -> bool {
 }
 
 /// The first rule that fits decides. `m` is the smallest change that counts, in milliseconds.
-fn decide(evidence: &Evidence, cost: &Differences, m: f64, floor: f64) -> Reason {
+fn decide(evidence: &LevelFigures, cost: &Differences, m: f64, floor: f64) -> Reason {
     let (v, delta) = (cost.estimate, cost.delta());
     let counts = !evidence.seeds.is_empty() && v.counts(m);
     let worse_in_every_pair = every(&cost.raw, |raw| raw >= m);
@@ -137,18 +119,13 @@ fn decide(evidence: &Evidence, cost: &Differences, m: f64, floor: f64) -> Reason
 /// What more would settle a level that is neither better nor worse.
 fn settle(
     reason: Reason,
-    evidence: &Evidence,
+    evidence: &LevelFigures,
     cost: &Differences,
     m: f64,
-    standard: Standard,
+    bar: Bar,
 ) -> Option<Settle> {
     let (v, repeats) = (cost.estimate, evidence.repeats.len() as u32);
-    let seeds = samples_needed(
-        v.mean.abs().max(m),
-        v.sd,
-        standard.levels,
-        MAX_SEEDS as usize,
-    ) as u32;
+    let seeds = samples_needed(v.mean.abs().max(m), v.sd, bar.levels, MAX_SEEDS as usize) as u32;
     let could_hide_a_change =
         v.mean.abs() + v.half_width >= m && seeds as usize > evidence.seeds.len();
     match reason {
@@ -162,7 +139,7 @@ fn settle(
 }
 
 /// Decides the level `name`.
-pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
+pub fn judge_level(name: &str, evidence: &LevelFigures, bar: Bar) -> Judged {
     let walls: Vec<Pair<Figures>> = evidence.repeats.iter().map(|repeat| repeat.wall).collect();
     let means = |pairs: &[Pair<Figures>]| {
         let of = |side| Figures::mean(&pairs.iter().map(|pair| pair[side]).collect::<Vec<_>>());
@@ -172,8 +149,8 @@ pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
     let costs = shown
         .unwrap_or_default()
         .map(|figures| figures.cost.max(LEAST_COST));
-    let cost = Differences::of(evidence, standard, |figures| figures.cost);
-    let cvar_99 = Differences::of(evidence, standard, |figures| figures.cvar_99);
+    let cost = Differences::of(evidence, bar, |figures| figures.cost);
+    let cvar_99 = Differences::of(evidence, bar, |figures| figures.cvar_99);
 
     let added: Option<Vec<f64>> = evidence
         .repeats
@@ -181,7 +158,7 @@ pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
         .map(|repeat| Some(repeat.wall.baseline.cost - repeat.twin?.baseline.cost))
         .collect();
     let replay_sd = added.as_deref().and_then(standard_deviation);
-    let m = standard.min_effect * costs.baseline;
+    let m = bar.min_effect * costs.baseline;
     let floor = m.max(replay_sd.unwrap_or(0.0));
     let reason = decide(evidence, &cost, m, floor);
 
@@ -229,7 +206,7 @@ pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
             seeds: evidence.seeds.len() as u32,
             repeats: evidence.repeats.len() as u32,
         },
-        settle: settle(reason, evidence, &cost, m, standard),
+        settle: settle(reason, evidence, &cost, m, bar),
         diagnosis: None,
     };
     Judged {

@@ -116,11 +116,11 @@ pub fn samples_needed(change: f64, sd: f64, comparisons: usize, most: usize) -> 
     let (mut too_few, mut enough) = (1, most);
     while enough - too_few > 1 {
         let n = too_few.midpoint(enough);
-        *(if detectable(sd, n, comparisons) <= change {
-            &mut enough
+        if detectable(sd, n, comparisons) <= change {
+            enough = n;
         } else {
-            &mut too_few
-        }) = n;
+            too_few = n;
+        }
     }
     enough
 }

@@ -4,7 +4,7 @@ use super::Reason::*;
 use super::*;
 use crate::plan::Pair;
 
-const STANDARD: Standard = Standard {
+const BAR: Bar = Bar {
     min_effect: 0.02,
     levels: 5,
 };
@@ -22,8 +22,8 @@ fn pair(baseline: f64, candidate: f64) -> Pair<Figures> {
 }
 
 /// Paired differences of `v` ± `spread` over 32 seeds, and wall replays that add `r` to the twins.
-fn evidence(v: f64, spread: f64, r: &[f64]) -> Evidence {
-    Evidence {
+fn evidence(v: f64, spread: f64, r: &[f64]) -> LevelFigures {
+    LevelFigures {
         seeds: [spread, -spread]
             .repeat(16)
             .iter()
@@ -40,11 +40,11 @@ fn evidence(v: f64, spread: f64, r: &[f64]) -> Evidence {
     }
 }
 
-fn judged(evidence: &Evidence) -> Judged {
-    judge("level", evidence, STANDARD)
+fn judged(evidence: &LevelFigures) -> Judged {
+    judge_level("level", evidence, BAR)
 }
 
-fn lacking(lack: Lack, mut evidence: Evidence) -> Evidence {
+fn lacking(lack: Lack, mut evidence: LevelFigures) -> LevelFigures {
     if lack == Lack::TooSlow {
         evidence.seeds.clear();
         evidence
@@ -52,7 +52,7 @@ fn lacking(lack: Lack, mut evidence: Evidence) -> Evidence {
             .iter_mut()
             .for_each(|repeat| repeat.twin = None);
     }
-    Evidence {
+    LevelFigures {
         lack: Some(lack),
         ..evidence
     }
@@ -104,7 +104,7 @@ fn a_bad_twin_wins_nothing() {
             };
             5
         ];
-        judged(&Evidence {
+        judged(&LevelFigures {
             repeats,
             ..evidence(v, 0.0, &[])
         })

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use tailbench_model::{Scenario, Seed};
 use tailbench_runner::cores::{Lane, Topology};
-use tailbench_runner::{Error, Job, Replay, Stop, virtual_clock};
+use tailbench_runner::{Error, Job, Replay, Stop};
 
+use super::{Processes, Replayer};
 use crate::plan::Level;
 
 /// Once this many bytes of a program's logs are held, those of its later replays are dropped.
@@ -98,7 +99,8 @@ pub struct Cell<'a> {
 /// The programs to measure, and the host to measure them on.
 pub struct Bench<'a> {
     binaries: Vec<&'a Path>,
-    pub(crate) topology: &'a Topology,
+    pub(super) replayer: &'a dyn Replayer,
+    pub(super) topology: &'a Topology,
     stop: &'a Stop,
     progress: &'a (dyn Fn(Progress<'_>) + Sync),
     /// By program.
@@ -121,11 +123,17 @@ impl<'a> Bench<'a> {
             logged: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
             spent: binaries.iter().map(|_| AtomicUsize::new(0)).collect(),
             binaries,
+            replayer: &Processes,
             topology,
             stop,
             progress,
             too_slow: Mutex::default(),
         }
+    }
+
+    /// The same, with `replayer` to run each replay.
+    pub fn through(self, replayer: &'a dyn Replayer) -> Self {
+        Self { replayer, ..self }
     }
 
     /// The program's share of CPU on `level`, if it has proved too slow for the virtual clock there.
@@ -160,7 +168,9 @@ impl<'a> Bench<'a> {
                 }
                 let start = Instant::now();
                 let horizon = cell.level.scenario.window.duration;
-                let result = virtual_clock::replay(&self.job(cell, lane), Some(horizon), None);
+                let result =
+                    self.replayer
+                        .on_virtual_clock(&self.job(cell, lane), Some(horizon), None);
                 self.spent[cell.program].fetch_add(start.elapsed().as_micros() as usize, Relaxed);
                 match result {
                     Err(Error::TooSlow { cpu_share }) => {
@@ -178,7 +188,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Lets a replay through if it finished with no incorrect answer.
-    pub(crate) fn accept(
+    pub(super) fn accept(
         &self,
         cell: &Cell<'_>,
         stage: Stage,
@@ -203,7 +213,7 @@ impl<'a> Bench<'a> {
         })
     }
 
-    pub(crate) fn job<'b>(&'b self, cell: &Cell<'b>, lane: Lane) -> Job<'b> {
+    pub(super) fn job<'b>(&'b self, cell: &Cell<'b>, lane: Lane) -> Job<'b> {
         Job {
             binary: self.binaries[cell.program],
             scenario: cell.scenario,
@@ -215,7 +225,7 @@ impl<'a> Bench<'a> {
 
     /// Does `work` on each item, with a thread for each lane. Results, and which failure is reported,
     /// go by the order of the items, so they do not depend on the number of lanes.
-    pub(crate) fn in_parallel<'c, T: Sync, R: Send>(
+    pub(super) fn in_parallel<'c, T: Sync, R: Send>(
         &self,
         stage: Stage,
         lanes: &[Lane],

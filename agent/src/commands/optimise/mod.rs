@@ -16,16 +16,17 @@ use self::record::unwritable;
 pub use self::record::{Fate, Limit, Loop, Round};
 pub use self::search::search;
 use self::worktree::Worktree;
+use super::limit::{minutes, seconds};
 use crate::compile::Builder;
-use crate::project::base::Base;
-use crate::project::git::Repo;
-use crate::project::{Choice, Context};
+use crate::eval::{self, eval};
+use crate::project::git::{Named, Repo};
+use crate::project::{Choice, Context, Need, Project};
 use crate::results::{Ruling, Verdict};
 
 /// What to run, and for how long. Rounds and time count over all sittings of one label.
 #[derive(Clone, Debug, clap::Args)]
 #[non_exhaustive]
-pub struct Request {
+pub struct LoopRequest {
     /// A shell command that edits program/src/main.rs. Its brief is on stdin
     #[arg(long, value_name = "COMMAND")]
     pub agent: String,
@@ -42,7 +43,7 @@ pub struct Request {
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(1..))]
     pub patience: u32,
     /// End an agent that takes longer than this in one round
-    #[arg(long, value_name = "T", default_value = "1200", value_parser = crate::frontends::cli::seconds)]
+    #[arg(long, value_name = "T", default_value = "1200", value_parser = seconds)]
     pub agent_timeout_s: Duration,
     /// Start from this ref's program, levels and rules [default: as eval does]
     #[arg(long, value_name = "REF")]
@@ -55,24 +56,18 @@ pub struct Request {
     pub levels: Vec<String>,
 }
 
-fn minutes(text: &str) -> Result<Duration, &'static str> {
-    Ok(crate::frontends::cli::seconds(text)
-        .map_err(|_| "a time limit is a number of minutes above 0")?
-        .saturating_mul(60))
-}
-
 /// One process's share of a loop.
 struct Sitting<'a> {
-    request: &'a Request,
+    request: &'a LoopRequest,
     context: &'a Context<'a>,
-    repo: Repo,
+    repo: &'a Repo,
     folder: PathBuf,
     record: Loop,
     saved: Instant,
 }
 
 /// Runs or resumes a loop. After a problem, the same request resumes it.
-pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
+pub fn run(request: &LoopRequest, context: &Context<'_>) -> Result<Loop, Problem> {
     let label = &request.label;
     let is_plain = label
         .chars()
@@ -89,14 +84,15 @@ pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
             "Give a command, such as 'tailbench search'.",
         ));
     }
-    let repo = Repo::required(&context.folder).map_err(|problem| {
-        problem.code.problem(
-            problem.message,
+    if Repo::find(&context.folder)?.is_none() {
+        return Err(Code::NoBaseline.problem(
+            Repo::missing().message,
             "Make a repository with `tailbench init DIR`.",
-        )
-    })?;
-    let base = Base::of(&repo, request.base.as_deref())?;
-    let levels = base.levels(&base.rules()?, request.ladder.as_deref(), &request.levels)?;
+        ));
+    }
+    let project = Project::open(&context.folder, request.base.as_deref(), Need::Repository)?;
+    let (repo, base) = project.repository()?;
+    let levels = project.levels(request.ladder.as_deref(), &request.levels, None)?;
     let levels: Vec<String> = levels.into_iter().map(|level| level.name).collect();
     // A missing toolchain is found before the agent's time is spent.
     Builder::new(context)?;
@@ -111,7 +107,7 @@ pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
             "Wait for it, or choose another --label.",
         )
     })?;
-    let record = resumed(request, levels, &repo, &folder)?;
+    let record = resumed(request, levels, base, &folder)?;
     let mut sitting = Sitting {
         request,
         context,
@@ -126,12 +122,12 @@ pub fn run(request: &Request, context: &Context<'_>) -> Result<Loop, Problem> {
 }
 
 fn resumed(
-    request: &Request,
+    request: &LoopRequest,
     levels: Vec<String>,
-    repo: &Repo,
+    base: &Named,
     folder: &Path,
 ) -> Result<Loop, Problem> {
-    let base = Base::commit(repo, request.base.as_deref())?.id.to_string();
+    let base = base.id.to_string();
     let Some(record) = Loop::read(folder)? else {
         return Ok(Loop {
             schema: "tailbench.loop.v1".into(),
@@ -235,7 +231,7 @@ impl Sitting<'_> {
                 Choice::Ref(self.record.base.clone()),
             );
             let note = Some(format!("The best of the loop {}", self.record.label));
-            self.record.verdict = Some(self.eval(crate::eval::Request {
+            self.record.verdict = Some(self.eval(eval::Request {
                 candidate,
                 baseline,
                 holdout: true,
@@ -266,9 +262,9 @@ impl Sitting<'_> {
             .unwrap_or_else(|| self.record.best.clone())
     }
 
-    fn eval(&mut self, request: crate::eval::Request) -> Result<Verdict, Problem> {
-        let verdict = crate::eval::eval(
-            &crate::eval::Request {
+    fn eval(&mut self, request: eval::Request) -> Result<Verdict, Problem> {
+        let verdict = eval(
+            &eval::Request {
                 levels: self.record.levels.clone(),
                 ..request
             },

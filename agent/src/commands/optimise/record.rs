@@ -8,9 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_runner::{Code, Problem};
 
-use crate::results::{Verdict, stored};
-
-const FILE: &str = "loop.json";
+use crate::results::Verdict;
+use crate::results::stored::{self, Stored};
 
 /// `results/loops/LABEL/loop.json`, and the output of `tailbench loop --json`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -107,17 +106,9 @@ pub enum Fate {
     AgentHung,
 }
 
-impl std::fmt::Display for Fate {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Fate);
 
-impl std::fmt::Display for Limit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Limit);
 
 pub(super) fn unwritable(error: io::Error) -> Problem {
     Code::PublishFail.problem(
@@ -128,14 +119,14 @@ pub(super) fn unwritable(error: io::Error) -> Problem {
 
 impl Loop {
     pub(super) fn path(folder: &Path) -> PathBuf {
-        folder.join(FILE)
+        folder.join(Stored::Loop.file())
     }
 
     /// The loop in `folder`, if there is one.
     pub(super) fn read(folder: &Path) -> Result<Option<Self>, Problem> {
         Ok(Self::path(folder)
             .exists()
-            .then(|| stored::json(folder, FILE))
+            .then(|| stored::json(folder, Stored::Loop.file()))
             .transpose()?)
     }
 
@@ -153,13 +144,10 @@ impl Loop {
 
     /// Every loop under `results`, by label.
     pub fn all(results: &Path) -> Result<Vec<Self>, Problem> {
-        let folders = fs::read_dir(results.join("loops"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut loops = folders
-            .filter_map(|entry| Self::read(&entry.path()).transpose())
-            .collect::<Result<Vec<_>, _>>()?;
+        let folders = Stored::Loop.all(&results.join("loops"));
+        let mut loops: Vec<Self> = folders
+            .map(|folder| stored::json(&folder, Stored::Loop.file()))
+            .collect::<Result<_, _>>()?;
         loops.sort_by(|a, b| a.label.cmp(&b.label));
         Ok(loops)
     }

@@ -31,7 +31,7 @@ impl Sitting<'_> {
             self.record.rounds.len() as u32 + 1,
             self.repo.resolve(&self.record.best)?,
         );
-        worktree.reset(&self.repo, &best)?;
+        worktree.reset(self.repo, &best)?;
         let last = self
             .record
             .rounds
@@ -46,7 +46,7 @@ impl Sitting<'_> {
             )
             .ok()
         });
-        let base = Base::Commit(&self.repo, best);
+        let base = Base::Commit(self.repo, &best);
         let (task, before) = (base.task()?, base.program()?.bytes);
         fs::write(
             self.file(number, "md"),

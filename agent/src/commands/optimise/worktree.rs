@@ -3,13 +3,11 @@
 //! It shares no refs with the user's, as a linked worktree would, so `git` in it cannot move the base.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::time::Duration;
 
-use tailbench_runner::child::Child;
-use tailbench_runner::{BoundedLog, Code, Problem, Stop};
+use tailbench_runner::{Ended, Problem, Stop, supervise};
 
 use super::record::unwritable;
 use crate::project::git;
@@ -31,14 +29,6 @@ pub struct Turn<'a> {
     pub variables: Vec<(&'static str, OsString)>,
     pub limit: Duration,
     pub stop: &'a Stop,
-}
-
-/// How an agent ended.
-pub struct Ended {
-    /// `None` if it ran out of time.
-    pub status: Option<ExitStatus>,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Worktree {
@@ -84,52 +74,22 @@ impl Worktree {
 
     /// Runs the agent, with its brief on stdin. None of its process group is left afterwards.
     pub fn run(&self, turn: Turn<'_>) -> Result<Ended, Problem> {
-        let cannot = |error: io::Error| {
-            Code::RunFail.problem(
-                format!("cannot run the agent: {error}"),
-                "Check that /bin/sh works.",
-            )
-        };
-        let ((stdout, to_stdout), (stderr, to_stderr)) =
-            (io::pipe().map_err(cannot)?, io::pipe().map_err(cannot)?);
         let script = format!("exec <\"$TAILBENCH_BRIEF\"\n{}", turn.command);
-        let child = Child::supervised("/bin/sh", None, |command| {
-            command
-                .args(["-c", &script])
-                .current_dir(self.path())
-                .envs(turn.variables)
-                .env("PATH", path_with_this_tool());
-            ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"]
-                .iter()
-                .for_each(|name| _ = command.env_remove(name));
-            command
-                .stdin(Stdio::null())
-                .stdout(to_stdout)
-                .stderr(to_stderr);
-        });
-        let (mut child, start) = (child.map_err(cannot)?, Instant::now());
-        let readers = [stdout, stderr].map(|stream| {
-            let (sender, receiver) = std::sync::mpsc::channel();
-            std::thread::spawn(move || sender.send(BoundedLog::drain(stream).text()));
-            receiver
-        });
-        while !child.ends_within(Stop::SLICE) && start.elapsed() < turn.limit {
-            turn.stop.check()?;
-        }
-        let status = Some(child.has_ended())
-            .zip(child.kill().ok())
-            .and_then(|(ended, status)| ended.then_some(status));
-        // A daemon that left the group may hold the pipes open.
-        let [stdout, stderr] = readers.map(|reader| {
-            reader
-                .recv_timeout(Duration::from_secs(5))
-                .unwrap_or_default()
-        });
-        Ok(Ended {
-            status,
-            stdout,
-            stderr,
-        })
+        Ok(supervise(
+            "/bin/sh",
+            None,
+            turn.limit,
+            turn.stop,
+            |command| {
+                command.args(["-c", &script]).current_dir(self.path());
+                command
+                    .envs(turn.variables)
+                    .env("PATH", path_with_this_tool());
+                for name in ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"] {
+                    command.env_remove(name);
+                }
+            },
+        )?)
     }
 
     /// How many evals the agent ran for itself.

@@ -3,10 +3,8 @@
 use tailbench_ladder::{ADVANCED_POLICIES, Level, POLICIES, REFERENCE, Rules};
 use tailbench_runner::{Code, Problem};
 
-use super::Request;
-use crate::project::base::Base;
-use crate::project::git::Repo;
-use crate::project::{Choice, Context, Source};
+use super::SweepRequest;
+use crate::project::{Choice, Context, Project, Source};
 use crate::results::Warning;
 
 pub struct Entrant {
@@ -17,13 +15,13 @@ pub struct Entrant {
 /// The baseline first, and the index of the capacity-aware program. With none named, the working
 /// tree's program takes part.
 pub fn gather(
-    request: &Request,
+    request: &SweepRequest,
     context: &Context<'_>,
-    repo: Option<&Repo>,
-    base: &Base<'_>,
+    project: &Project,
     levels: &[Level],
     warnings: &mut Vec<Warning>,
 ) -> Result<(Vec<Entrant>, usize), Problem> {
+    let repo = project.repository().ok().map(|(repo, _)| repo);
     let mut choices = Vec::new();
     for pattern in &request.branches {
         let names = repo
@@ -46,7 +44,7 @@ pub fn gather(
 
     let mut entrants = vec![Entrant {
         name: "baseline".into(),
-        source: base.program()?,
+        source: project.base().program()?,
     }];
     let mut add = |name: String, source: Source| {
         if let Some(same) = entrants
@@ -86,7 +84,7 @@ pub fn gather(
     }
     for choice in choices {
         let (source, warning) = choice.unguarded(&context.folder)?;
-        warnings.extend(warning);
+        warnings.extend(warning.map(Warning::from));
         add(
             if choice == Choice::Default {
                 "working tree".into()

@@ -10,22 +10,20 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tailbench_ladder::vary::{NotVaried, Vary, varied};
 use tailbench_ladder::{
-    ADVANCED_POLICIES, Bench, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard,
-    Stage,
+    ADVANCED_POLICIES, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard, Stage,
 };
 use tailbench_model::Seed;
 use tailbench_runner::{Access, Code, Problem};
 
 use self::entrants::Entrant;
 pub use self::result::{OverallRow, Program, Row, Sweep, Table};
+pub(crate) use self::shards::Measurements as ShardFile;
 pub use self::shards::merge;
-use self::shards::{Measured, Measurements, Setting};
-pub(crate) use self::shards::{Measurements as ShardFile, SHARD_FILE};
+use self::shards::{Measurements, Setting, SweptReplay};
 use crate::compile::{Binary, Builder, NotBuilt};
 use crate::eval::measuring::{explain, fresh_seed, progress_events};
-use crate::project::Context;
-use crate::project::base::{Base, check_comparable, level_from_file};
-use crate::project::git::Repo;
+use crate::project::base::check_comparable;
+use crate::project::{Context, Need, Project};
 use crate::results::Warning;
 
 const MAX_TABLES: usize = 1000;
@@ -33,7 +31,7 @@ const MAX_TABLES: usize = 1000;
 /// What to sweep. The baseline and the capacity-aware program always take part.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
-pub struct Request {
+pub struct SweepRequest {
     /// Add the program in this ref, or in every branch that matches a pattern such as 'variant/*'
     #[arg(long = "branch", value_name = "REF")]
     pub branches: Vec<String>,
@@ -81,35 +79,28 @@ struct Variant {
 }
 
 /// Runs a sweep. A program that fails is reported and left unranked, and the rest go on.
-pub fn sweep(request: &Request, context: &Context<'_>) -> Result<Sweep, Problem> {
-    let (started, clock, folder) = (jiff::Timestamp::now(), Instant::now(), &*context.folder);
-    let mut warnings = Vec::new();
-    let needs_git = !request.branches.is_empty() || request.base.is_some();
-    let repo = if needs_git {
-        Some(Repo::required(folder)?)
+pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Problem> {
+    let started = jiff::Timestamp::now();
+    let clock = Instant::now();
+    let need = if request.branches.is_empty() {
+        Need::Base
     } else {
-        Repo::optional(folder, |warning| warnings.push(warning))
+        Need::Repository
     };
-    let base = repo.as_ref().map_or(Ok(Base::Shipped), |repo| {
-        Base::of(repo, request.base.as_deref())
-    })?;
-    let rules = base.rules()?;
-    let levels = match &request.scenario {
-        Some(path) => vec![level_from_file(folder, path)?],
-        None => base.levels(&rules, request.ladder.as_deref(), &request.levels)?,
-    };
+    let project = Project::open(&context.folder, request.base.as_deref(), need)?;
+    let mut warnings = Vec::from_iter(project.notice.clone().map(Warning::from));
+    let rules = &project.rules;
+    let levels = project.levels(
+        request.ladder.as_deref(),
+        &request.levels,
+        request.scenario.as_deref(),
+    )?;
     let variants = variants(&levels, &request.vary, &mut warnings)?;
     variants
         .iter()
         .try_for_each(|variant| check_comparable(&variant.level))?;
-    let (entrants, reference) = entrants::gather(
-        request,
-        context,
-        repo.as_ref(),
-        &base,
-        &levels,
-        &mut warnings,
-    )?;
+    let (entrants, reference) =
+        entrants::gather(request, context, &project, &levels, &mut warnings)?;
 
     let builder = Builder::new(context)?;
     let build = |entrant: &Entrant| match builder.build(&entrant.source, &entrant.name) {
@@ -120,7 +111,7 @@ pub fn sweep(request: &Request, context: &Context<'_>) -> Result<Sweep, Problem>
         entrants.iter().map(build).collect::<Result<_, _>>()?;
     let (seed, seeds) = (
         request.seed.map_or_else(fresh_seed, Ok)?,
-        request.seeds.unwrap_or(rules.effort(Class::Quick).seeds),
+        request.seeds.unwrap_or(rules.workload(Class::Quick).seeds),
     );
     let shard = request.shard.unwrap_or(Shard::WHOLE);
     let pieces = shard.pieces(variants.len(), seeds);
@@ -269,7 +260,7 @@ fn measure(
     variants: &[Variant],
     seed: Seed,
     pieces: &[(usize, u32)],
-) -> Result<Vec<Measured>, Problem> {
+) -> Result<Vec<SweptReplay>, Problem> {
     let _turn = context.turn(Access::Measure)?;
     let (events, start) = (progress_events(context, Duration::ZERO), Instant::now());
     let cell = |&(variant, index): &(usize, u32)| {
@@ -294,16 +285,12 @@ fn measure(
                 total,
             ))
         };
-        match Bench::new(
-            vec![&built.path],
-            &context.topology,
-            &context.stop,
-            &progress,
-        )
-        .virtual_replays(Stage::Virtual, &cells)
+        match context
+            .bench(vec![&built.path], &progress)
+            .virtual_replays(Stage::Virtual, &cells)
         {
             Ok(replays) => all.extend(pieces.iter().zip(replays).map(
-                |(&(setting, index), replay)| Measured {
+                |(&(setting, index), replay)| SweptReplay {
                     program,
                     setting,
                     index,

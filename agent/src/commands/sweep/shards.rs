@@ -15,10 +15,10 @@ use tailbench_runner::{Folder, Problem, project};
 use super::{Program, Sweep};
 use crate::project::Context;
 use crate::results::shard_set::Part;
-use crate::results::stored::Unreadable;
+use crate::results::stored::{Stored, Unreadable};
 use crate::results::{Note, Warning, shard_set, stored};
 
-pub const SHARD_FILE: &str = "sweep-shard.json";
+const SHARD_FILE: &str = Stored::SweepShard.file();
 
 /// `sweep-shard.json`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +33,7 @@ pub struct Measurements {
     pub reference: usize,
     pub programs: Vec<Program>,
     pub settings: Vec<Setting>,
-    pub figures: Vec<Measured>,
+    pub figures: Vec<SweptReplay>,
     pub warnings: Vec<Note>,
     pub elapsed_s: f64,
 }
@@ -49,7 +49,7 @@ pub struct Setting {
 
 /// One replay, by the positions of its program, its setting and its seed.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Measured {
+pub struct SweptReplay {
     pub program: usize,
     pub setting: usize,
     pub index: u32,
@@ -137,7 +137,7 @@ impl Measurements {
         if self.shard.is_some() {
             folder.write_json(SHARD_FILE, &self);
         } else {
-            folder.write_json("sweep.json", &sweep.to_json());
+            folder.write_json(Stored::Sweep.file(), &sweep.to_json());
             folder.write("sweep.csv", sweep.to_csv());
         }
         if let Err(problem) = folder.finish() {

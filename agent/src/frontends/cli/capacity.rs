@@ -4,7 +4,7 @@ use tailbench_ladder::capacity::{Reference, Saturation, Step};
 use tailbench_runner::Problem;
 
 use super::{Printed, ProgramFlags, table};
-use crate::commands::capacity::{Capacity, Request, capacity};
+use crate::commands::capacity::{Capacity, CapacityRequest, capacity};
 use crate::project::Context;
 
 #[derive(clap::Args)]
@@ -12,7 +12,7 @@ pub struct Arguments {
     #[command(flatten)]
     program: ProgramFlags,
     #[command(flatten)]
-    request: Request,
+    request: CapacityRequest,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -1,20 +1,20 @@
 //! `tailbench eval`, and the commands built on it: `gate`, `plan` and `merge`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use tailbench_ladder::{Class, Shard};
 use tailbench_model::Seed;
-use tailbench_runner::cores::Topology;
-use tailbench_runner::{Code, Host, Printed, Problem, print, say};
+use tailbench_runner::{Code, Printed, Problem};
 
-use super::progress::Progress;
-use super::{ProgramFlags, reporting, table};
-use crate::commands::sweep;
-use crate::eval::Request;
-use crate::project::{Choice, Context, Event};
-use crate::results::{Demands, Format, Ruling, Verdict, shard_set};
+use super::ProgramFlags;
+use super::reply::{Form, Reply};
+use crate::commands::limit::seconds;
+use crate::commands::{gate, sweep};
+use crate::eval::{self, Request};
+use crate::project::{Choice, Context};
+use crate::results::stored::Stored;
+use crate::results::{Demands, Format, shard_set};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,10 +25,10 @@ pub struct Arguments {
     shard: Option<Shard>,
     /// What to print on stdout
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    pub format: Format,
     /// Print events as JSON Lines, with the verdict as the last line
     #[arg(long)]
-    events: bool,
+    pub events: bool,
 }
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct GateArguments {
     accept: bool,
     /// What to print on stdout
     #[arg(long, value_enum, default_value = "markdown")]
-    format: Format,
+    pub format: Format,
 }
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ pub struct MergeArguments {
     demands: Demands,
     /// What to print for an eval
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    pub format: Format,
     /// Print a sweep as JSON
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -124,16 +124,6 @@ struct Flags {
     out: Option<PathBuf>,
 }
 
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let limit = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    limit
-        .filter(|limit| !limit.is_zero())
-        .ok_or("a time limit is a number of seconds above 0")
-}
-
 impl From<Flags> for Request {
     fn from(flags: Flags) -> Self {
         Self {
@@ -156,113 +146,68 @@ impl From<Flags> for Request {
     }
 }
 
-/// Runs `work` with its progress on stderr, and with `events` on stdout too.
-fn watched<T>(events: bool, work: impl FnOnce(&Context<'_>) -> T) -> Result<T, Problem> {
-    let progress = Progress::new();
-    let listener = |event: &Event| {
-        if events {
-            progress.suspend(|| _ = print(event.line()));
-        }
-        progress.show(event);
-    };
-    let result = super::context(&listener).map(|context| work(&context));
-    progress.finish();
-    result
-}
-
-pub fn main(
-    Arguments {
-        flags,
-        shard,
-        format,
-        events,
-    }: Arguments,
-) -> ExitCode {
-    if events && format != Format::Json {
-        return refuse(
-            Code::InvalidCli.problem(
-                "--events prints JSON, so it cannot go with another --format",
-                "Leave out one of them.",
-            ),
-            format,
-        );
+pub fn main(arguments: Arguments, context: &Context<'_>) -> Result<Reply, Problem> {
+    if arguments.events && arguments.format != Format::Json {
+        return Err(Code::InvalidCli.problem(
+            "--events prints JSON, so it cannot go with another --format",
+            "Leave out one of them.",
+        ));
     }
     let request = Request {
-        shard,
-        ..flags.into()
+        shard: arguments.shard,
+        ..arguments.flags.into()
     };
-    watched(events, |context| crate::eval::eval(&request, context)).map_or_else(
-        |problem| refuse(problem, format),
-        |verdict| finish(&verdict, format),
-    )
+    Ok(Reply::of_verdict(
+        &eval::eval(&request, context),
+        arguments.format,
+    ))
 }
 
-pub fn gate(
-    GateArguments {
+pub fn gate(arguments: GateArguments, context: &Context<'_>) -> Result<Reply, Problem> {
+    let GateArguments {
         flags,
         accept,
         format,
-    }: GateArguments,
-) -> ExitCode {
+    } = arguments;
     if flags.program.file.is_some() || flags.base_file.is_some() {
-        return refuse(
-            Code::InvalidCli.problem(
-                "the gate judges commits, not files",
-                "Use --branch and --base, or `tailbench eval --gate`.",
-            ),
-            format,
-        );
+        return Err(Code::InvalidCli.problem(
+            "the gate judges commits, not files",
+            "Use --branch and --base, or `tailbench eval --gate`.",
+        ));
     }
-    match watched(false, |context| {
-        crate::commands::gate::gate(flags.into(), accept, context)
-    }) {
-        Ok(gated) => {
-            gated
-                .verdict
-                .iter()
-                .for_each(|verdict| tell(verdict, format));
-            if let Some(problem) = &gated.error {
-                say(problem.text());
-            }
-            say(format_args!("gate: {}", gated.reason));
-            end(&gated.render(format), gated.exit_code())
-        }
-        Err(problem) => refuse(problem, format),
-    }
+    let gated = gate::gate(flags.into(), accept, context);
+    let mut remarks = match &gated.verdict {
+        Some(verdict) => Reply::of_verdict(verdict, format).remarks,
+        None => gated.error.iter().map(Problem::text).collect(),
+    };
+    remarks.push(format!("gate: {}", gated.reason));
+    Ok(Reply {
+        remarks,
+        output: gated.render(format),
+        last_words: None,
+        code: gated.exit_code(),
+    })
 }
 
-pub fn plan(
-    PlanArguments { shards, flags }: PlanArguments,
-    context: &Context<'_>,
-) -> Result<Printed, Problem> {
-    Ok(
-        serde_json::json!(crate::eval::plan(&flags.into(), shards, context)?)
-            .to_string()
-            .into(),
-    )
+pub fn plan(arguments: PlanArguments, context: &Context<'_>) -> Result<Printed, Problem> {
+    let planned = eval::plan(&arguments.flags.into(), arguments.shards, context)?;
+    Ok(serde_json::json!(planned).to_string().into())
 }
 
-pub fn merge(
-    MergeArguments {
+pub fn merge(arguments: MergeArguments, context: &Context<'_>) -> Result<Reply, Problem> {
+    let MergeArguments {
         folders,
         demands,
         format,
         json,
         csv,
         out,
-    }: MergeArguments,
-) -> ExitCode {
-    let folders = match shard_set::find(&folders) {
-        Ok(folders) => folders,
-        Err(problem) => return refuse(problem, format),
-    };
-    if folders[0].join(sweep::SHARD_FILE).exists() {
-        return reporting(json, |context| {
-            Ok(super::sweep::printed(
-                sweep::merge(&folders, out.as_deref(), context)?,
-                json,
-                csv,
-            ))
+    } = arguments;
+    let folders = shard_set::find(&context.folder, &folders)?;
+    if Stored::of(&folders[0]) == Some(Stored::SweepShard) {
+        return Ok(match sweep::merge(&folders, out.as_deref(), context) {
+            Ok(sweep) => super::sweep::printed(sweep, json, csv).into(),
+            Err(problem) => Form::of(json).refuse(problem),
         });
     }
     let request = Request {
@@ -270,60 +215,8 @@ pub fn merge(
         out,
         ..Request::default()
     };
-    watched(false, |context| {
-        crate::eval::merge(&folders, &request, context)
-    })
-    .map_or_else(
-        |problem| refuse(problem, format),
-        |verdict| finish(&verdict, format),
-    )
-}
-
-/// The verdict of an eval that could not begin.
-pub fn refuse(problem: Problem, format: Format) -> ExitCode {
-    let mut verdict = Verdict::blank(
-        jiff::Timestamp::now(),
-        Class::default(),
-        &Host::detect(&Topology::of_host()),
-    );
-    verdict.fail(Ruling::Error, problem);
-    finish(&verdict, format)
-}
-
-fn finish(verdict: &Verdict, format: Format) -> ExitCode {
-    tell(verdict, format);
-    end(&format.render(verdict), verdict.exit_code())
-}
-
-fn end(output: &str, code: u8) -> ExitCode {
-    let printed = if output.is_empty() {
-        Ok(())
-    } else {
-        print(output)
-    };
-    printed.map_or_else(|problem| problem.print(), |()| code.into())
-}
-
-/// The verdict for people, on stderr.
-fn tell(verdict: &Verdict, format: Format) {
-    if !verdict.levels.is_empty() {
-        say(format_args!(
-            "{}\n\n{}\nscore {:.3}",
-            table::verdict(verdict),
-            verdict.summary,
-            verdict.score
-        ));
-    }
-    match &verdict.error {
-        // An error can quote the program, and a tool that looks for the score may read stderr too.
-        Some(problem) if format == Format::Metric => say(problem
-            .text()
-            .replace('=', "\u{ff1d}")
-            .replace("METRIC", "metric")),
-        Some(problem) => say(problem.text()),
-        None => {}
-    }
-    if let Some(artifacts) = &verdict.artifacts {
-        say(format_args!("artifacts in {artifacts}"));
-    }
+    Ok(Reply::of_verdict(
+        &eval::merge(&folders, &request, context),
+        format,
+    ))
 }

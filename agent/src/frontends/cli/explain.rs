@@ -3,13 +3,13 @@
 use tailbench_runner::{Printed, Problem, project};
 
 use crate::commands::{explain, report};
+use crate::frontends::explanation;
 use crate::project::Context;
-use crate::results::formats;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    request: explain::Request,
+    request: explain::ExplainRequest,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -20,7 +20,7 @@ pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Pro
     let output = if arguments.json {
         crate::results::verdict::rounded(&explained).to_string()
     } else {
-        formats::explanation::text(&explained)
+        explanation::text(&explained)
     };
     Ok(Printed {
         output,
@@ -29,6 +29,6 @@ pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Pro
     })
 }
 
-pub fn report(request: &report::Request, context: &Context<'_>) -> Result<Printed, Problem> {
+pub fn report(request: &report::ReportRequest, context: &Context<'_>) -> Result<Printed, Problem> {
     Ok(project::shown(&context.folder, &report::report(request, context)?).into())
 }

@@ -7,7 +7,7 @@ use tailbench_model::Cancellation;
 use tailbench_runner::{Printed, Problem, print};
 
 use super::table;
-use crate::commands::lab::{Comparison, Request, compare};
+use crate::commands::lab::{Comparison, LabRequest, compare};
 use crate::frontends::lab_server;
 use crate::project::Context;
 use crate::project::base::level_from_file;
@@ -30,7 +30,7 @@ enum Command {
     /// Set no hedge beside several delays, and for your own service recommend one
     Compare {
         #[command(flatten)]
-        request: Request,
+        request: LabRequest,
         /// Print JSON
         #[arg(long)]
         json: bool,

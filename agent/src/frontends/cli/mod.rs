@@ -5,10 +5,12 @@ mod compare;
 mod doctor;
 mod eval;
 mod explain;
+mod help;
 mod history;
 mod lab;
 mod optimise;
 mod progress;
+mod reply;
 mod run;
 mod setup;
 mod sweep;
@@ -17,13 +19,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, ValueEnum};
-use tailbench_runner::{Code, Printed, Problem, Stop, project, say, wall_clock};
+use clap::{FromArgMatches, Parser, ValueEnum};
+use tailbench_runner::{Code, Printed, Problem, Stop, print, project, say, wall_clock};
 
-pub(crate) use self::eval::seconds;
+use self::progress::Progress;
+use self::reply::Form;
+pub use self::reply::Reply;
+use crate::commands::optimise::search;
+use crate::frontends::mcp;
 use crate::project::{Choice, Context, Event, pin};
-use crate::results::Format;
 use crate::results::formats::table;
+use crate::results::{Format, Warning};
 
 /// Tells you whether an edit lowered tail latency, measured against noise.
 #[derive(Parser)]
@@ -42,7 +48,7 @@ enum Command {
     /// Say where the tail of a stored run or eval comes from
     Explain(explain::Arguments),
     /// Write a stored run or eval as one HTML file, or an index of them all
-    Report(crate::commands::report::Request),
+    Report(crate::commands::report::ReportRequest),
     /// Serve a page that shows when a hedge helps and when it harms
     Lab(lab::Arguments),
     /// Serve evals to an agent by the Model Context Protocol, on stdin and stdout
@@ -97,11 +103,52 @@ impl From<ProgramFlags> for Choice {
     }
 }
 
-/// Runs the command in this process's arguments.
+/// Runs the command in this process's arguments, with its progress on stderr.
 pub fn main() -> ExitCode {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    Command::try_parse_from(&arguments)
-        .map_or_else(|error| refuse(&error, &arguments), Command::run)
+    let command = match parse(&Vec::from_iter(std::env::args_os())) {
+        Ok(Command::Role { name }) => return wall_clock::play_role(&name),
+        Ok(command) => command,
+        Err(refusal) => return refusal.send(),
+    };
+    let folder = match project::current() {
+        Ok(folder) => folder,
+        Err(problem) => return command.form().refuse(problem).send(),
+    };
+    if command.checks_the_pin()
+        && let Some(notice) = pin::check(&folder)
+    {
+        say(format_args!("warning: {}", Warning::from(notice)));
+    }
+    let progress = Progress::new();
+    let prints_events = matches!(&command, Command::Eval(arguments) if arguments.events);
+    let listener = |event: &Event| {
+        if prints_events {
+            progress.suspend(|| _ = print(event.line()));
+        }
+        progress.show(event);
+    };
+    // This very binary plays the harness roles, even if its file is replaced meanwhile.
+    let context = Context::new(
+        folder,
+        "/proc/self/exe".into(),
+        Stop::on_signals(),
+        &listener,
+    );
+    let reply = command.reply(&context);
+    progress.finish();
+    reply.send()
+}
+
+/// What [`main`] would write for these arguments, in `context`.
+pub fn reply(arguments: &[OsString], context: &Context<'_>) -> Reply {
+    parse(arguments).map_or_else(|refusal| refusal, |command| command.reply(context))
+}
+
+fn parse(arguments: &[OsString]) -> Result<Command, Reply> {
+    let matches = help::command().try_get_matches_from(arguments);
+    matches
+        .and_then(|matches| Command::from_arg_matches(&matches))
+        .map_err(|error| refuse(&error, arguments))
 }
 
 impl Command {
@@ -110,78 +157,69 @@ impl Command {
         use Command::*;
         !matches!(
             self,
-            Init(_)
-                | Eval(_)
-                | Search
-                | Schema { .. }
-                | Completions { .. }
-                | Man { .. }
-                | Role { .. }
+            Init(_) | Eval(_) | Search | Schema { .. } | Completions { .. } | Man { .. }
         )
     }
 
-    fn run(self) -> ExitCode {
-        if self.checks_the_pin()
-            && let Some(warning) = project::current().ok().and_then(|here| pin::check(&here))
-        {
-            say(format_args!("warning: {warning}"));
-        }
-        match self {
-            Self::Init(arguments) => reporting(false, |_| setup::init(arguments)),
-            Self::Eval(arguments) => eval::main(arguments),
-            Self::Run(arguments) => reporting(arguments.flags.json, |context| {
-                run::main(arguments, context)
-            }),
-            Self::History(arguments) => {
-                reporting(arguments.json, |context| history::list(&arguments, context))
-            }
-            Self::Show(arguments) => reporting(arguments.common.json, |context| {
-                history::one(&arguments, context)
-            }),
-            Self::Explain(arguments) => {
-                reporting(arguments.json, |context| explain::main(&arguments, context))
-            }
-            Self::Report(request) => reporting(false, |context| explain::report(&request, context)),
-            Self::Lab(arguments) => {
-                reporting(arguments.json(), |context| lab::main(&arguments, context))
-            }
-            Self::Mcp => reporting(false, |context| {
-                crate::frontends::mcp::serve(context).map(|()| Printed::default())
-            }),
-            Self::Loop(arguments) => reporting(arguments.json, |context| {
-                optimise::main(&arguments, context)
-            }),
-            Self::Loops(arguments) => reporting(arguments.json, |context| {
-                optimise::list(&arguments, context)
-            }),
-            Self::Search => reporting(false, |context| {
-                Ok(crate::commands::optimise::search(&context.folder)?.into())
-            }),
-            Self::Gate(arguments) => eval::gate(arguments),
-            Self::Plan(arguments) => reporting(true, |context| eval::plan(arguments, context)),
-            Self::Merge(arguments) => eval::merge(arguments),
-            Self::Sweep(arguments) => {
-                reporting(arguments.json, |context| sweep::main(&arguments, context))
-            }
-            Self::Capacity(arguments) => {
-                reporting(arguments.json, |context| capacity::main(arguments, context))
-            }
-            Self::Compare(arguments) => {
-                reporting(arguments.json, |context| compare::main(&arguments, context))
-            }
-            Self::Doctor(arguments) => {
-                reporting(arguments.json, |context| doctor::main(&arguments, context))
-            }
-            Self::Schema { name } => reporting(false, |_| setup::schema(name.as_deref())),
-            Self::Completions { shell } => setup::completions(shell).finish(),
-            Self::Man { dir } => reporting(false, |_| setup::man(&dir)),
-            Self::Role { name } => wall_clock::play_role(&name),
-        }
+    fn form(&self) -> Form {
+        Form::of(match self {
+            Self::Eval(arguments) => return Form::Verdict(arguments.format),
+            Self::Gate(arguments) => return Form::Verdict(arguments.format),
+            Self::Merge(arguments) => return Form::Verdict(arguments.format),
+            Self::Plan(_) => true,
+            Self::Run(arguments) => arguments.request.flags.json,
+            Self::History(arguments) => arguments.json,
+            Self::Show(arguments) => arguments.common.json,
+            Self::Explain(arguments) => arguments.json,
+            Self::Lab(arguments) => arguments.json(),
+            Self::Loop(arguments) => arguments.json,
+            Self::Loops(arguments) => arguments.json,
+            Self::Sweep(arguments) => arguments.json,
+            Self::Capacity(arguments) => arguments.json,
+            Self::Compare(arguments) => arguments.json,
+            Self::Doctor(arguments) => arguments.json,
+            _ => false,
+        })
+    }
+
+    fn reply(self, context: &Context<'_>) -> Reply {
+        let form = self.form();
+        self.run(context)
+            .unwrap_or_else(|problem| form.refuse(problem))
+    }
+
+    fn run(self, context: &Context<'_>) -> Result<Reply, Problem> {
+        let printed = match self {
+            Self::Eval(arguments) => return eval::main(arguments, context),
+            Self::Gate(arguments) => return eval::gate(arguments, context),
+            Self::Merge(arguments) => return eval::merge(arguments, context),
+            Self::Plan(arguments) => eval::plan(arguments, context)?,
+            Self::Init(arguments) => setup::init(arguments)?,
+            Self::Run(arguments) => run::main(arguments, context),
+            Self::History(arguments) => history::list(&arguments, context)?,
+            Self::Show(arguments) => history::one(&arguments, context)?,
+            Self::Explain(arguments) => explain::main(&arguments, context)?,
+            Self::Report(request) => explain::report(&request, context)?,
+            Self::Lab(arguments) => lab::main(&arguments, context)?,
+            Self::Mcp => mcp::serve(context).map(|()| Printed::default())?,
+            Self::Loop(arguments) => optimise::main(&arguments, context)?,
+            Self::Loops(arguments) => optimise::list(&arguments, context)?,
+            Self::Search => search(&context.folder)?.into(),
+            Self::Sweep(arguments) => sweep::main(&arguments, context)?,
+            Self::Capacity(arguments) => capacity::main(arguments, context)?,
+            Self::Compare(arguments) => compare::main(&arguments, context)?,
+            Self::Doctor(arguments) => doctor::main(&arguments, context)?,
+            Self::Schema { name } => setup::schema(name.as_deref())?,
+            Self::Completions { shell } => setup::completions(shell),
+            Self::Man { dir } => setup::man(&dir)?,
+            Self::Role { .. } => unreachable!("a role is played before there is a context"),
+        };
+        Ok(printed.into())
     }
 }
 
 /// Reports a bad command line in the form that it asked for.
-fn refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
+fn refuse(error: &clap::Error, arguments: &[OsString]) -> Reply {
     let words: Vec<&str> = arguments
         .iter()
         .skip(1)
@@ -197,10 +235,10 @@ fn refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
         .filter(|_| error.use_stderr())
     {
         Some(&command @ ("eval" | "merge")) => {
-            eval::refuse(bad_flag(error, command), format.unwrap_or_default())
+            Form::Verdict(format.unwrap_or_default()).refuse(bad_flag(error, command))
         }
         Some(&command) if command == "plan" || words.contains(&"--json") => {
-            reporting(true, |_| Err(bad_flag(error, command)))
+            Form::Json.refuse(bad_flag(error, command))
         }
         _ => error.exit(),
     }
@@ -220,35 +258,4 @@ fn bad_flag(error: &clap::Error, command: &str) -> Problem {
         message.trim_start_matches("error: "),
         format!("See `tailbench {command} --help`."),
     )
-}
-
-/// The current folder, with this very binary as the launcher even if its file is replaced meanwhile.
-fn context<'a>(listener: &'a (dyn Fn(&Event) + Sync)) -> Result<Context<'a>, Problem> {
-    Ok(Context::new(
-        project::current()?,
-        "/proc/self/exe".into(),
-        Stop::on_signals(),
-        listener,
-    ))
-}
-
-/// Runs a command with its progress on stderr. With `json`, even a failure prints an object.
-fn reporting(
-    json: bool,
-    command: impl FnOnce(&Context<'_>) -> Result<Printed, Problem>,
-) -> ExitCode {
-    let progress = progress::Progress::new();
-    let listener = |event: &Event| progress.show(event);
-    let result = context(&listener).and_then(|context| command(&context));
-    progress.finish();
-    let failed = |problem| {
-        let output = json.then(|| {
-            serde_json::json!({ "schema": "tailbench.error.v1", "error": problem }).to_string()
-        });
-        Printed {
-            error: Some(problem),
-            ..output.unwrap_or_default().into()
-        }
-    };
-    result.unwrap_or_else(failed).finish()
 }

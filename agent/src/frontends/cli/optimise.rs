@@ -7,14 +7,14 @@ use tailbench_runner::{Code, Printed, Problem, project};
 
 use super::table;
 use crate::commands::optimise;
-use crate::commands::optimise::{Fate, Loop, Request, Round};
+use crate::commands::optimise::{Fate, Loop, LoopRequest, Round};
 use crate::project::Context;
 use crate::results::verdict::rounded;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    request: Request,
+    request: LoopRequest,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

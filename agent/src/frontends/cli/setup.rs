@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::CommandFactory;
 use serde_json::{Map, Value};
 use tailbench_model::toml_file::suggest;
 use tailbench_runner::{Code, Printed, Problem};
 
-use super::Command;
+use super::help;
 use crate::commands::init;
 use crate::commands::init::Change;
 use crate::frontends::schema::SCHEMAS;
 use crate::project::pin;
 use crate::project::pin::Pin;
+use crate::results::Warning;
 
 #[derive(clap::Args)]
 pub struct InitArguments {
@@ -52,7 +52,7 @@ pub fn init(InitArguments { dir, upgrade, pin }: InitArguments) -> Result<Printe
     if let Some(before) = line_before.filter(|before| Some(before) != pin::line(&dir).as_ref()) {
         warnings.push(format!("The pin was {before}, and has been replaced."));
     }
-    warnings.extend(pin::check(&dir).as_ref().map(ToString::to_string));
+    warnings.extend(pin::check(&dir).map(|notice| Warning::from(notice).to_string()));
     Ok(printed)
 }
 
@@ -101,7 +101,7 @@ pub fn schema(name: Option<&str>) -> Result<Printed, Problem> {
 pub fn completions(shell: clap_complete::Shell) -> Printed {
     let mut script = Vec::new();
     // The generators also offer hidden commands, and take `__` in a name for a nested one.
-    let shown: Vec<_> = Command::command()
+    let shown: Vec<_> = help::command()
         .get_subcommands()
         .filter(|command| !command.is_hide_set())
         .cloned()
@@ -115,7 +115,7 @@ pub fn completions(shell: clap_complete::Shell) -> Printed {
 
 pub fn man(folder: &Path) -> Result<Printed, Problem> {
     let written = std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Command::command(), folder));
+        .and_then(|()| clap_mangen::generate_to(help::command(), folder));
     written.map_err(|error| {
         Code::PublishFail.problem(
             format!("cannot write to {}: {error}", folder.display()),

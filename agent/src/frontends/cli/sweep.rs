@@ -3,13 +3,13 @@
 use tailbench_runner::Problem;
 
 use super::{Printed, table};
-use crate::commands::sweep::{OverallRow, Request, Row, Sweep, sweep};
+use crate::commands::sweep::{OverallRow, Row, Sweep, SweepRequest, sweep};
 use crate::project::Context;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    request: Request,
+    request: SweepRequest,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

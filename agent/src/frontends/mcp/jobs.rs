@@ -20,14 +20,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 #[derive(Default)]
-pub struct Job {
+pub struct BackgroundEval {
     id: String,
     pub stop: Stop,
     latest: Mutex<Option<Event>>,
     verdict: OnceLock<Verdict>,
 }
 
-impl Job {
+impl BackgroundEval {
     pub fn status(&self) -> Status {
         let verdict = self.verdict.get();
         let latest = lock(&self.latest).clone().filter(|_| verdict.is_none());
@@ -47,7 +47,7 @@ impl Job {
 
 pub struct Jobs {
     pub context: Context<'static>,
-    all: Mutex<Vec<(Arc<Job>, JoinHandle<()>)>>,
+    all: Mutex<Vec<(Arc<BackgroundEval>, JoinHandle<()>)>>,
     closed: AtomicBool,
 }
 
@@ -60,7 +60,7 @@ impl Jobs {
         }
     }
 
-    pub fn start(&self, request: Request) -> Result<Arc<Job>, Problem> {
+    pub fn start(&self, request: Request) -> Result<Arc<BackgroundEval>, Problem> {
         let mut all = lock(&self.all);
         if all
             .iter()
@@ -73,9 +73,9 @@ impl Jobs {
                 "Wait for one with eval_status, or end one with eval_cancel.",
             ));
         }
-        let job = Arc::new(Job {
+        let job = Arc::new(BackgroundEval {
             id: format!("job-{:08x}", fresh_seed()?.get() as u32),
-            ..Job::default()
+            ..BackgroundEval::default()
         });
         if self.is_closed() {
             job.stop.cancel();
@@ -93,7 +93,7 @@ impl Jobs {
     }
 
     /// A job of this server, or a stored eval under its `run_id`.
-    pub fn find(&self, id: &str) -> Result<Arc<Job>, Problem> {
+    pub fn find(&self, id: &str) -> Result<Arc<BackgroundEval>, Problem> {
         if let Some((job, _)) = lock(&self.all).iter().find(|(job, _)| job.id == id) {
             return Ok(job.clone());
         }
@@ -104,10 +104,10 @@ impl Jobs {
             Code::InvalidInput.problem(format!("there is no job or stored eval `{id}`"), "A job id lasts as long as the server. Find the eval's run_id with `history`, and give that.")
         };
         let stored = super::tools::stored(id, &self.context, history::show).map_err(unknown)?;
-        Ok(Arc::new(Job {
+        Ok(Arc::new(BackgroundEval {
             id: id.into(),
             verdict: stored.verdict.into(),
-            ..Job::default()
+            ..BackgroundEval::default()
         }))
     }
 

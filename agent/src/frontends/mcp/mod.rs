@@ -22,7 +22,7 @@ use serde_json::Value;
 use tailbench_runner::{Code, Problem, Stop};
 use tokio::io::{AsyncRead, ReadBuf};
 
-use self::jobs::{Job, Jobs};
+use self::jobs::{BackgroundEval, Jobs};
 use self::tools::{
     Answer, CancelInput, EvalInput, ExplainInput, HistoryInput, HistoryOutput, RulesInput,
     RulesOutput, Status, StatusInput, Wait,
@@ -237,7 +237,7 @@ impl Server {
 }
 
 /// Waits until the job is done, `wait` has passed or the call is canceled, sending progress if asked to.
-async fn follow(job: &Job, wait: Wait, call: &RequestContext<RoleServer>) -> Answer {
+async fn follow(job: &BackgroundEval, wait: Wait, call: &RequestContext<RoleServer>) -> Answer {
     let (start, mut told) = (Instant::now(), None);
     loop {
         let status = job.status();

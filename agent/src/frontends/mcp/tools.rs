@@ -12,9 +12,7 @@ use tailbench_model::toml_file::MAX_BYTES;
 use tailbench_runner::{Code, Problem};
 
 use crate::eval::Request;
-use crate::project::base::Base;
-use crate::project::git::Repo;
-use crate::project::{Choice, Context, Source};
+use crate::project::{Choice, Context, Need, Project, Source};
 use crate::results::formats::table;
 use crate::results::verdict::rounded;
 use crate::results::{Ruling, Verdict, history};
@@ -221,14 +219,12 @@ pub struct RulesOutput {
 }
 
 pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Problem> {
-    let repo = Repo::optional(&context.folder, drop);
-    let base = repo
-        .as_ref()
-        .map_or(Ok(Base::Shipped), |repo| Base::of(repo, None))?;
-    let rules = base.rules()?;
+    let project = Project::open(&context.folder, None, Need::Base)?;
+    let base = project.base();
     let (text, baseline) = match &input.level {
         Some(level) => (
-            base.levels(&rules, None, std::slice::from_ref(level))?
+            project
+                .levels(None, std::slice::from_ref(level), None)?
                 .remove(0)
                 .scenario
                 .text,
@@ -239,6 +235,7 @@ pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Proble
             Some(cut(&String::from_utf8_lossy(&base.program()?.bytes), 4000)),
         ),
     };
+    let rules = project.rules;
     let output = RulesOutput {
         text: cut(&text, 5500),
         baseline,
@@ -367,7 +364,7 @@ pub fn explain(
         .into_iter()
         .max_by(|a, b| cost(a).total_cmp(&cost(b)))
         .map(|level| level.level);
-    let request = crate::commands::explain::Request {
+    let request = crate::commands::explain::ExplainRequest {
         run_id: run_id.into(),
         levels: level.or(worst).into_iter().collect(),
         baseline,
@@ -381,7 +378,7 @@ pub fn explain(
         explanation.tail.by_downstream.truncate(SHOWN);
     }
     Ok(Answer {
-        text: crate::results::formats::explanation::text(&explained),
+        text: crate::frontends::explanation::text(&explained),
         structured: rounded(&explained),
     })
 }

@@ -10,7 +10,7 @@ use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Code, Problem};
 
 use super::{Named, Repo, explain};
-use crate::results::Warning;
+use crate::project::Notice;
 
 /// Untracked files count only here, so that `eval > verdict.json` is fine.
 const WATCHED: [&str; 6] = [
@@ -42,7 +42,7 @@ impl Repo {
         base: &Named,
         candidate: &Named,
         working_tree: bool,
-    ) -> Result<Option<Warning>, Problem> {
+    ) -> Result<Option<Notice>, Problem> {
         let fork = self.merge_base(base, candidate)?;
         let changed = if working_tree {
             self.changes_in_working_tree(&self.tree(&fork)?)
@@ -62,7 +62,7 @@ impl Repo {
             .graph_ahead_behind(base.id, fork.id)
             .map_or(1, |(ahead, _)| ahead);
         let program_changed = self.file(base, PROGRAM)? != self.file(&fork, PROGRAM)?;
-        Ok(Some(Warning::BaseMoved {
+        Ok(Some(Notice::BaseMoved {
             base: base.name.clone(),
             commits,
             program_changed,

@@ -13,7 +13,6 @@ use tailbench_runner::{Code, Problem};
 
 pub use self::writing::{commit_all, write_files};
 use crate::project::Source;
-use crate::results::Warning;
 
 const BASES: [&str; 4] = ["main", "master", "origin/main", "origin/master"];
 
@@ -84,27 +83,19 @@ impl Repo {
 
     /// As [`find`](Self::find), for a command that cannot do without it.
     pub fn required(folder: &Path) -> Result<Self, Problem> {
-        let message =
-            "this folder is not in a tailbench repository, so there are no refs and no base";
-        Self::find(folder)?.ok_or_else(|| {
-            Code::NoBaseline.problem(
-                message,
-                "Name the program with --file PATH, which needs no repository.",
-            )
-        })
+        Self::find(folder)?.ok_or_else(Self::missing)
     }
 
-    /// As [`find`](Self::find), for a command that can use what is embedded. Warns where a user would
-    /// expect the repository to be used.
-    pub fn optional(folder: &Path, warn: impl FnOnce(Warning)) -> Option<Self> {
-        let why = match Self::find(folder) {
-            Ok(Some(repo)) => return Some(repo),
-            Ok(None) => project::root(folder)
-                .map(|_| "this copy of tailbench is not committed to a git repository".into())?,
-            Err(problem) => format!("tailbench {}", problem.message),
-        };
-        warn(Warning::EmbeddedBaseline { why });
-        None
+    pub fn missing() -> Problem {
+        Code::NoBaseline.problem(
+            "this folder is not in a tailbench repository, so there are no refs and no base",
+            "Name the program with --file PATH, which needs no repository.",
+        )
+    }
+
+    /// The commit `name`, or else the default base.
+    pub fn base(&self, name: Option<&str>) -> Result<Named, Problem> {
+        name.map_or_else(|| self.default_base(), |name| self.resolve(name))
     }
 
     fn commit(&self, named: &Named) -> Result<Commit<'_>, Problem> {

@@ -1,6 +1,5 @@
 //! A verdict in the forms that other tools read.
 
-pub(crate) mod explanation;
 mod junit;
 pub(crate) mod markdown;
 pub(crate) mod table;

@@ -1,6 +1,7 @@
 //! `ladder.toml`.
 
 mod file;
+mod limits;
 
 use std::str::FromStr;
 
@@ -10,7 +11,7 @@ use tailbench_model::toml_file::{self, Invalid, Table, Value};
 use tailbench_model::{Nanos, Window};
 
 pub use self::file::RulesFile;
-use crate::judge::Figures;
+pub use self::limits::{Limited, Limits};
 use crate::plan::DEFAULT_RULES;
 
 /// With fewer wall replays, all could agree by chance too often.
@@ -66,62 +67,14 @@ impl std::fmt::Display for Class {
 
 /// How many replays a class runs, for each level and program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Effort {
+#[non_exhaustive]
+pub struct Workload {
     /// On the virtual clock.
     pub seeds: u32,
     /// On the wall clock.
     pub repeats: u32,
     /// The length of a wall replay. `None` for the whole scenario.
     pub window: Option<Window>,
-}
-
-/// A limit's key, its figure's name, and how to read that figure.
-type Limit = (&'static str, &'static str, fn(&Figures) -> f64);
-
-const LIMITS: [Limit; 4] = [
-    (
-        "max_failure_rate",
-        "the failure rate",
-        Figures::failure_rate,
-    ),
-    ("max_cvar_99_ms", "cvar_99", |figures| figures.cvar_99),
-    ("max_p50_ms", "p50", |figures| figures.p50),
-    ("max_calls_per_request", "calls per request", |figures| {
-        figures.calls_per_request
-    }),
-];
-
-/// Ceilings on a candidate's figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Limits([Option<f64>; LIMITS.len()]);
-
-impl Limits {
-    /// Whether there are any.
-    pub fn any(&self) -> bool {
-        self.0.iter().any(Option::is_some)
-    }
-
-    /// A phrase for each that `figures` break.
-    pub fn broken(&self, figures: &Figures) -> Vec<String> {
-        let check = |(&(key, name, figure), limit): (&Limit, Option<f64>)| {
-            let (value, limit) = (figure(figures), limit?);
-            (value > limit * (1.0 + 1e-12))
-                .then(|| format!("{name} is {value:.4}, over {key} = {limit}"))
-        };
-        LIMITS.iter().zip(self.0).filter_map(check).collect()
-    }
-
-    fn read(mut self, table: Table<'_>) -> Result<Self, Invalid> {
-        for ((key, ..), limit) in LIMITS.iter().zip(&mut self.0) {
-            let most = if *key == "max_failure_rate" { 1.0 } else { 1e9 };
-            *limit = table
-                .optional(key)
-                .map(|value| value.number(0.0..=most))
-                .transpose()?
-                .or(*limit);
-        }
-        Ok(self)
-    }
 }
 
 /// The rules of an eval.
@@ -138,7 +91,7 @@ pub struct Rules {
     pub hints: bool,
     /// The file, decoded.
     pub text: String,
-    efforts: [Effort; 4],
+    workloads: [Workload; 4],
     limits: Limits,
     level_limits: Vec<(String, Limits)>,
 }
@@ -157,8 +110,8 @@ impl Rules {
     }
 
     /// What `class` runs.
-    pub fn effort(&self, class: Class) -> Effort {
-        self.efforts[class as usize]
+    pub fn workload(&self, class: Class) -> Workload {
+        self.workloads[class as usize]
     }
 
     /// The levels of the main ladder, then those of each other one.
@@ -221,10 +174,10 @@ impl Rules {
             }
             if let Some(classes) = file.optional("class") {
                 let classes = classes.table()?.only(&Class::NAMES)?;
-                for (name, slot) in Class::NAMES.iter().zip(&mut self.efforts) {
+                for (name, slot) in Class::NAMES.iter().zip(&mut self.workloads) {
                     *slot = classes
                         .optional(name)
-                        .map_or(Ok(*slot), |class| effort(class.table()?))?;
+                        .map_or(Ok(*slot), |class| workload(class.table()?))?;
                 }
             }
             file.optional("limits")
@@ -234,7 +187,7 @@ impl Rules {
     }
 
     fn read_limits(&mut self, table: Table<'_>) -> Result<(), Invalid> {
-        let keys = LIMITS.map(|(key, ..)| key);
+        let keys = Limited::ALL.map(Limited::key);
         table.only(
             &keys
                 .into_iter()
@@ -269,7 +222,7 @@ fn names(list: Value<'_>) -> Result<Vec<String>, Invalid> {
     Ok(names)
 }
 
-fn effort(table: Table<'_>) -> Result<Effort, Invalid> {
+fn workload(table: Table<'_>) -> Result<Workload, Invalid> {
     let table = table.only(&["seeds", "repeats", "warmup_s", "measure_s"])?;
     let repeats = table.get("repeats")?.whole(0..=MAX_REPEATS.into())? as u32;
     if (1..MIN_REPEATS).contains(&repeats) {
@@ -293,7 +246,7 @@ fn effort(table: Table<'_>) -> Result<Effort, Invalid> {
             warmup,
         });
     }
-    Ok(Effort {
+    Ok(Workload {
         seeds: table.get("seeds")?.whole(2..=MAX_SEEDS.into())? as u32,
         repeats,
         window,
@@ -310,28 +263,37 @@ mod tests {
             duration: Nanos::from_secs(2.4),
             warmup: Nanos::from_secs(0.4),
         });
-        let efforts = Class::ALL
-            .map(|class| Rules::shipped().effort(class))
+        let workloads = Class::ALL
+            .map(|class| Rules::shipped().workload(class))
             .map(|e| (e.seeds, e.repeats, e.window));
         assert_eq!(
-            efforts,
+            workloads,
             [(16, 0, short), (32, 5, short), (64, 5, None), (64, 5, None)]
         );
     }
 
+    /// The parser reads the tables itself, since serde's errors give neither ranges nor near misses.
     #[test]
-    fn a_level_keeps_the_general_limits_that_it_does_not_set() {
-        let rules = Rules::parse(b"levels = ['a', 'b']\n[limits]\nmax_p50_ms = 5\nmax_cvar_99_ms = 10\n[limits.b]\nmax_cvar_99_ms = 50").unwrap();
-        let figures = Figures {
-            p50: 6.0,
-            cvar_99: 50.0,
-            ..Figures::default()
-        };
-        assert_eq!(rules.limits("a").broken(&figures).len(), 2);
-        assert_eq!(
-            rules.limits("b").broken(&figures),
-            ["p50 is 6.0000, over max_p50_ms = 5"]
-        );
+    fn the_parser_takes_every_key_that_the_schema_has_and_no_other() {
+        let schema = schemars::schema_for!(RulesFile).to_value();
+        for (table, pointer) in [
+            ("", ""),
+            ("[class]", "/$defs/Classes"),
+            ("[class.quick]", "/$defs/Effort"),
+            ("[limits.a]", "/$defs/Limits"),
+        ] {
+            let refusal =
+                Rules::parse(format!("levels = ['a']\n{table}\nzzz = 1").as_bytes()).unwrap_err();
+            let listed = refusal.message.rsplit("expected one of ").next().unwrap();
+            let mut taken: Vec<&str> = listed.split(", ").collect();
+            let described = schema.pointer(pointer).unwrap()["properties"]
+                .as_object()
+                .unwrap();
+            let mut described: Vec<&str> = described.keys().map(String::as_str).collect();
+            taken.sort_unstable();
+            described.sort_unstable();
+            assert_eq!(taken, described);
+        }
     }
 
     #[test]

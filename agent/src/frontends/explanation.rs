@@ -2,8 +2,8 @@
 
 use tailbench_ladder::explain::{DownstreamUse, Explanation, Share, Tail};
 
-use super::table;
 use crate::commands::explain::{Explained, LevelExplained};
+use crate::results::formats::table;
 
 /// The rest are in the JSON.
 const SHOWN: usize = 8;

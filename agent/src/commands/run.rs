@@ -1,0 +1,113 @@
+//! A run: one program on one seed, with every request stored.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tailbench_runner::{Access, Clock, Problem, Run, RunFlags, Stored, project};
+
+use super::compare::{Comparison, Conditions, StoredRun, compare};
+use crate::compile::Builder;
+use crate::project::base::level_from_file;
+use crate::project::git::Repo;
+use crate::project::{Choice, Context};
+use crate::results::Warning;
+
+/// What to run.
+#[derive(clap::Args)]
+pub struct RunRequest {
+    /// A scenario file, or the name of one under scenarios/
+    scenario: PathBuf,
+    /// Which time to run on
+    #[arg(long, default_value_t = Clock::Wall)]
+    clock: Clock,
+    /// Compare with this stored run, or with `auto` for the newest that matches
+    #[arg(long, value_name = "RUN_ID")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+pub fn run(
+    request: RunRequest,
+    program: &Choice,
+    context: &Context<'_>,
+) -> Result<(Stored, Option<Comparison>), Problem> {
+    let RunRequest {
+        scenario,
+        clock,
+        baseline,
+        flags,
+    } = request;
+    let path = project::locate_scenario(&context.folder, &scenario);
+    let scenario = flags
+        .window
+        .apply(&level_from_file(&context.folder, &scenario)?.scenario)?;
+    Run::fits(&scenario, clock)?;
+    let (seed, results) = (
+        flags.seed.unwrap_or(scenario.seed),
+        context.results(flags.out.as_deref()),
+    );
+    let conditions = Conditions::planned(&scenario, clock, context.host().environment);
+    // A baseline that was named is refused before anything runs. With none to be found, the run goes ahead.
+    let baseline = match baseline {
+        Some(auto) if auto == Path::new("auto") => {
+            Some(StoredRun::newest(&results, &conditions, seed))
+        }
+        Some(named) => Some(Ok(StoredRun::find(&context.folder, &results, &named)
+            .and_then(|run| run.conditions.admit(&conditions).map(|()| run))?)),
+        None => None,
+    };
+    let (mut source, warning) = program.unguarded(&context.folder)?;
+    if let (Ok(Some(repo)), Some(commit)) =
+        (Repo::find(&context.folder), &source.provenance.git_sha)
+    {
+        source.provenance.git_dirty |= repo.is_edited(commit, &path);
+    }
+    let builder = Builder::new(context)?;
+    let binary = builder.build(&source, "the program")?;
+
+    let _turn = context.turn(Access::Measure)?;
+    let (topology, host) = (&context.topology, context.host());
+    let warnings: Vec<String> = warning
+        .into_iter()
+        .map(|notice| Warning::from(notice).to_string())
+        .chain(host.sandbox.gap().map(Into::into))
+        .collect();
+    let run = Run {
+        scenario: &scenario,
+        seed,
+        clock,
+        repeat: flags.repeat,
+        provenance: source.provenance,
+        rustc: Some(builder.rustc()),
+        topology,
+        host,
+    };
+    let mut stored = run.store(&context.folder, &results, |index, keep| {
+        if clock == Clock::Wall {
+            let total = flags.repeat.unwrap_or(1);
+            let left = scenario.window.duration.secs() * f64::from(total - index);
+            let message = format!("{index} of {total} replays of {}", scenario.id);
+            context.tell_progress(
+                "wall",
+                message,
+                &scenario.id,
+                Some(Duration::from_secs_f64(left.ceil())),
+            );
+        }
+        context.replay(&binary.path, &scenario, seed, clock, keep)
+    });
+    stored.warnings.extend(warnings);
+    let against = |(baseline, folder): (Result<StoredRun, Problem>, &String)| {
+        compare(
+            &baseline?,
+            &StoredRun::find(&context.folder, &results, folder.as_ref())?,
+        )
+    };
+    let comparison = baseline
+        .zip(stored.artifacts.as_ref())
+        .map(against)
+        .transpose();
+    stored.error = stored.error.take().or(comparison.as_ref().err().cloned());
+    Ok((stored, comparison.ok().flatten()))
+}

@@ -1,0 +1,231 @@
+//! One run of `rustc` for each program, with a clean environment.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use tailbench_model::sha256_hex;
+use tailbench_model::toml_file::MAX_BYTES;
+use tailbench_runner::project::PROGRAM;
+use tailbench_runner::{Access, Code, Problem};
+
+use super::cache::{self, Cache, Entry};
+use super::toolchain::{self, Output, Toolchain, Unfinished};
+use super::{Binary, NotBuilt, ONE_FILE, compiler_output, kit};
+use crate::project::{Context, Source};
+
+/// A program is one file, so only a compiler that is stuck takes this long.
+const PROGRAM_LIMIT: Duration = Duration::from_secs(120);
+
+const FLAGS: [&str; 8] = [
+    "--crate-name=program",
+    "--edition=2024",
+    "-Copt-level=3",
+    "-Cstrip=debuginfo",
+    "-Funsafe_code",
+    "--error-format=json",
+    "--emit=link,dep-info",
+    "--out-dir=out",
+];
+
+/// The toolchain and the cache.
+pub struct Compiler<'a> {
+    context: &'a Context<'a>,
+    toolchain: Toolchain,
+    cache: Cache,
+    kit_key: String,
+}
+
+impl<'a> Compiler<'a> {
+    /// Finds the toolchain and the cache. Builds nothing yet.
+    pub fn new(context: &'a Context<'a>) -> Result<Self, Problem> {
+        let toolchain = Toolchain::find()?;
+        let kit_key = sha256_hex(format!(
+            "{} {} {FLAGS:?}",
+            kit::hash(),
+            toolchain.description
+        ));
+        Ok(Self {
+            context,
+            toolchain,
+            cache: Cache::open(context)?,
+            kit_key,
+        })
+    }
+
+    /// The compiler's version.
+    pub fn rustc(&self) -> String {
+        self.toolchain
+            .description
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .into()
+    }
+
+    /// The binary of `source`, compiled unless the cache has it. `what` names it in events and errors.
+    pub fn build(&self, source: &Source, what: &str) -> Result<Binary, NotBuilt> {
+        if source.bytes.len() > MAX_BYTES {
+            return Err(NotBuilt::Source(Code::TargetFail.problem(
+                format!("{what} is over {} MiB of source", MAX_BYTES >> 20),
+                "Shorten it.",
+            )));
+        }
+        let name = format!(
+            "program-{}",
+            sha256_hex([self.kit_key.as_bytes(), &source.bytes].concat())
+        );
+        let entry = match self.cache.get(&name) {
+            Some(entry) => entry,
+            None => {
+                let _turn = self.context.turn(Access::Build)?;
+                let kit = self.kit()?;
+                self.cache.get_or_build(&name, self.context, |work| {
+                    self.compile(source, what, &kit, work)
+                })?
+            }
+        };
+        Ok(Binary {
+            path: entry.path.join("program"),
+            _entry: Some(entry),
+        })
+    }
+
+    fn kit_name(&self) -> String {
+        format!("kit-{}", self.kit_key)
+    }
+
+    /// The built kit. Building it is a cost of the host's, once, so it does not count towards a time limit.
+    fn kit(&self) -> Result<Entry, Problem> {
+        let build = |work: &Path| kit::build(&self.toolchain, work, self.context);
+        let get = || {
+            self.cache
+                .get_or_build(&self.kit_name(), self.context, build)
+        };
+        self.context.stop.off_the_clock(get)
+    }
+
+    /// Puts a copy of the built kit in the cache at `other`, which then needs no network.
+    pub fn share_kit(&self, other: &Path) -> Result<(), Problem> {
+        let _turn = self.context.turn(Access::Build)?;
+        let kit = self.kit()?;
+        let copy = other.join(self.kit_name());
+        let copy_files = || {
+            fs::create_dir_all(&copy)?;
+            for file in fs::read_dir(&kit.path)? {
+                let file = file?;
+                fs::copy(file.path(), copy.join(file.file_name()))?;
+            }
+            Ok(())
+        };
+        copy_files().map_err(cache::unwritable)
+    }
+
+    /// Fails if it was the host that made a run of `rustc` fail.
+    fn check_host(
+        &self,
+        failed: &Output,
+        what: &str,
+        kit: &Entry,
+        work: &Path,
+    ) -> Result<(), NotBuilt> {
+        if compiler_output::disk_is_full(&failed.stderr) {
+            return Err(cache::unwritable(std::io::ErrorKind::StorageFull.into()).into());
+        } else if !kit.is_whole() || !work.join("out").is_dir() || !work.join(PROGRAM).is_file() {
+            return Err(NotBuilt::Other(Code::PublishFail.problem(
+                format!("the build cache was changed or removed during the build of {what}"),
+                "This was not the program's doing. Run it again, and the cache is rebuilt.",
+            )));
+        } else if compiler_output::linker_was_killed(&failed.stderr) {
+            return Err(Unfinished::Killed("a signal").of(what));
+        } else if compiler_output::points_at_code(&failed.stderr) {
+            return Ok(());
+        }
+        // Nothing points at the source, so see whether a program that is known to be sound fares better.
+        let sound = tailbench_ladder::BASELINE.as_bytes();
+        let control = self.rustc_on(sound, what, &kit.path, &work.join("control"))?;
+        if control.succeeded {
+            return Ok(());
+        }
+        Err(NotBuilt::Other(Code::TargetFail.problem(
+            format!(
+                "the toolchain cannot build any program: {}",
+                compiler_output::first_error(&control.stderr)
+            ),
+            "This was not the program's doing. Check that rustc and cc work together.",
+        )))
+    }
+
+    fn rustc_on(
+        &self,
+        bytes: &[u8],
+        what: &str,
+        kit: &Path,
+        work: &Path,
+    ) -> Result<Output, NotBuilt> {
+        fs::create_dir_all(work.join("program/src"))
+            .and_then(|()| fs::write(work.join(PROGRAM), bytes))
+            .map_err(cache::unwritable)?;
+        let run = toolchain::run(
+            &self.toolchain.rustc,
+            PROGRAM_LIMIT,
+            &self.context.stop,
+            |rustc| {
+                // The linker is found on the path. A program that reads either variable is refused.
+                rustc
+                    .current_dir(work)
+                    .env_clear()
+                    .env("PATH", &self.toolchain.path)
+                    .env("TMPDIR", work);
+                rustc.arg(PROGRAM).args(FLAGS).args(kit::arguments(kit));
+            },
+        );
+        run.map_err(|unfinished| unfinished.of(what))
+    }
+
+    /// An error's words could quote a file that was pulled in, so they are passed on only when it is
+    /// known that none was.
+    fn compile(
+        &self,
+        source: &Source,
+        what: &str,
+        kit: &Entry,
+        work: &Path,
+    ) -> Result<(), NotBuilt> {
+        self.context.tell("build", format!("compiling {what}"));
+        let output = self.rustc_on(&source.bytes, what, &kit.path, work)?;
+        if !output.succeeded {
+            self.check_host(&output, what, kit, work)?;
+        }
+        let listing = work.join("out/program.d");
+        let Ok(inputs) = fs::read(&listing) else {
+            // It died before it listed its inputs. With everything configured out, it only parses.
+            let text = source
+                .bytes
+                .strip_prefix(b"\xef\xbb\xbf")
+                .unwrap_or(&source.bytes);
+            let parsed =
+                self.rustc_on(&[b"#![cfg(any())]\n", text].concat(), what, &kit.path, work)?;
+            return Err(NotBuilt::Source(compiler_output::syntax_errors(
+                &parsed.stderr,
+                source,
+                what,
+            )));
+        };
+        let foreign = compiler_output::foreign_inputs(&String::from_utf8_lossy(&inputs));
+        if let Some(first) = foreign.first() {
+            let message = format!("{what} reads more than its own source at compile time: {first}");
+            let mut problem = Code::TargetFail.problem(message, ONE_FILE);
+            problem.paths = foreign;
+            return Err(NotBuilt::Source(problem));
+        }
+        if !output.succeeded {
+            return Err(NotBuilt::Source(compiler_output::errors(
+                &output.stderr,
+                source,
+                what,
+            )));
+        }
+        Ok(fs::remove_file(listing).map_err(cache::unwritable)?)
+    }
+}

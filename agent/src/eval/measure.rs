@@ -1,0 +1,153 @@
+//! Builds both programs and replays them. If that fails, says whose fault it was.
+
+use tailbench_ladder::engine::ReplaySet;
+use tailbench_ladder::{Bench, Class, Pair, Shard, Side, Stage, Stopped, Trouble};
+use tailbench_model::Seed;
+use tailbench_runner::cores::Environment;
+use tailbench_runner::{Access, Code, Error, Host, Problem};
+
+use super::inputs::Inputs;
+use super::measuring::{explain, fresh_seed, progress_events};
+use super::{Failure, Request, diagnose, shards};
+use crate::compile::{Builder, NotBuilt};
+use crate::project::Context;
+use crate::results::{Gate, Ruling, Verdict, Warning, history};
+
+/// When time runs out, a candidate is blamed if its replays took this many times as long as the baseline's.
+const SLOWER: u32 = 3;
+
+/// What was measured, and where.
+pub struct Measurement {
+    pub host: Host,
+    pub rustc: Option<String>,
+    pub replays: ReplaySet,
+    /// By level, from the virtual clock.
+    pub diagnoses: Vec<Option<String>>,
+    /// In place of the replays' own: what a program printed as it failed, or in all the shards.
+    pub logs: Pair<Option<String>>,
+}
+
+pub(super) fn measure(
+    request: &Request,
+    inputs: &Inputs,
+    context: &Context<'_>,
+    verdict: &mut Verdict,
+    measurement: &mut Measurement,
+) -> Result<(), Failure> {
+    if measurement.host.sandbox.gap().is_some() {
+        verdict.warn(context, Warning::WeakSandbox(measurement.host.sandbox));
+    }
+    let given = given_seed(request, context, verdict);
+    let results = context.results(request.out.as_deref());
+    let mut tries = history::tries(&results, &inputs.sources.candidate.provenance);
+    if let Some(last) = tries.pop() {
+        verdict.warn(
+            context,
+            Warning::TriedBefore {
+                times: tries.len() + 1,
+                last: Box::new(last),
+            },
+        );
+    }
+
+    let builder = Builder::new(context)?;
+    measurement.rustc = Some(builder.rustc());
+    let build = |side| {
+        let built = builder.build(&inputs.sources[side], &format!("the {side}"));
+        built.map_err(|not_built| match not_built {
+            NotBuilt::Source(problem) => blame(Some(side), problem),
+            NotBuilt::Other(problem) => blame(None, problem),
+        })
+    };
+    let candidate = build(Side::Candidate)?;
+    let baseline = build(Side::Baseline)?;
+
+    // Drawn after the build, so that nothing compiled can depend on it.
+    let seed = given.map_or_else(fresh_seed, Ok)?;
+    verdict.seed = Some(seed);
+    verdict.fresh_seed = given.is_none()
+        || (request.shard.is_some() && shards::was_issued(seed, request.class, inputs));
+    let mut schedule = inputs.schedule(seed);
+    schedule.shard = request.shard.unwrap_or(Shard::WHOLE);
+    schedule.salt = request.salt;
+    if request.timeout.is_none() {
+        context.stop.allow(schedule.time_limit());
+    }
+
+    let _turn = context.turn(Access::Measure)?;
+    let wall_time = schedule.wall_time() / context.topology.wall_lanes().len() as u32;
+    let progress = progress_events(context, wall_time);
+    let bench = context.bench(vec![&baseline.path, &candidate.path], &progress);
+    measurement.replays = schedule
+        .run(&bench, &context.launcher)
+        .map_err(|stopped| failure(&stopped, &bench, verdict, &mut measurement.logs))?;
+    if inputs.rules.hints {
+        measurement.diagnoses = diagnose::on_virtual_clock(
+            &inputs.levels,
+            &measurement.replays,
+            &candidate.path,
+            context,
+        );
+    }
+    context.stop.check().map_err(Problem::from)?;
+
+    let walls = measurement.replays.walls();
+    if let Some(weakest) = walls
+        .map(|(_, replay)| replay.environment(&context.topology))
+        .min()
+    {
+        measurement.host.environment = weakest;
+        verdict.host = (&measurement.host).into();
+        if weakest == Environment::Unpinned {
+            verdict.warn(context, Warning::Unpinned);
+        }
+    }
+    Ok(())
+}
+
+/// The seed that the request gives, if that is to be used.
+fn given_seed(request: &Request, context: &Context<'_>, verdict: &mut Verdict) -> Option<Seed> {
+    if request.class == Class::Publish && request.shard.is_none() && request.seed.is_some() {
+        verdict.warn(context, Warning::IgnoredSeed);
+        return None;
+    }
+    request.seed
+}
+
+/// Names the phase, the cause and the side at fault, and keeps that side's log.
+fn failure(
+    stopped: &Stopped,
+    bench: &Bench<'_>,
+    verdict: &mut Verdict,
+    logs: &mut Pair<Option<String>>,
+) -> Failure {
+    let side = Side::BOTH[stopped.program];
+    let (mut problem, log) = explain(stopped, &format!("the {side}"));
+    if problem.code == Code::ParityFail {
+        verdict.gates.parity = Gate::Fail;
+    }
+    let mut at_fault = log.is_some().then_some(side);
+    logs[side] = log;
+    if matches!(stopped.trouble, Trouble::Replay(Error::TimedOut)) {
+        // A wall replay takes its own time whatever the program does.
+        let spent = Pair::from_fn(|side| bench.time_spent(side as usize));
+        if stopped.stage != Stage::Wall && spent.candidate > spent.baseline * SLOWER {
+            at_fault = Some(Side::Candidate);
+        } else {
+            problem.hint = "The candidate did not use up the time. Raise --timeout-s, or run again when the host is less busy.".into();
+        }
+    }
+    blame(at_fault, problem)
+}
+
+fn blame(at_fault: Option<Side>, mut problem: Problem) -> Failure {
+    match at_fault {
+        Some(Side::Candidate) => return Failure(Ruling::Rejected, problem),
+        Some(Side::Baseline) => problem.hint.insert_str(
+            0,
+            "The candidate is not at fault. Mend the baseline, or name another with --base. ",
+        ),
+        None => {}
+    }
+    Failure(Ruling::Error, problem)
+}

@@ -1,0 +1,99 @@
+//! `--help`: the commands by job, the main ones first, with an example of each.
+
+use clap::CommandFactory;
+
+use super::Command;
+
+/// Each job, with an example of each of its commands. An example starts with its command's name.
+const JOBS: [(&str, &[&str]); 5] = [
+    (
+        "Optimise a program",
+        &[
+            "init my-run",
+            "eval --class quick",
+            "explain RUN_ID",
+            "history",
+            "show RUN_ID",
+            "report RUN_ID",
+        ],
+    ),
+    (
+        "Let an agent work",
+        &[
+            "loop --agent 'tailbench search' --rounds 3",
+            "loops",
+            "search",
+            "mcp",
+        ],
+    ),
+    (
+        "Study a system",
+        &[
+            "run level3 --clock virtual",
+            "compare RUN_A RUN_B",
+            "sweep --policies",
+            "capacity level1 --slo 'p99<40ms'",
+            "lab",
+        ],
+    ),
+    (
+        "Gate pull requests and use many machines",
+        &["gate --branch variant/x", "plan --shards 4", "merge parts"],
+    ),
+    (
+        "Set up",
+        &["doctor", "schema verdict", "completions bash", "man pages"],
+    ),
+];
+
+/// The command line's definition, with that help.
+pub fn command() -> clap::Command {
+    let mut command = Command::command();
+    let mut listing = String::new();
+    for (job, examples) in JOBS {
+        listing += &format!("{job}:\n");
+        for example in examples {
+            let name = example.split(' ').next().unwrap_or_default();
+            command = command.mut_subcommand(name, |own| {
+                let about = own.get_about().map(ToString::to_string).unwrap_or_default();
+                listing += &format!("  {name:<13}{about}\n{:17}tailbench {example}\n", "");
+                own.after_help(format!("Example: tailbench {example}"))
+            });
+        }
+        listing.push('\n');
+    }
+    let more = "`tailbench COMMAND --help` lists a command's flags.";
+    command.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{listing}Options:\n{{options}}\n\n{more}\n"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_listed_once_with_an_example_that_parses() {
+        let mut listed = Vec::new();
+        for example in JOBS.iter().flat_map(|(_, examples)| *examples) {
+            let line = format!(
+                "tailbench {}",
+                example
+                    .replace("'tailbench search'", "agent")
+                    .replace('\'', "")
+            );
+            let matches = command()
+                .try_get_matches_from(line.split(' '))
+                .expect(example);
+            listed.push(matches.subcommand_name().unwrap().to_owned());
+        }
+        let defined = Command::command();
+        let shown = defined
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set());
+        let mut names: Vec<&str> = shown.map(clap::Command::get_name).collect();
+        names.sort_unstable();
+        listed.sort_unstable();
+        assert_eq!(listed, names);
+    }
+}

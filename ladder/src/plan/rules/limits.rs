@@ -1,0 +1,60 @@
+//! `[limits]`.
+
+use tailbench_model::toml_file::{Invalid, Table};
+
+/// A figure that can be given a ceiling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limited {
+    FailureRate,
+    Cvar99,
+    P50,
+    CallsPerRequest,
+}
+
+impl Limited {
+    pub const ALL: [Self; 4] = [
+        Self::FailureRate,
+        Self::Cvar99,
+        Self::P50,
+        Self::CallsPerRequest,
+    ];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::FailureRate => "max_failure_rate",
+            Self::Cvar99 => "max_cvar_99_ms",
+            Self::P50 => "max_p50_ms",
+            Self::CallsPerRequest => "max_calls_per_request",
+        }
+    }
+}
+
+/// Ceilings on a candidate's figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits([Option<f64>; Limited::ALL.len()]);
+
+impl Limits {
+    /// Whether there are any.
+    pub fn any(&self) -> bool {
+        self.0.iter().any(Option::is_some)
+    }
+
+    pub(crate) fn ceiling(&self, figure: Limited) -> Option<f64> {
+        self.0[figure as usize]
+    }
+
+    /// These, with those that `table` sets in their place.
+    pub(super) fn read(mut self, table: Table<'_>) -> Result<Self, Invalid> {
+        for figure in Limited::ALL {
+            let most = if figure == Limited::FailureRate {
+                1.0
+            } else {
+                1e9
+            };
+            if let Some(value) = table.optional(figure.key()) {
+                self.0[figure as usize] = Some(value.number(0.0..=most)?);
+            }
+        }
+        Ok(self)
+    }
+}

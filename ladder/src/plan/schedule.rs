@@ -1,0 +1,102 @@
+//! Which replays an eval runs, and on which seeds.
+
+use std::time::Duration;
+
+use tailbench_model::{Scenario, Seed};
+use tailbench_runner::virtual_clock::MAX_CPU_SHARE;
+
+use super::{Level, Shard, Side, Workload, sibling};
+
+/// The virtual clock is expected to run at least this many requests a second, on a poor host.
+const SLOW_VIRTUAL_RPS: f64 = 10_000.0;
+
+/// The replays of one eval.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// In the order of the verdict.
+    pub levels: Vec<Level>,
+    /// How many replays each level gets.
+    pub workload: Workload,
+    /// Whether each seed also gets a sibling of its level.
+    pub holdout: bool,
+    /// Every replay's seed comes from this one.
+    pub seed: Seed,
+    /// The part to run here.
+    pub shard: Shard,
+    /// Gives the candidate other draws than the baseline, so that one program can be compared with
+    /// itself to calibrate the statistics. No command sets it.
+    pub salt: Option<u64>,
+}
+
+impl Schedule {
+    /// A whole eval, with no siblings.
+    pub fn new(levels: Vec<Level>, workload: Workload, seed: Seed) -> Self {
+        Self {
+            levels,
+            workload,
+            holdout: false,
+            seed,
+            shard: Shard::WHOLE,
+            salt: None,
+        }
+    }
+
+    /// The seed that `side` meets in a replay.
+    pub fn seed_of(&self, level: &Level, purpose: &str, index: u32, side: Side) -> Seed {
+        let seed = level.seed(self.seed, purpose, index);
+        match (self.salt, side) {
+            (Some(salt), Side::Candidate) => seed.derive("salt", salt),
+            _ => seed,
+        }
+    }
+
+    /// This shard's part of `each` seeds on every level, as a level's position and a seed's index.
+    pub fn pieces(&self, each: u32) -> Vec<(usize, u32)> {
+        self.shard.pieces(self.levels.len(), each)
+    }
+
+    /// The `index`th sibling of the level at `position`, and the seed to replay it on.
+    pub fn sibling(&self, position: usize, index: u32) -> (Level, Seed) {
+        let of = &self.levels[position];
+        let seed = of.seed(self.seed, "sibling", index);
+        let name = format!("a sibling of {}", of.name);
+        (
+            Level {
+                name,
+                scenario: sibling(&of.scenario, seed),
+            },
+            seed,
+        )
+    }
+
+    /// How long the wall replays take, one after another.
+    pub fn wall_time(&self) -> Duration {
+        let pair = |(level, _): (usize, u32)| {
+            let window = self.levels[level].shortened(self.workload.window).window;
+            Duration::from(window.duration) * 2
+        };
+        self.pieces(self.workload.repeats)
+            .into_iter()
+            .map(pair)
+            .sum()
+    }
+
+    /// A time limit that only a stuck eval should meet: three times what the replays take on a poor
+    /// host, plus what a candidate may compute without being too slow for the virtual clock.
+    pub fn time_limit(&self) -> Duration {
+        let replay_s = |scenario: &Scenario| {
+            6.0 * scenario.expected_requests() / SLOW_VIRTUAL_RPS
+                + MAX_CPU_SHARE * scenario.window.duration.secs()
+        };
+        let one_seed_s: f64 = self
+            .levels
+            .iter()
+            .map(|level| replay_s(&level.scenario))
+            .sum();
+        let seeds = self.workload.seeds * if self.holdout { 3 } else { 1 } + self.workload.repeats;
+        Duration::from_secs(120)
+            + self.wall_time() * 3
+            + Duration::from_secs_f64(one_seed_s * f64::from(seeds))
+    }
+}
