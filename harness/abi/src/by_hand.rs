@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use tailbench_wire::socket::{Listener, connect};
 
+use crate::fail::fail;
 use crate::replay::{Handler, VERBOSE};
-use crate::serve::fail;
 use crate::{sys, wall_clock};
 
 const USAGE: &str = "\

@@ -5,40 +5,16 @@
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{clockid_t, epoll_event};
 
+use crate::runtime::WHOLE_MILLISECONDS;
+use crate::timespec::{MILLISECOND, SECOND, nanoseconds, timespec};
 use crate::virtual_clock;
-
-const SECOND: u64 = 1_000_000_000;
-const MILLISECOND: u64 = 1_000_000;
 
 /// The virtual clock's calendar starts at 2026-01-01T00:00:00Z.
 const CALENDAR_START: u64 = 1_767_225_600 * SECOND;
-
-static WHOLE_MILLISECONDS: AtomicBool = AtomicBool::new(false);
-
-/// Runs `f` with the wall clock rounded down to milliseconds.
-pub fn on_whole_milliseconds<T>(f: impl FnOnce() -> T) -> T {
-    WHOLE_MILLISECONDS.store(true, Relaxed);
-    let result = f();
-    WHOLE_MILLISECONDS.store(false, Relaxed);
-    result
-}
-
-pub fn timespec(ns: u64) -> libc::timespec {
-    libc::timespec {
-        tv_sec: (ns / SECOND) as _,
-        tv_nsec: (ns % SECOND) as _,
-    }
-}
-
-pub fn nanoseconds(time: &libc::timespec) -> u64 {
-    (time.tv_sec as u64)
-        .saturating_mul(SECOND)
-        .saturating_add(time.tv_nsec as u64)
-}
 
 fn offset(clock: clockid_t) -> u64 {
     match clock {

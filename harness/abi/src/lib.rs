@@ -25,13 +25,16 @@ mod by_hand;
 mod call;
 mod downstream;
 mod error;
+mod fail;
 #[allow(unsafe_code)]
 mod interpose;
 mod replay;
 mod request;
+mod runtime;
 mod serve;
 #[allow(unsafe_code)]
 mod sys;
+mod timespec;
 mod virtual_clock;
 mod wall_clock;
 

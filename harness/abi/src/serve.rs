@@ -1,12 +1,12 @@
-use std::io;
 use std::process::{self, ExitCode};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tailbench_wire::INHERIT_FLAG;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::Handle;
 
+use crate::fail::fail;
 use crate::replay::Handler;
-use crate::{Digest, Error, Request, by_hand, interpose, sys, virtual_clock, wall_clock};
+use crate::{Digest, Error, Request, by_hand, sys, virtual_clock, wall_clock};
 
 /// Serves one replay: runs `handler` for each request, as a task on a current-thread Tokio runtime.
 ///
@@ -48,11 +48,6 @@ fn serve_boxed(handler: Handler) -> ExitCode {
     result.map_or_else(fail, |()| ExitCode::SUCCESS)
 }
 
-pub(crate) fn fail(error: io::Error) -> ExitCode {
-    eprintln!("error: {error}");
-    ExitCode::FAILURE
-}
-
 /// Tokio would catch a task's panic and carry on without it.
 fn exit_on_panic() {
     let print = std::panic::take_hook();
@@ -60,10 +55,4 @@ fn exit_on_panic() {
         print(panic);
         process::exit(101);
     }));
-}
-
-/// Timers tick on whole milliseconds from the runtime's start. Replays start on a whole millisecond of
-/// the clock, so a runtime that does too has its ticks at the same points of every replay.
-pub(crate) fn runtime() -> io::Result<Runtime> {
-    interpose::on_whole_milliseconds(|| Builder::new_current_thread().enable_all().build())
 }

@@ -15,13 +15,14 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::interpose;
+use crate::timespec::{nanoseconds, timespec};
 
 /// `CLOCK_MONOTONIC` as the program sees it, on either clock.
 pub fn monotonic_ns() -> u64 {
-    let mut time = interpose::timespec(0);
+    let mut time = timespec(0);
     // SAFETY: `time` is valid to write.
     unsafe { interpose::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
-    interpose::nanoseconds(&time)
+    nanoseconds(&time)
 }
 
 fn is_open(fd: i32) -> bool {

@@ -15,8 +15,9 @@ use tailbench_wire::shm::{CAPACITY, NO_TIMER, Shared};
 use tailbench_wire::{Frames, FromProgram, MAX_FRAME, encode};
 
 use crate::replay::{Handler, Replay};
-use crate::serve::runtime;
+use crate::runtime::runtime;
 use crate::sys;
+use crate::timespec::MILLISECOND;
 
 /// A program that waits for time to pass without going idle would wait for ever. So this much passes...
 const QUANTUM: u64 = 100_000;
@@ -24,8 +25,6 @@ const QUANTUM: u64 = 100_000;
 const POLLS_PER_QUANTUM: u32 = 32;
 /// ...or this many reads of the clock, which take about that long on the wall clock.
 const READS_PER_QUANTUM: u32 = 4096;
-
-const MILLISECOND: u64 = 1_000_000;
 
 /// The monotonic time that the program sees.
 static NOW: AtomicU64 = AtomicU64::new(1_000 * MILLISECOND);

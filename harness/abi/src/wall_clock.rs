@@ -11,7 +11,7 @@ use tailbench_wire::{FrameBuffer, FromProgram, encode};
 use tokio::io::unix::AsyncFd;
 
 use crate::replay::{Handler, Replay};
-use crate::serve::runtime;
+use crate::runtime::runtime;
 use crate::sys;
 
 struct Writer {

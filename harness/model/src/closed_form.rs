@@ -3,7 +3,9 @@
 
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Exp, LogNormal, Pareto};
 
-use crate::{Distribution, Downstream, Nanos, nearest_rank};
+use crate::scenario::{Distribution, Downstream};
+use crate::score::nearest_rank;
+use crate::time::Nanos;
 
 /// The quantiles that are checked, in thousandths.
 const QUANTILES: [u64; 5] = [100, 500, 900, 990, 999];

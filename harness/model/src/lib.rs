@@ -4,37 +4,48 @@
 //! the virtual clock drive the same code. A replay has two halves, which live in different processes
 //! on the wall clock: [`Requests`] sends the load and takes the answers, and [`Downstreams`] serves
 //! calls and keeps the ledger. A [`Scorer`] joins them.
+//!
+//! Start from [`Scenario::parse`]. A replay's figures are a [`Report`], and each request's a [`Record`].
+//!
+//! Each part of the source uses only those below it:
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | `closed_form.rs` | What a downstream's quantiles should be |
+//! | `score.rs` | Judging each request, and the figures |
+//! | `downstreams/` | Queues, shards and the ledger |
+//! | `requests/` | The schedule, keys, and the answers |
+//! | `episodes.rs` | What an episode does at a given time |
+//! | `scenario/` | What a scenario declares, and the reading of TOML and of samples |
+//! | `draws.rs`, `inverse_cdf.rs` | Random values, as functions of the seed |
+//! | `record.rs`, `violation.rs` | How requests and calls end |
+//! | `time.rs` | [`Nanos`] |
 
-mod arrivals;
 pub mod closed_form;
-mod distribution;
 mod downstreams;
 mod draws;
 mod episodes;
 mod inverse_cdf;
-mod keys;
-mod ledger;
 mod record;
+mod released;
 mod requests;
-pub mod samples;
 mod scenario;
 mod score;
 mod time;
-pub mod toml_file;
 mod violation;
 
-pub use arrivals::{Arrival, ArrivalProcess, Timeline};
-pub use distribution::Distribution;
+pub use downstreams::ledger::{Ledger, Page};
 pub use downstreams::{Call, Downstreams, Order, Reply};
 pub use draws::{Draws, Seed};
-pub use episodes::{Episodes, Mishap, Recurrence, Surge};
-pub use keys::Keys;
-pub use ledger::{Ledger, Page};
-pub use record::{CallKind, CallOutcome, Outcome, RECORD_SCHEMA, Record, Span, is_default};
+pub use record::{CallKind, CallOutcome, Outcome, RECORD_SCHEMA, Record, Span};
+#[doc(hidden)]
+pub use released::*;
+pub use requests::arrivals::{Arrival, Timeline};
 pub use requests::{Dispatch, Requests, Sent};
+pub use scenario::toml_file::Invalid;
 pub use scenario::{
-    Cancellation, Class, Downstream, MAX_REQUESTS, Scenario, ScenarioFile, Shards, Window,
-    sha256_hex,
+    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, MAX_REQUESTS,
+    Mishap, Recurrence, Scenario, ScenarioFile, Shards, Surge, Window,
 };
 pub use score::{
     Lateness, REPORT_SCHEMA, Report, Scorer, Tally, cvar_99, has_headroom, nearest_rank,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Nanos;
+use crate::time::Nanos;
 
 /// The `schema` of a [`Record`].
 pub const RECORD_SCHEMA: &str = "tailbench.request.v1";

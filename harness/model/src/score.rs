@@ -5,8 +5,11 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::requests::Answer;
-use crate::{Nanos, Outcome, Page, RECORD_SCHEMA, Record, Scenario, Sent, Span};
+use crate::downstreams::ledger::Page;
+use crate::record::{Outcome, RECORD_SCHEMA, Record, Span};
+use crate::requests::{Answer, Sent};
+use crate::scenario::Scenario;
+use crate::time::Nanos;
 
 /// The `schema` of a [`Report`].
 pub const REPORT_SCHEMA: &str = "tailbench.report.v1";

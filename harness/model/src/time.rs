@@ -4,6 +4,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The longest latency, timeout or budget that a file may give, in milliseconds: an hour.
+pub const MAX_MS: f64 = 3_600_000.0;
+
 /// A length of time, or a time since the replay began. Arithmetic saturates.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,

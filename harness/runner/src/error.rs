@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use tailbench_model::Violation;
 use tailbench_wire::BadFrame;
 
-use crate::{Code, Problem};
+/// The most address space that a program may have, in bytes.
+pub const MAX_MEMORY: u64 = 1 << 30;
 
-/// The cure for a program that starts Tokio itself.
-pub const OWN_RUNTIME: &str = "`tailbench_abi::serve` makes the runtime. Remove #[tokio::main] or your own runtime, and call `serve` from a plain `fn main() -> ExitCode`.";
+/// A child that prints more than this many bytes is cut off.
+pub const MAX_OUTPUT: u64 = 64 << 20;
 
 /// Why a replay gave no figures.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
@@ -57,7 +58,7 @@ pub enum Fault {
     Panicked(String),
     #[error("it tried to start a thread, and threads are not allowed")]
     Thread,
-    #[error("it ran out of memory; the limit is {} MiB", crate::sandbox::MEMORY >> 20)]
+    #[error("it ran out of memory; the limit is {} MiB", MAX_MEMORY >> 20)]
     OutOfMemory,
     #[error("it ended early, with {0}")]
     Exited(String),
@@ -67,7 +68,7 @@ pub enum Fault {
     Hung(f64),
     #[error("it never answered any of {0} requests")]
     NeverAnswered(u64),
-    #[error("it flooded its output with over {} MiB", crate::log::FLOOD >> 20)]
+    #[error("it flooded its output with over {} MiB", MAX_OUTPUT >> 20)]
     FloodedOutput,
     #[error(transparent)]
     Violation(Violation),
@@ -76,27 +77,6 @@ pub enum Fault {
 }
 
 impl Fault {
-    fn hint(&self) -> &'static str {
-        match self {
-            Self::NeverReady(_) | Self::Exited(_) | Self::Disconnected => {
-                "Call tailbench_abi::serve from main, and let it run until it returns."
-            }
-            Self::Panicked(message) if message.contains("makes the runtime") => OWN_RUNTIME,
-            Self::Panicked(_) => "Fix the panic: one in any task ends the replay.",
-            Self::Thread => "Use tokio::spawn.",
-            Self::OutOfMemory => "Bound what the program keeps.",
-            Self::Hung(_) => "Look for a loop that never awaits, or a lock held across an await.",
-            Self::NeverAnswered(_) => "Look for a future that never resolves.",
-            Self::FloodedOutput => "Print less.",
-            Self::Violation(Violation::CallFlood { .. }) => {
-                "Bound the number of attempts for each request."
-            }
-            Self::Violation(_) | Self::Garbage(_) => {
-                "Talk to the harness only through tailbench_abi."
-            }
-        }
-    }
-
     /// As the fault of a program that was not yet ready.
     pub(crate) fn at_start(self) -> Error {
         Error::Program(Box::new(Failure {
@@ -132,25 +112,5 @@ impl From<io::Error> for Error {
 impl From<rustix::io::Errno> for Error {
     fn from(error: rustix::io::Errno) -> Self {
         io::Error::from(error).into()
-    }
-}
-
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        let (code, hint) = match &error {
-            Error::Program(failure) if failure.started => (Code::RunFail, failure.fault.hint()),
-            Error::Program(failure) => (Code::TargetFail, failure.fault.hint()),
-            Error::TooSlow { .. } => (Code::RunFail, "Compute less, or use the wall clock."),
-            Error::Canceled => (Code::Canceled, "Run it again when you are ready."),
-            Error::TimedOut => (
-                Code::RunFail,
-                "Make the program faster, or raise --timeout-s.",
-            ),
-            Error::Harness(_) => (
-                Code::RunFail,
-                "This was not the program's doing. Once that is put right, run it again.",
-            ),
-        };
-        code.problem(error, hint)
     }
 }

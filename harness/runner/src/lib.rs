@@ -1,46 +1,36 @@
 //! One tailbench replay: processes, pinning, the sandbox and both clocks.
 //!
-//! [`virtual_clock::replay`] and [`wall_clock::replay`] each run one program binary against one seed.
-//! [`Run`] stores replays as a result folder.
+//! Describe a replay as a [`Job`], on a [`Lane`] of the host's [`Topology`]. [`virtual_clock::replay`] or
+//! [`wall_clock::replay`] runs it, and gives a [`Replay`] or an [`Error`]. A [`Stop`] ends it early.
+//! A [`Problem`] is an error as users see it, and [`RunFile`] reads a stored `run.json`.
+//!
+//! Each folder of the source uses only those below it:
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `bin/` | `loadgen` and `downstreams` |
+//! | `frontend/` | What they share with `tailbench`: exit codes, flags, the terminal, result folders |
+//! | `virtual_clock/`, `wall_clock/` | The two ways to run a replay. Neither uses the other |
+//! | `process/` | Children, the program, its log and its sandbox |
+//! | `replay/` | What goes into a replay and what comes out |
+//! | `host/` | Cores, the kernel, the lock and signals |
+//! | `error.rs` | Why a replay gave no figures |
 
-#[allow(unsafe_code)]
-pub mod child;
-pub mod cores;
 mod error;
-mod exit;
-mod flags;
-mod folder;
+mod frontend;
 mod host;
-mod host_lock;
-#[allow(unsafe_code)]
-mod kernel;
-mod log;
-mod program;
-pub mod project;
-pub mod records;
+mod process;
+mod released;
 mod replay;
-mod run;
-mod run_file;
-mod sandbox;
-mod stop;
-mod terminal;
-mod translate;
 pub mod virtual_clock;
-pub mod vitals;
 pub mod wall_clock;
 
-#[doc(hidden)]
-pub use error::OWN_RUNTIME;
 pub use error::{Error, Failure, Fault};
-pub use exit::{Code, Diagnostic, Problem};
-pub use flags::{RunFlags, WindowFlags};
-pub use folder::Folder;
-pub use host::Host;
-pub use host_lock::{Access, HostLock};
-pub use log::BoundedLog;
-pub use replay::{Clock, Job, Keep, Replay, Usage, is_disturbed};
-pub use run::{Provenance, Run, Stored, describe, failure};
-pub use run_file::{Conduct, RUN_SCHEMA, RunFile, Versions};
-pub use sandbox::Sandbox;
-pub use stop::Stop;
-pub use terminal::{Printed, print, say};
+pub use frontend::exit::{Code, Diagnostic, Problem};
+pub use frontend::run_file::{Conduct, Provenance, RUN_SCHEMA, RunFile, Versions};
+pub use host::cores::{Cpu, Environment, Lane, Topology};
+pub use host::kernel::Usage;
+pub use host::{Access, Host, HostLock, Sandbox, Stop};
+#[doc(hidden)]
+pub use released::*;
+pub use replay::{Clock, Job, Keep, Replay};

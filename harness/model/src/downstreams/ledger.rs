@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::draws::Secrets;
-use crate::{CallKind, CallOutcome, Draws, Nanos, Violation};
+use crate::draws::{Draws, Secrets};
+use crate::record::{CallKind, CallOutcome};
+use crate::time::Nanos;
+use crate::violation::Violation;
 
 /// Everything that one request had of one downstream.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

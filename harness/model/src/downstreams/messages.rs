@@ -1,6 +1,7 @@
 //! What the downstreams take and give.
 
-use crate::{CallKind, CallOutcome, Nanos};
+use crate::record::{CallKind, CallOutcome};
+use crate::time::Nanos;
 
 /// One call, as the program asks for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! The downstreams' half of a replay: a FIFO queue in front of each replica's places.
 
+pub mod ledger;
 mod messages;
 mod placement;
 mod state;
@@ -9,14 +10,17 @@ use std::collections::{BinaryHeap, HashMap, VecDeque};
 
 use slab::Slab;
 
+use self::ledger::{Entry, Ledger};
 pub use self::messages::{Call, Order, Reply};
 use self::placement::Placement;
 use self::state::{Job, Queue, Site};
-use crate::draws::Purpose;
+use crate::draws::{Draws, Purpose};
 use crate::episodes::Weather;
-use crate::keys::KeyDraws;
-use crate::ledger::Entry;
-use crate::{CallOutcome, Cancellation, Downstream, Draws, Ledger, Nanos, Scenario, Violation};
+use crate::record::CallOutcome;
+use crate::requests::keys::KeyDraws;
+use crate::scenario::{Cancellation, Downstream, Scenario};
+use crate::time::Nanos;
+use crate::violation::Violation;
 
 /// A program may make this many calls, plus [`CALLS_PER_REQUIRED`] for each that it could need.
 const FREE_CALLS: u64 = 10_000;

@@ -1,6 +1,7 @@
 //! Which replicas hold which shards.
 
-use crate::{Downstream, Order};
+use super::Order;
+use crate::scenario::Downstream;
 
 /// Of one downstream. With no shards, every replica holds everything.
 pub struct Placement {

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use super::Order;
 use super::placement::Placement;
-use crate::{CallOutcome, Nanos};
+use crate::record::CallOutcome;
+use crate::time::Nanos;
 
 /// One attempt that has not ended.
 pub struct Job {

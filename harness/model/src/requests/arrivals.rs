@@ -1,23 +1,11 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::Rng;
 
-use crate::draws::{Purpose, uniform};
-use crate::{Draws, Nanos, Scenario, Surge, episodes, inverse_cdf};
-
-/// How the gaps between requests are drawn.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum ArrivalProcess {
-    /// Equal gaps, from time zero.
-    Constant,
-    /// Exponential gaps.
-    Poisson,
-    /// Gamma gaps.
-    Bursty {
-        /// Their standard deviation over their mean, above 1.
-        cv: f64,
-    },
-}
+use crate::draws::{Draws, Purpose, uniform};
+use crate::episodes::next_arrival;
+use crate::inverse_cdf;
+use crate::scenario::{ArrivalProcess, Scenario, Surge};
+use crate::time::Nanos;
 
 /// A request in the schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +70,7 @@ impl Iterator for Timeline {
             self.surges
                 .as_ref()
                 .map_or(self.last + gap, |(surges, draws)| {
-                    episodes::next_arrival(surges, draws, self.last, gap, self.duration)
+                    next_arrival(surges, draws, self.last, gap, self.duration)
                 })
         };
         self.last = match self.process {

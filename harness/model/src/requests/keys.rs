@@ -1,19 +1,5 @@
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::Draws;
-use crate::draws::Purpose;
-
-/// What requests are about. The key of rank `r` is asked for in proportion to `1 / r^skew`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Keys {
-    /// How many there are.
-    pub count: u32,
-    /// 0 makes them equally popular.
-    pub skew: f64,
-}
+use crate::draws::{Draws, Purpose};
+use crate::scenario::Keys;
 
 /// Draws each request's key. The seed decides which key is the hottest.
 pub(crate) struct KeyDraws {

@@ -1,11 +1,18 @@
 //! The load generator's half of a replay.
 
+pub mod arrivals;
+pub mod keys;
+
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::keys::KeyDraws;
-use crate::{Arrival, Draws, Nanos, Scenario, Timeline, Violation};
+use self::arrivals::{Arrival, Timeline};
+use self::keys::KeyDraws;
+use crate::draws::Draws;
+use crate::scenario::Scenario;
+use crate::time::Nanos;
+use crate::violation::Violation;
 
 /// A request to send now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

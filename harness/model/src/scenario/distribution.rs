@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, inverse_cdf};
+use crate::inverse_cdf;
+use crate::time::Nanos;
 
 /// How long a downstream takes to serve a call. Times are milliseconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

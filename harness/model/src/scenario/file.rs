@@ -5,9 +5,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cancellation, Class, Downstream, Scenario, Shards};
-use crate::samples::Unit;
-use crate::{ArrivalProcess, Distribution, Episodes, Keys, Nanos, Seed, Surge, is_default};
+use super::samples::Unit;
+use super::{
+    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, Scenario,
+    Shards, Surge,
+};
+use crate::draws::Seed;
+use crate::record::is_default;
+use crate::time::Nanos;
 
 /// A system, and the load on it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,18 +1,24 @@
 //! A validated scenario.
 
+mod distribution;
+mod episodes;
 mod file;
 mod parse;
 mod parse_downstream;
+pub mod samples;
+pub mod toml_file;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+pub use self::distribution::Distribution;
+pub use self::episodes::{Episodes, Mishap, Recurrence, Surge};
 pub use self::file::ScenarioFile;
-pub(crate) use self::parse::MAX_MS;
-use crate::toml_file::{self, Invalid};
-use crate::{ArrivalProcess, Distribution, Episodes, Keys, Nanos, Seed, Surge};
+use self::toml_file::Invalid;
+use crate::draws::Seed;
+use crate::time::Nanos;
 
 /// The most requests that a replay may be expected to have.
 pub const MAX_REQUESTS: f64 = 50e6;
@@ -52,6 +58,32 @@ pub struct Window {
     pub duration: Nanos,
     /// Requests due before this are left out of the figures.
     pub warmup: Nanos,
+}
+
+/// How the gaps between requests are drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ArrivalProcess {
+    /// Equal gaps, from time zero.
+    Constant,
+    /// Exponential gaps.
+    Poisson,
+    /// Gamma gaps.
+    Bursty {
+        /// Their standard deviation over their mean, above 1.
+        cv: f64,
+    },
+}
+
+/// What requests are about. The key of rank `r` is asked for in proportion to `1 / r^skew`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Keys {
+    /// How many there are.
+    pub count: u32,
+    /// 0 makes them equally popular.
+    pub skew: f64,
 }
 
 /// A kind of request.

@@ -3,15 +3,18 @@
 use std::ops::Range;
 
 use super::parse_downstream::{Declared, MAX_DOWNSTREAMS};
-use super::{Beside, Class, MAX_DURATION_S, MIN_DURATION_S, Scenario, Window, peak};
-use crate::toml_file::{Invalid, Table, Value, short, suggest};
-use crate::{ArrivalProcess, Keys, Nanos, Recurrence, Seed, Surge};
+use super::toml_file::{Invalid, Table, Value, short, suggest};
+use super::{
+    ArrivalProcess, Beside, Class, Keys, MAX_DURATION_S, MIN_DURATION_S, Recurrence, Scenario,
+    Surge, Window, peak,
+};
+use crate::draws::Seed;
+use crate::time::{MAX_MS, Nanos};
 
 const MAX_CLASSES: usize = 256;
 const MAX_NAME: usize = 64;
 const MAX_EPISODE_SERIES: usize = 8;
 pub(super) const MAX_KEYS: u64 = 65_536;
-pub const MAX_MS: f64 = 3_600_000.0;
 pub(super) const MIN_MS: f64 = 0.001;
 
 /// An answer has this many bits to say what it did without.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::parse::{MAX_KEYS, MAX_MS, MIN_MS, episodes, name, recurrence};
-use super::{Beside, Cancellation, Downstream, Shards};
-use crate::samples::{self, MAX_SAMPLES, Unit};
-use crate::toml_file::{Invalid, Table, Value};
-use crate::{Distribution, Episodes, Mishap, Nanos};
+use super::parse::{MAX_KEYS, MIN_MS, episodes, name, recurrence};
+use super::samples::{self, MAX_SAMPLES, Unit};
+use super::toml_file::{Invalid, Table, Value};
+use super::{Beside, Cancellation, Distribution, Downstream, Episodes, Mishap, Shards};
+use crate::time::{MAX_MS, Nanos};
 
 pub const MAX_DOWNSTREAMS: usize = 1024;
 const MAX_REPLICAS: u64 = 64;

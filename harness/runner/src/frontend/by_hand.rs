@@ -9,10 +9,14 @@ use rustix::net::RecvFlags;
 use tailbench_model::{Scenario, Seed};
 use tailbench_wire::socket::{Listener, connect};
 
-use super::control::{Brief, Control, readable};
-use super::{downstreams, loadgen};
-use crate::cores::{self, Lane, Pinned};
-use crate::{Access, Code, Error, HostLock, Keep, Problem, Replay, Stop, kernel, say};
+use super::exit::{Code, Problem};
+use super::terminal::say;
+use crate::error::Error;
+use crate::host::cores::{self, Lane, Pinned};
+use crate::host::{Access, HostLock, Stop, kernel};
+use crate::replay::{Keep, Replay};
+use crate::wall_clock::control::{Brief, Control, readable};
+use crate::wall_clock::{downstreams, loadgen};
 
 /// Where the harness roles meet.
 #[derive(Clone, Debug)]

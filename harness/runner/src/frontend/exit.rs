@@ -1,10 +1,15 @@
 //! Every exit code, in one place.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tailbench_model::Violation;
+
+use crate::error::{Error, Fault};
+
+/// The cure for a program that starts Tokio itself.
+pub const OWN_RUNTIME: &str = "`tailbench_abi::serve` makes the runtime. Remove #[tokio::main] or your own runtime, and call `serve` from a plain `fn main() -> ExitCode`.";
 
 /// Why a command failed. Serialises as a verdict's `error.code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -119,10 +124,46 @@ impl Problem {
         }
         format!("{text}hint: {}", self.hint)
     }
+}
 
-    /// Prints it on stderr, and returns its exit status.
-    pub fn print(&self) -> ExitCode {
-        crate::say(self.text());
-        self.code.exit().into()
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (code, hint) = match &error {
+            Error::Program(failure) if failure.started => (Code::RunFail, cure(&failure.fault)),
+            Error::Program(failure) => (Code::TargetFail, cure(&failure.fault)),
+            Error::TooSlow { .. } => (Code::RunFail, "Compute less, or use the wall clock."),
+            Error::Canceled => (Code::Canceled, "Run it again when you are ready."),
+            Error::TimedOut => (
+                Code::RunFail,
+                "Make the program faster, or raise --timeout-s.",
+            ),
+            Error::Harness(_) => (
+                Code::RunFail,
+                "This was not the program's doing. Once that is put right, run it again.",
+            ),
+        };
+        code.problem(error, hint)
+    }
+}
+
+/// What to do about `fault`.
+fn cure(fault: &Fault) -> &'static str {
+    match fault {
+        Fault::NeverReady(_) | Fault::Exited(_) | Fault::Disconnected => {
+            "Call tailbench_abi::serve from main, and let it run until it returns."
+        }
+        Fault::Panicked(message) if message.contains("makes the runtime") => OWN_RUNTIME,
+        Fault::Panicked(_) => "Fix the panic: one in any task ends the replay.",
+        Fault::Thread => "Use tokio::spawn.",
+        Fault::OutOfMemory => "Bound what the program keeps.",
+        Fault::Hung(_) => "Look for a loop that never awaits, or a lock held across an await.",
+        Fault::NeverAnswered(_) => "Look for a future that never resolves.",
+        Fault::FloodedOutput => "Print less.",
+        Fault::Violation(Violation::CallFlood { .. }) => {
+            "Bound the number of attempts for each request."
+        }
+        Fault::Violation(_) | Fault::Garbage(_) => {
+            "Talk to the harness only through tailbench_abi."
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tailbench_model::{Scenario, Seed};
 
-use crate::{Code, Problem};
+use super::exit::{Code, Problem};
 
 /// How to replay a scenario, and where the result goes.
 #[derive(Clone, Debug, clap::Args)]

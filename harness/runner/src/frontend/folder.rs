@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Code, Problem};
+use super::exit::{Code, Problem};
 
 const PARTIAL: &str = ".partial";
 

@@ -6,10 +6,11 @@ use tailbench_model::{Call, Downstreams, Draws, Nanos, Scenario};
 use tailbench_wire::{self as wire, FromProgram, ToProgram};
 
 use super::by_hand::{Sockets, wait_for};
-use super::control::{Account, Brief, Order};
-use super::link::Link;
-use super::pacer::Pacer;
-use crate::{Error, Fault, Stop};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::wall_clock::control::{Account, Brief, Order};
+use crate::wall_clock::link::Link;
+use crate::wall_clock::pacer::{Pacer, monotonic};
 
 const SAMPLES_IN_PROCESS: u64 = 200_000;
 const MOST_IN_ALL: u64 = 4_000_000;
@@ -80,7 +81,7 @@ pub fn by_socket(
     brief.due_at_once = SAMPLES_BY_SOCKET;
     control.prepare(&brief, stop)?;
     let socket = wait_for("the downstreams", &sockets.socket, stop)?;
-    let mut pacer = Pacer::new(super::pacer::monotonic(), 0)?;
+    let mut pacer = Pacer::new(monotonic(), 0)?;
     control.send(&Order::Start(pacer.epoch))?;
 
     let (draws, mut link, start) = (

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tailbench_model::Scenario;
 use tailbench_model::toml_file::{Invalid, MAX_BYTES};
 
-use crate::{Code, Problem};
+use super::exit::{Code, Problem};
 
 /// The rules. A folder that has this file is the top of a tailbench repository.
 pub const LADDER: &str = "ladder/ladder.toml";

@@ -8,7 +8,7 @@ use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use tailbench_model::{RECORD_SCHEMA, Record};
 
-use crate::{Code, Problem};
+use super::exit::{Code, Problem};
 
 /// Appends `record` as a line, to something whose writes do not fail.
 pub fn write(mut out: impl Write, record: &Record<'_>) {

@@ -4,27 +4,19 @@ use std::fmt::Write as _;
 use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tailbench_model::{Report, Scenario, Seed};
 
-use crate::cores::Topology;
-use crate::{
-    Clock, Code, Conduct, Error, Folder, Host, Keep, Problem, RUN_SCHEMA, Replay, RunFile,
-    Versions, project, records, wall_clock,
-};
-
-/// Which program ran.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Provenance {
-    /// Of the source bytes that were compiled. `None` for a program that was started by hand.
-    pub program_sha256: Option<String>,
-    /// The commit, if the program came from a repository.
-    pub git_sha: Option<String>,
-    /// True when `git_sha` does not describe what ran.
-    pub git_dirty: bool,
-    /// The branch, ref or file that it was named by.
-    pub program_variant: String,
-}
+use super::exit::{Code, Problem};
+use super::folder::Folder;
+use super::run_file::{Conduct, Provenance, RUN_SCHEMA, RunFile, Versions};
+use super::{project, records};
+use crate::error::Error;
+use crate::host::Host;
+use crate::host::cores::Topology;
+use crate::replay::{Clock, Keep, Replay};
+use crate::virtual_clock::MAX_CPU_SHARE;
+use crate::wall_clock::MAX_REQUESTS;
 
 /// What a run is to do.
 #[allow(missing_docs)]
@@ -61,10 +53,10 @@ pub struct Stored {
 impl Run<'_> {
     /// Refuses a scenario that is too long for `clock`.
     pub fn fits(scenario: &Scenario, clock: Clock) -> Result<(), Problem> {
-        let (requests, limit) = (scenario.expected_requests(), wall_clock::MAX_REQUESTS);
-        if clock == Clock::Wall && requests > limit {
+        let requests = scenario.expected_requests();
+        if clock == Clock::Wall && requests > MAX_REQUESTS {
             let message = format!(
-                "{} has {requests:.0} requests, over the wall clock's limit of {limit}",
+                "{} has {requests:.0} requests, over the wall clock's limit of {MAX_REQUESTS}",
                 scenario.id
             );
             return Err(
@@ -120,9 +112,7 @@ impl Run<'_> {
                 self.host.environment = self.host.environment.min(done.environment(self.topology));
             }
             if index == 0
-                && let Some(share) = done
-                    .cpu_share
-                    .filter(|&share| share > crate::virtual_clock::MAX_CPU_SHARE)
+                && let Some(share) = done.cpu_share.filter(|&share| share > MAX_CPU_SHARE)
             {
                 let percent = share * 100.0;
                 stored.warnings.push(format!("the program is too slow for the virtual clock: it computed for {percent:.0}% of the simulated time, which these figures leave out"));

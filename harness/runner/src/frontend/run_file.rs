@@ -6,8 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_model::{Lateness, ScenarioFile, Seed};
 
-use crate::cores::Environment;
-use crate::{Clock, Problem, Provenance, Replay, Sandbox, Usage};
+use super::exit::Problem;
+use crate::host::Sandbox;
+use crate::host::cores::Environment;
+use crate::host::kernel::Usage;
+use crate::replay::{Clock, Replay};
 
 /// The `schema` of `run.json`.
 pub const RUN_SCHEMA: &str = "tailbench.run.v1";
@@ -38,6 +41,19 @@ pub struct RunFile {
     pub cvar_99_sd: Option<f64>,
     pub p99_sd: Option<f64>,
     pub error: Option<Problem>,
+}
+
+/// Which program ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Provenance {
+    /// Of the source bytes that were compiled. `None` for a program that was started by hand.
+    pub program_sha256: Option<String>,
+    /// The commit, if the program came from a repository.
+    pub git_sha: Option<String>,
+    /// True when `git_sha` does not describe what ran.
+    pub git_dirty: bool,
+    /// The branch, ref or file that it was named by.
+    pub program_variant: String,
 }
 
 /// The tools that made a result.

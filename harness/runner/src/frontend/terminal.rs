@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use crate::{Code, Problem};
+use super::exit::{Code, Problem};
 
 /// `text` with nothing that a terminal or a CI runner would obey, since it may quote a program.
 ///
@@ -45,6 +45,14 @@ pub fn print(line: impl Display) -> Result<(), Problem> {
             "Free some space, or redirect it elsewhere.",
         )),
         _ => Ok(()),
+    }
+}
+
+impl Problem {
+    /// Prints it on stderr, and returns its exit status.
+    pub fn print(&self) -> ExitCode {
+        say(self.text());
+        self.code.exit().into()
     }
 }
 

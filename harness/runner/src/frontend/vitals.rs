@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use tailbench_model::{Nanos, nearest_rank};
 use tailbench_wire::shm::Shared;
 
-use crate::cores::{Lane, Pinned};
+use crate::host::cores::{Lane, Pinned};
 use crate::virtual_clock::Mailboxes;
-use crate::wall_clock::Pacer;
+use crate::wall_clock::pacer::Pacer;
 
 /// A summary of measured delays.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -130,15 +130,6 @@ impl Topology {
         self.lanes(2)
     }
 
-    /// Where replays on `clock` can run side by side.
-    pub fn lanes_for(&self, clock: crate::Clock) -> Vec<Lane> {
-        if clock == crate::Clock::Wall {
-            self.wall_lanes()
-        } else {
-            self.virtual_lanes()
-        }
-    }
-
     /// What a wall replay will get, if pinning works.
     pub fn planned(&self) -> Environment {
         let lane = self.wall_lanes()[0];

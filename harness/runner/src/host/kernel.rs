@@ -1,12 +1,34 @@
-//! What the kernel knows of a process, and the one setting that `rustix` does not offer.
+//! What the kernel knows of a process, what it can enforce, and the one setting that `rustix` does not offer.
 
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rustix::process::Pid;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::{Usage, cores};
+use super::cores;
+
+/// What one process used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct Usage {
+    /// Where it was allowed to run, as read back from the kernel.
+    pub cores: Vec<usize>,
+    pub cpu_ms: f64,
+    pub peak_rss_kib: Option<u64>,
+}
+
+impl Usage {
+    pub(crate) fn since(self, before: &Self) -> Self {
+        Self {
+            cpu_ms: self.cpu_ms - before.cpu_ms,
+            ..self
+        }
+    }
+}
 
 /// The CPU time of process `pid` so far.
 pub fn cpu_time(pid: Pid) -> Duration {
@@ -94,4 +116,26 @@ pub fn peer(socket: &UnixStream) -> Option<Pid> {
 /// What this process has used so far.
 pub fn own_usage() -> Usage {
     usage(rustix::process::getpid())
+}
+
+/// Whether the kernel can hide files from a process.
+pub fn has_landlock() -> bool {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the call reads no memory and makes nothing.
+    unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            0_usize,
+            0_usize,
+            ASK_VERSION,
+        ) > 0
+    }
+}
+
+/// Whether the kernel can filter system calls.
+pub fn has_seccomp() -> bool {
+    // SAFETY: the null filter is refused, and the error says whether filters exist.
+    let result =
+        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, 0_usize) };
+    result < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
 }

@@ -3,7 +3,8 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Stop};
+use super::Stop;
+use crate::error::Error;
 
 /// Fixed, not `TMPDIR`: every user and job on the host must find the same file.
 const PATH: &str = "/tmp/tailbench.lock";

@@ -1,8 +1,19 @@
+//! The machine: its cores, its kernel, the lock on it, and the signals that end work.
+
+pub mod cores;
+#[allow(unsafe_code)]
+pub mod kernel;
+mod lock;
+mod sandbox;
+mod stop;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Sandbox;
-use crate::cores::{Environment, Topology};
+use self::cores::{Environment, Topology};
+pub use self::lock::{Access, HostLock};
+pub use self::sandbox::Sandbox;
+pub use self::stop::Stop;
 
 /// The machine that measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::Error;
+use super::kernel;
+use crate::error::Error;
 
 /// Tells long work when to give up: on request, or at a time limit. Clones share one state.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +23,7 @@ impl Stop {
         let stop = Self::default();
         // Caught, a file size limit is a write error like a full disk, not sudden death.
         let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
-        let hangup = (!crate::kernel::ignores(SIGHUP)).then_some(SIGHUP);
+        let hangup = (!kernel::ignores(SIGHUP)).then_some(SIGHUP);
         for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             signal_hook::flag::register(signal, stop.canceled.clone())
                 .expect("these signals can be caught");

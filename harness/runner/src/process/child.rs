@@ -1,8 +1,7 @@
 //! Every child process starts and ends here. None outlives its [`Child`], or this process.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -11,11 +10,10 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use tailbench_wire::FIRST_FD;
 
-use crate::sandbox::Confinement;
-use crate::{Error, cores};
-
-/// Above every descriptor that a child is given.
-const SPARE_FD: i32 = 16;
+use super::descriptors::{close_all_on_exec, spare};
+use super::sandbox::Confinement;
+use crate::error::Error;
+use crate::host::cores;
 
 /// Runs the rest of its arguments with the first as each process's memory limit in KiB, if it is not empty.
 /// On SIGTERM it kills its whole group.
@@ -49,11 +47,6 @@ pub struct Child {
     pid: Pid,
     status: Option<ExitStatus>,
     stopped_since: Option<Instant>,
-}
-
-/// A copy of `fd` that setting up a child's channels will not overwrite.
-pub(crate) fn spare(fd: impl AsFd) -> io::Result<OwnedFd> {
-    Ok(rustix::io::fcntl_dupfd_cloexec(fd, SPARE_FD)?)
 }
 
 impl Child {
@@ -193,36 +186,4 @@ impl Drop for Child {
 /// The error for a process that someone has stopped.
 pub(crate) fn stopped(name: &str) -> Error {
     Error::Harness(format!("a signal from outside stopped {name}"))
-}
-
-fn close_all_on_exec() {
-    // SAFETY: these only set a flag on descriptors, whichever are open.
-    unsafe {
-        if libc::syscall(
-            libc::SYS_close_range,
-            FIRST_FD,
-            u32::MAX,
-            libc::CLOSE_RANGE_CLOEXEC,
-        ) != 0
-        {
-            // Before Linux 5.11.
-            for fd in FIRST_FD..4096 {
-                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-            }
-        }
-    }
-}
-
-/// In a harness role: takes the `N` sockets that it was started with. Call once.
-pub(crate) fn inherited<const N: usize>() -> io::Result<[UnixStream; N]> {
-    let numbers: [i32; N] = std::array::from_fn(|i| FIRST_FD + i as i32);
-    // SAFETY: this only asks about a descriptor number.
-    let is_inherited = |fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0;
-    if !numbers.into_iter().all(is_inherited) {
-        return Err(io::Error::other(
-            "this subcommand is for tailbench's own use",
-        ));
-    }
-    // SAFETY: they are open and were inherited, and nothing else in a role takes them.
-    Ok(numbers.map(|fd| unsafe { UnixStream::from_raw_fd(fd) }))
 }

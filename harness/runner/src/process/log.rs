@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read};
 
-/// A child that prints more than this is cut off.
-pub const FLOOD: u64 = 64 << 20;
+use crate::error::MAX_OUTPUT;
 
 const KEPT_AT_EACH_END: usize = 32 << 10;
 
@@ -41,7 +40,7 @@ impl BoundedLog {
     }
 
     pub(crate) fn flooded(&self) -> bool {
-        self.total > FLOOD
+        self.total > MAX_OUTPUT
     }
 
     /// What was kept, with a line where the middle was left out.

@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use tailbench_wire::INHERIT_FLAG;
 
-use crate::child::{self, Child};
-use crate::sandbox::Confinement;
-use crate::{BoundedLog, Clock, Error, Fault, Job};
+use super::child::{self, Child};
+use super::log::BoundedLog;
+use super::sandbox::Confinement;
+use crate::error::{Error, Fault};
+use crate::replay::{Clock, Job};
 
 /// How long a program has to print its last words and exit, once the replay is over.
 const GRACE: Duration = Duration::from_millis(250);

@@ -1,5 +1,7 @@
 //! What goes into a replay and what comes out, on either clock.
 
+pub mod translate;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -8,8 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_model::{Nanos, Record, Report, Scenario, Seed};
 
-use crate::cores::{Environment, Lane, Topology};
-use crate::{Error, Fault, Stop};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::cores::{Environment, Lane, Topology};
+use crate::host::kernel::Usage;
 
 /// Whether over 1% of dispatches were more than 1 ms late, or a harness role was ever 10 ms late.
 pub fn is_disturbed(dispatches: u64, over_1ms: u64, latest_ms: f64) -> bool {
@@ -31,6 +35,16 @@ pub enum Clock {
 impl std::fmt::Display for Clock {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
+    }
+}
+
+impl Topology {
+    /// Where replays on `clock` can run side by side.
+    pub fn lanes_for(&self, clock: Clock) -> Vec<Lane> {
+        match clock {
+            Clock::Wall => self.wall_lanes(),
+            Clock::Virtual => self.virtual_lanes(),
+        }
     }
 }
 
@@ -56,25 +70,6 @@ pub(crate) fn patience() -> Duration {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
     set.filter(|limit| !limit.is_zero())
         .unwrap_or(Duration::from_secs(10))
-}
-
-/// What one process used.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
-pub struct Usage {
-    /// Where it was allowed to run, as read back from the kernel.
-    pub cores: Vec<usize>,
-    pub cpu_ms: f64,
-    pub peak_rss_kib: Option<u64>,
-}
-
-impl Usage {
-    pub(crate) fn since(self, before: &Self) -> Self {
-        Self {
-            cpu_ms: self.cpu_ms - before.cpu_ms,
-            ..self
-        }
-    }
 }
 
 /// A finished replay.

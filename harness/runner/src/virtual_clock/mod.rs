@@ -11,7 +11,8 @@ use tailbench_wire::{FromProgram, MAX_FRAME, ToProgram};
 pub use self::mailboxes::Mailboxes;
 pub use self::meter::{MAX_CPU_SHARE, TURN_ALLOWANCE};
 pub use self::process::replay;
-use crate::{Error, Fault, Keep, translate};
+use crate::error::{Error, Fault};
+use crate::replay::{Keep, translate};
 
 /// The most messages in one turn, so that any of them fit.
 const BATCH: usize = CAPACITY / MAX_FRAME;

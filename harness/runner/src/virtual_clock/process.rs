@@ -8,11 +8,12 @@ use tailbench_wire::{FromProgram, ToProgram};
 
 use super::meter::Meter;
 use super::{Mailboxes, Turn, drive};
-use crate::cores::Pinned;
-use crate::kernel::{cpu_time, own_usage, usage};
-use crate::program::Program;
-use crate::replay::patience;
-use crate::{Clock, Error, Fault, Job, Keep, Replay, Stop, Usage};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::cores::{self, Pinned};
+use crate::host::kernel::{Usage, cpu_time, own_usage, usage};
+use crate::process::program::Program;
+use crate::replay::{Clock, Job, Keep, Replay, patience};
 
 /// How often to look at the program's CPU time, and for a reason to stop.
 const INSPECTION: Duration = Duration::from_millis(5);
@@ -75,7 +76,7 @@ impl Process<'_> {
         self.now = self.now.max(job.scenario.window.duration);
         self.inspect()?;
         let harness = Usage {
-            cores: crate::cores::allowed(None),
+            cores: cores::allowed(None),
             cpu_ms: thread_cpu_ms() - cpu_before,
             ..own_usage()
         };

@@ -14,7 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tailbench_model::{Nanos, Page, Scenario, Seed, Window};
 
-use crate::{Error, Stop, Usage};
+use crate::error::Error;
+use crate::host::Stop;
+use crate::host::kernel::Usage;
 
 /// Starts every message, so that a socket of another kind or version is noticed.
 const MAGIC: [u8; 4] = *b"tbc1";

@@ -10,7 +10,9 @@ use tailbench_wire::FromProgram;
 use super::control::{Account, Brief, Control, Order};
 use super::link::Link;
 use super::pacer::Pacer;
-use crate::{Error, Fault, Stop, kernel, translate};
+use crate::error::{Error, Fault};
+use crate::host::{Stop, kernel};
+use crate::replay::translate;
 
 const PRIORITY: i32 = 1;
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tailbench_wire::{FrameBuffer, encode};
 
-use crate::Fault;
+use crate::error::Fault;
 
 pub struct Link<'a> {
     socket: &'a UnixStream,

@@ -12,8 +12,10 @@ use tailbench_wire::FromProgram;
 use super::control::{Account, Brief, Control, Order, readable};
 use super::link::Link;
 use super::pacer::Pacer;
-use crate::replay::patience;
-use crate::{Error, Fault, Keep, Replay, Stop, Usage, kernel, translate};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::kernel::{self, Usage};
+use crate::replay::{Keep, Replay, patience, translate};
 
 /// Above the downstreams', so that on a shared core the schedule comes first.
 const PRIORITY: i32 = 2;

@@ -1,27 +1,30 @@
 //! The wall clock: `loadgen ⇄ program ⇄ downstreams`, three pinned processes over Unix sockets.
 
-pub mod by_hand;
-mod control;
-mod downstreams;
-mod link;
-mod loadgen;
-mod pacer;
-pub mod probe;
+pub(crate) mod control;
+pub(crate) mod downstreams;
+pub(crate) mod link;
+pub(crate) mod loadgen;
+pub(crate) mod pacer;
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 
 use self::control::{Brief, Control};
 use self::loadgen::Measured;
 pub use self::pacer::Pacer;
-use crate::child::{Child, inherited, stopped};
-use crate::cores::Pinned;
-use crate::kernel::usage;
-use crate::program::Program;
-use crate::{Clock, Code, Error, Fault, Job, Keep, Replay, Stop};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::cores::Pinned;
+use crate::host::kernel::usage;
+use crate::process::child::{Child, stopped};
+use crate::process::descriptors::inherited;
+use crate::process::program::Program;
+pub use crate::released::under_wall_clock::{by_hand, play_role, probe};
+use crate::replay::{Clock, Job, Keep, Replay};
 
 /// The most requests that a wall replay may be expected to have: it keeps them all in memory.
 pub const MAX_REQUESTS: f64 = 5e6;
@@ -90,20 +93,15 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
     Ok(Replay { log, ..replay })
 }
 
-/// The whole life of a harness role that [`replay`] started.
-pub fn play_role(name: &str) -> ExitCode {
-    let _ = std::ffi::CString::new(name).map(|name| rustix::thread::set_name(&name));
-    let played = match name {
-        "loadgen" => inherited().map(play_loadgen),
-        _ => inherited().map(play_downstreams),
+/// The whole life of a harness role. Fails if [`replay`] is not what started this process.
+pub(crate) fn play(role: &str) -> io::Result<()> {
+    let _ = std::ffi::CString::new(role).map(|name| rustix::thread::set_name(&name));
+    // A role holds its sockets open until it is killed. If it ends sooner, its peer reports that.
+    let _ = match role {
+        "loadgen" => play_loadgen(inherited()?),
+        _ => play_downstreams(inherited()?),
     };
-    match played {
-        // A role holds its sockets open until it is killed. If it ends sooner, its peer reports that.
-        Ok(_) => ExitCode::FAILURE,
-        Err(error) => Code::InvalidCli
-            .problem(error, "See `tailbench --help`.")
-            .print(),
-    }
+    Ok(())
 }
 
 fn play_loadgen([program, downstreams, conductor]: [UnixStream; 3]) -> Result<(), Error> {

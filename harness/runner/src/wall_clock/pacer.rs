@@ -10,7 +10,7 @@ use rustix::time::{
 };
 use tailbench_model::Nanos;
 
-use crate::kernel::set_realtime;
+use crate::host::kernel::set_realtime;
 
 /// An idle core of a virtual machine can take nearly this long to wake.
 const SPIN: Nanos = Nanos(90_000);

@@ -6,8 +6,8 @@ mod value;
 
 pub use self::value::Unit;
 use self::value::Written;
-use crate::scenario::MAX_MS;
-use crate::toml_file::{self, Invalid, short, suggest};
+use super::toml_file::{self, Invalid, short, suggest};
+use crate::time::MAX_MS;
 
 /// The most samples that a distribution may have.
 pub const MAX_SAMPLES: usize = 1_000_000;

@@ -41,19 +41,6 @@ static RUNTIME: LazyLock<BTreeSet<PathBuf>> = LazyLock::new(|| {
     files
 });
 
-pub fn available() -> bool {
-    const ASK_VERSION: u32 = 1;
-    // SAFETY: with this flag the call reads no memory and makes nothing.
-    unsafe {
-        libc::syscall(
-            libc::SYS_landlock_create_ruleset,
-            0_usize,
-            0_usize,
-            ASK_VERSION,
-        ) > 0
-    }
-}
-
 /// Every Landlock version can deny reads and writes. What later ones add, seccomp denies as well.
 pub fn rules(binary: &Path, libraries: &[PathBuf]) -> io::Result<OwnedFd> {
     let build = || -> Result<_, RulesetError> {

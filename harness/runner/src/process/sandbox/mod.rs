@@ -12,61 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustix::process::{self, Resource, Rlimit};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::child::spare;
-
-/// The most address space that a program may have.
-pub const MEMORY: u64 = 1 << 30;
-
-/// How much of the sandbox this kernel can enforce.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Sandbox {
-    /// Landlock and seccomp.
-    Full,
-    /// System calls are limited, but files can be read.
-    NoLandlock,
-    /// Files are protected, but system calls are not limited.
-    NoSeccomp,
-    /// Resource limits only; also a program started by hand.
-    None,
-}
-
-impl Sandbox {
-    /// Asks the kernel.
-    pub fn detect() -> Self {
-        match (files::available(), system_calls::available()) {
-            (true, true) => Self::Full,
-            (false, true) => Self::NoLandlock,
-            (true, false) => Self::NoSeccomp,
-            (false, false) => Self::None,
-        }
-    }
-
-    /// What is missing, and what that lets a program do.
-    pub fn gap(self) -> Option<&'static str> {
-        match self {
-            Self::Full => None,
-            Self::NoLandlock => Some(
-                "This kernel has no Landlock, so a program can read files. Use Linux 5.13 or later with Landlock enabled.",
-            ),
-            Self::NoSeccomp => Some(
-                "This kernel has no seccomp filters, so a program can start processes and open sockets. Run only programs that you trust.",
-            ),
-            Self::None => Some(
-                "This kernel has neither Landlock nor seccomp filters, so a program is not confined. Run only programs that you trust.",
-            ),
-        }
-    }
-}
-
-impl std::fmt::Display for Sandbox {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+use super::descriptors::spare;
+use crate::error::MAX_MEMORY;
+use crate::host::kernel;
 
 /// Everything that entering the sandbox needs, made beforehand since a forked child may not allocate.
 pub struct Confinement {
@@ -84,10 +33,10 @@ impl Confinement {
         let preloads = loader::own_libraries(binary);
         Ok(Self {
             folder: deleted_folder(),
-            rules: files::available()
+            rules: kernel::has_landlock()
                 .then(|| spare(files::rules(binary, &preloads)?))
                 .transpose()?,
-            filter: system_calls::available()
+            filter: kernel::has_seccomp()
                 .then(system_calls::Filter::new)
                 .transpose()?,
             favoured,
@@ -100,7 +49,7 @@ impl Confinement {
         self.folder
             .map_or_else(|| process::chdir(c"/"), process::fchdir)?;
         for (resource, limit) in [
-            (Resource::As, MEMORY),
+            (Resource::As, MAX_MEMORY),
             (Resource::Fsize, 0),
             (Resource::Core, 0),
             (Resource::Nofile, 64),

@@ -34,13 +34,6 @@ const ALLOWED: &[c_long] = &[
 /// Stands in the filter for the program's process id, which is not known until the fork.
 const OWN_ID: u32 = 0x7a11_be9c;
 
-pub fn available() -> bool {
-    // SAFETY: the null filter is refused, and the error says whether filters exist.
-    let result =
-        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, 0_usize) };
-    result < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
-}
-
 /// Turns address randomisation off where that is permitted, so that an order of pointers repeats too.
 pub fn fix_addresses() {
     // SAFETY: the call only sets a flag for the next `exec`.
