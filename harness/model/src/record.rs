@@ -68,17 +68,9 @@ impl CallKind {
     }
 }
 
-impl std::fmt::Display for CallOutcome {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(CallOutcome);
 
-impl std::fmt::Display for Outcome {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Outcome);
 
 /// For leaving a field out of JSON.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

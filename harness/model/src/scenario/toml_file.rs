@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use encoding_rs::{Encoding, UTF_8};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -27,13 +28,9 @@ impl Invalid {
         }
     }
 
-    fn at(text: &str, offset: usize, message: impl Into<String>) -> Self {
-        let line = text
-            .bytes()
-            .take(offset)
-            .filter(|&byte| byte == b'\n')
-            .count()
-            + 1;
+    fn at(text: impl AsRef<[u8]>, offset: usize, message: impl Into<String>) -> Self {
+        let before = text.as_ref().iter().take(offset);
+        let line = before.filter(|&&byte| byte == b'\n').count() + 1;
         Self {
             line: Some(line),
             message: message.into(),
@@ -68,29 +65,17 @@ pub fn decode(bytes: &[u8]) -> Result<String, Invalid> {
             MAX_BYTES >> 20
         )));
     }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        let units: Vec<u16> = pairs.iter().map(|&pair| unit(pair)).collect();
-        String::from_utf16(&units)
-            .ok()
-            .filter(|_| odd.is_empty())
-            .ok_or(Invalid::new("the file is broken UTF-16; save it as UTF-8"))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
-            Ok(text) => text.to_owned(),
-            Err(error) => {
-                let text = String::from_utf8_lossy(rest);
-                return Err(Invalid::at(
-                    &text,
-                    error.valid_up_to(),
-                    "this is not UTF-8; save the file as UTF-8",
-                ));
-            }
-        },
-    };
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed && encoding != UTF_8 {
+        return Err(Invalid::new("the file is broken UTF-16; save it as UTF-8"));
+    } else if is_malformed {
+        let offset = Encoding::utf8_valid_up_to(bytes);
+        return Err(Invalid::at(
+            bytes,
+            offset,
+            "this is not UTF-8; save the file as UTF-8",
+        ));
+    }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

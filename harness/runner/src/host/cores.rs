@@ -21,11 +21,7 @@ pub enum Environment {
     LinuxPinned,
 }
 
-impl std::fmt::Display for Environment {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Environment);
 
 /// One logical CPU.
 #[derive(Clone, Copy, Debug)]

@@ -32,11 +32,7 @@ pub enum Clock {
     Virtual,
 }
 
-impl std::fmt::Display for Clock {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+serde_plain::derive_display_from_serialize!(Clock);
 
 impl Topology {
     /// Where replays on `clock` can run side by side.

@@ -37,13 +37,7 @@ fn at(line: usize, message: impl Into<String>) -> Invalid {
 pub fn read(bytes: &[u8], column: Option<&str>, unit: Option<Unit>) -> Result<Samples, Invalid> {
     let text = toml_file::decode(bytes).or_else(|invalid| match invalid.line {
         // Spreadsheets save Latin-1, in which every byte is a character.
-        Some(_) => toml_file::decode(
-            bytes
-                .iter()
-                .map(|&byte| char::from(byte))
-                .collect::<String>()
-                .as_bytes(),
-        ),
+        Some(_) => toml_file::decode(encoding_rs::mem::decode_latin1(bytes).as_bytes()),
         None => Err(invalid),
     })?;
     let (mut rows, delimiter) = rows(&text, column.is_some())?;
