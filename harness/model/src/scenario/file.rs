@@ -1,14 +1,20 @@
 //! A scenario in the shape of its file. Results store this, and editors get its schema.
 //!
+//! The parser takes each table's keys from here. It reads the values itself, since serde would lose a value's
+//! line inside a tagged or flattened table, and could not check one value against another.
+//!
 //! A scenario's hash is of this form, so a key that is added must be left out while it has its default.
 
-use schemars::JsonSchema;
+use std::sync::LazyLock;
+
+use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::samples::Unit;
 use super::{
-    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, Scenario,
-    Shards, Surge,
+    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, Recurrence,
+    Scenario, Shards, Surge,
 };
 use crate::draws::Seed;
 use crate::record::is_default;
@@ -29,7 +35,7 @@ pub struct ScenarioFile {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Head {
+pub(super) struct Head {
     id: String,
     /// For `run` and `capacity`. An eval draws its own.
     seed: Seed,
@@ -49,7 +55,7 @@ enum Arrival {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Load {
+pub(super) struct Load {
     arrival: Arrival,
     rate_rps: f64,
     /// For bursty arrivals: the gaps' standard deviation over their mean, above 1.
@@ -63,7 +69,7 @@ struct Load {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Slo {
+pub(super) struct Slo {
     /// A request's deadline, from when it was due.
     budget_ms: f64,
     /// The latency charged for a request that is not ok. Ten times the budget by default.
@@ -72,7 +78,7 @@ struct Slo {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ClassTable {
+pub(super) struct ClassTable {
     name: String,
     /// Its share of requests. Weights sum to 1.
     #[schemars(range(min = 0, max = 1))]
@@ -87,7 +93,7 @@ struct ClassTable {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct DownstreamTable {
+pub(super) struct DownstreamTable {
     id: String,
     #[schemars(with = "DistributionTable")]
     distribution: Distribution,
@@ -137,6 +143,22 @@ enum DistributionTable {
         /// Of values that give none, under a header that gives none.
         unit: Option<Unit>,
     },
+}
+
+/// The keys of the table that `T` describes, in order.
+pub(super) fn keys_of<T: JsonSchema>() -> Vec<&'static str> {
+    static TABLES: LazyLock<Map<String, Value>> = LazyLock::new(|| {
+        let mut generator = SchemaGenerator::default();
+        generator.subschema_for::<ScenarioFile>();
+        // It is only ever flattened, so the file's schema has no entry for it.
+        generator.subschema_for::<Recurrence>();
+        generator.take_definitions(false)
+    });
+    let keys = TABLES[&*T::schema_name()]["properties"].as_object();
+    keys.expect("a struct's schema has properties")
+        .keys()
+        .map(String::as_str)
+        .collect()
 }
 
 impl From<&Scenario> for ScenarioFile {

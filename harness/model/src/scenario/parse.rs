@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::file::{ClassTable, Head, Load, ScenarioFile, Slo, keys_of};
 use super::parse_downstream::{Declared, MAX_DOWNSTREAMS};
 use super::toml_file::{Invalid, Table, Value, short, suggest};
 use super::{
@@ -24,22 +25,10 @@ const MAX_QUORUM_WIDTH: usize = 128;
 const WEIGHT_TOLERANCE: f64 = 1e-5;
 
 pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid> {
-    let file = file.only(&["scenario", "load", "slo", "request_class", "downstream"])?;
-    let head = file
-        .get("scenario")?
-        .table()?
-        .only(&["id", "seed", "duration_s", "warmup_s"])?;
-    let load = file.get("load")?.table()?.only(&[
-        "arrival",
-        "rate_rps",
-        "burstiness_cv",
-        "keys",
-        "episode",
-    ])?;
-    let slo = file
-        .get("slo")?
-        .table()?
-        .only(&["budget_ms", "penalty_ms"])?;
+    let file = file.only(&keys_of::<ScenarioFile>())?;
+    let head = file.get("scenario")?.table()?.only(&keys_of::<Head>())?;
+    let load = file.get("load")?.table()?.only(&keys_of::<Load>())?;
+    let slo = file.get("slo")?.table()?.only(&keys_of::<Slo>())?;
 
     let rate_rps = load.get("rate_rps")?.above(0.0, 10e6)?;
     let (duration, warmup) = (head.get("duration_s")?, head.get("warmup_s")?);
@@ -127,9 +116,7 @@ fn classes(list: Value<'_>, names: &[(String, Range<u16>)]) -> Result<Vec<Class>
     let declared: Vec<&str> = names.iter().map(|(name, _)| &**name).collect();
     let mut classes: Vec<Class> = Vec::new();
     for class in list.list(MAX_CLASSES)? {
-        let class = class
-            .table()?
-            .only(&["name", "weight", "requires", "quorum"])?;
+        let class = class.table()?.only(&keys_of::<ClassTable>())?;
         let mut requires = Vec::new();
         for required in class.get("requires")?.list(MAX_DOWNSTREAMS)? {
             let id = required.text()?;
@@ -179,7 +166,7 @@ fn classes(list: Value<'_>, names: &[(String, Range<u16>)]) -> Result<Vec<Class>
 
 /// `keys` and those of a [`Recurrence`].
 pub(super) fn recurrence(table: Table<'_>, keys: &[&str]) -> Result<Recurrence, Invalid> {
-    table.only(&[keys, &["start_s", "duration_s", "every_s", "jitter_s"]].concat())?;
+    table.only(&[keys, &keys_of::<Recurrence>()].concat())?;
     let duration_s = table
         .get("duration_s")?
         .number(MIN_DURATION_S..=MAX_DURATION_S)?;
@@ -221,7 +208,7 @@ fn surge(table: Table<'_>) -> Result<Surge, Invalid> {
 }
 
 fn keys(value: Value<'_>) -> Result<Keys, Invalid> {
-    let table = value.table()?.only(&["count", "skew"])?;
+    let table = value.table()?.only(&keys_of::<Keys>())?;
     Ok(Keys {
         count: table.get("count")?.whole(2..=MAX_KEYS)? as u32,
         skew: table.get("skew")?.number(0.0..=10.0)?,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::file::{DownstreamTable, keys_of};
 use super::parse::{MAX_KEYS, MIN_MS, episodes, name, recurrence};
 use super::samples::{self, MAX_SAMPLES, Unit};
 use super::toml_file::{Invalid, Table, Value};
@@ -10,21 +11,6 @@ use crate::time::{MAX_MS, Nanos};
 
 pub const MAX_DOWNSTREAMS: usize = 1024;
 const MAX_REPLICAS: u64 = 64;
-
-const KEYS: [&str; 12] = [
-    "id",
-    "distribution",
-    "capacity",
-    "timeout_ms",
-    "instances",
-    "replicas",
-    "shards",
-    "cancellation",
-    "tie_delay_ms",
-    "honours_deadlines",
-    "retry_correlation",
-    "episode",
-];
 
 #[derive(Default)]
 pub struct Declared {
@@ -38,7 +24,7 @@ impl Declared {
     pub fn read(list: Value<'_>, has_keys: bool, beside: Beside<'_>) -> Result<Self, Invalid> {
         let mut declared = Self::default();
         for table in list.list(MAX_DOWNSTREAMS)? {
-            let table = table.table()?.only(&KEYS)?;
+            let table = table.table()?.only(&keys_of::<DownstreamTable>())?;
             let downstream = declared.downstream(table, has_keys, beside)?;
             declared.add(table, downstream)?;
         }
@@ -123,7 +109,7 @@ impl Declared {
 }
 
 fn shards(value: Value<'_>, has_keys: bool) -> Result<Shards, Invalid> {
-    let table = value.table()?.only(&["count", "move_ms", "max_copies"])?;
+    let table = value.table()?.only(&keys_of::<Shards>())?;
     if !has_keys {
         return Err(value.invalid(
             "`shards` needs requests with keys; add `keys = { count = 1000, skew = 1 }` to [load]",

@@ -6,6 +6,7 @@ mod features;
 mod queues;
 mod samples;
 mod scenarios;
+mod schema;
 mod scoring;
 
 use tailbench_model::Scenario;
