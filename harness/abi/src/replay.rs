@@ -10,7 +10,7 @@ use std::task::{Poll, Waker};
 use slab::Slab;
 use tailbench_wire::{Answer, FromProgram, Reply, ToProgram};
 
-use crate::request::{Class, Details};
+use crate::request::{ClassDetails, RequestDetails};
 use crate::{Digest, Downstream, Error, Request, virtual_clock, wall_clock};
 
 /// The program's handler, boxed so that Tokio's machinery is compiled once, not with every program.
@@ -100,7 +100,7 @@ pub struct Replay {
     /// What to add to a deadline in a message to get this process's monotonic time.
     origin: u64,
     downstreams: Vec<Downstream>,
-    classes: Vec<&'static Class>,
+    classes: Vec<&'static ClassDetails>,
     pub ended: bool,
 }
 
@@ -118,7 +118,7 @@ impl Replay {
     pub fn receive(&mut self, message: ToProgram) {
         // Names are leaked: a process serves one replay.
         match message {
-            ToProgram::Request(request) => self.start(Request(Arc::new(Details {
+            ToProgram::Request(request) => self.start(Request(Arc::new(RequestDetails {
                 id: request.id,
                 ticket: request.ticket,
                 key: request.key,
@@ -145,7 +145,7 @@ impl Replay {
             } => {
                 let downstream = |index: u16| self.downstreams[usize::from(index)].clone();
                 let requires = requires.into_iter().map(downstream).collect();
-                self.classes.push(Box::leak(Box::new(Class {
+                self.classes.push(Box::leak(Box::new(ClassDetails {
                     name,
                     requires,
                     quorum: quorum.into(),

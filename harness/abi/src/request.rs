@@ -14,24 +14,24 @@ pub struct Digest {
     pub(crate) omitted: [u64; 2],
 }
 
-pub(crate) struct Class {
+pub(crate) struct ClassDetails {
     pub name: String,
     pub requires: Vec<Downstream>,
     pub quorum: usize,
 }
 
-pub(crate) struct Details {
+pub(crate) struct RequestDetails {
     pub id: u64,
     pub ticket: u64,
     pub key: u32,
     /// On `CLOCK_MONOTONIC`, as this process sees it.
     pub deadline: u64,
-    pub class: &'static Class,
+    pub class: &'static ClassDetails,
 }
 
 /// One request to serve. Cheap to clone.
 #[derive(Clone)]
-pub struct Request(pub(crate) Arc<Details>);
+pub struct Request(pub(crate) Arc<RequestDetails>);
 
 impl Request {
     /// Counts from zero, in the order in which requests are sent.

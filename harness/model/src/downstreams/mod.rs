@@ -13,7 +13,7 @@ use slab::Slab;
 use self::ledger::{Entry, Ledger};
 pub use self::messages::{Call, Order, Reply};
 use self::placement::Placement;
-use self::state::{Job, Queue, Site};
+use self::state::{Attempt, Queue, Site};
 use crate::draws::{Draws, Purpose};
 use crate::episodes::Weather;
 use crate::record::CallOutcome;
@@ -32,13 +32,13 @@ pub struct Downstreams<'a> {
     draws: Draws,
     keys: KeyDraws,
     sites: Vec<Site>,
-    jobs: Slab<Job>,
-    /// Jobs by when they end, and then by when that was settled.
+    attempts: Slab<Attempt>,
+    /// Attempts by when they end, and then by when that was settled.
     ends: BinaryHeap<Reverse<(Nanos, u64, usize)>>,
     entries: u64,
     /// How many of the heap's entries have been replaced. None of them is ever on top.
     replaced: usize,
-    /// The jobs that the program can cancel, by tag.
+    /// The attempts that the program can cancel, by tag.
     cancellable: HashMap<u32, usize>,
     calls: u64,
     widest_class: u64,
@@ -65,7 +65,7 @@ impl<'a> Downstreams<'a> {
             draws: draws.clone(),
             keys: KeyDraws::new(scenario.keys, draws),
             sites: scenario.downstreams.iter().map(site).collect(),
-            jobs: Slab::new(),
+            attempts: Slab::new(),
             ends: BinaryHeap::new(),
             entries: 0,
             replaced: 0,
@@ -133,7 +133,7 @@ impl<'a> Downstreams<'a> {
             | Order::Copy { to: replica, .. } => self.route(now, first, Some(replica)),
             Order::Tied(one, other) => {
                 let second = self.admit(now, &call)?;
-                (self.jobs[first].twin, self.jobs[second].twin) =
+                (self.attempts[first].twin, self.attempts[second].twin) =
                     (Some(second as u32), Some(first as u32));
                 self.route(now, first, Some(one));
                 self.route(now, second, Some(other));
@@ -154,7 +154,7 @@ impl<'a> Downstreams<'a> {
             order,
             deadline,
         } = call;
-        let (attempt, token) = self
+        let (number, token) = self
             .ledger
             .admit(&self.draws, request, ticket, downstream)?;
         self.calls += 1;
@@ -167,10 +167,10 @@ impl<'a> Downstreams<'a> {
             _ if !order.kind().is_read() => {
                 Nanos::from_ms(spec.shards.map_or(0.0, |shards| shards.move_ms))
             }
-            Some((foreseen, work)) if foreseen == request && attempt == 0 => work,
-            _ => self.work(request, downstream, attempt),
+            Some((foreseen, work)) if foreseen == request && number == 0 => work,
+            _ => self.work(request, downstream, number),
         };
-        Ok(self.jobs.insert(Job {
+        Ok(self.attempts.insert(Attempt {
             request,
             token,
             work,
@@ -185,7 +185,7 @@ impl<'a> Downstreams<'a> {
             entry: 0,
             order,
             tag,
-            attempt,
+            number,
             downstream,
             replica: 0,
             twin: None,
@@ -193,47 +193,58 @@ impl<'a> Downstreams<'a> {
         }))
     }
 
-    /// Gives a new job a place or a turn in the queue, at the replica that it names or a random one.
+    /// Gives a new attempt a place or a turn in the queue, at the replica that it names or a random one.
     #[inline(always)]
     fn route(&mut self, now: Nanos, key: usize, named: Option<u16>) {
-        let (job, draws) = (&mut self.jobs[key], &self.draws);
-        let site = &mut self.sites[usize::from(job.downstream)];
+        let (attempt, draws) = (&mut self.attempts[key], &self.draws);
+        let site = &mut self.sites[usize::from(attempt.downstream)];
         if named.is_some() || site.queues.len() > 1 {
-            let holders = site.placement.holders(|| self.keys.of(draws, job.request));
-            let fate =
-                || draws.of_attempt(Purpose::Fate, job.request, job.downstream, job.attempt)[0];
-            job.replica = named.unwrap_or_else(|| placement::pick(holders, fate()));
+            let holders = site
+                .placement
+                .holders(|| self.keys.of(draws, attempt.request));
+            let fate = || {
+                draws.of_attempt(
+                    Purpose::Fate,
+                    attempt.request,
+                    attempt.downstream,
+                    attempt.number,
+                )[0]
+            };
+            attempt.replica = named.unwrap_or_else(|| placement::pick(holders, fate()));
             let is_holder = holders
-                .checked_shr(job.replica.into())
+                .checked_shr(attempt.replica.into())
                 .is_some_and(|bits| bits & 1 == 1);
-            if !(if job.order.kind().is_read() {
+            if !(if attempt.order.kind().is_read() {
                 is_holder
             } else {
-                site.placement.begin(job.order)
+                site.placement.begin(attempt.order)
             }) {
-                (job.cancel_at, job.end) = (now, Nanos::NEVER);
+                (attempt.cancel_at, attempt.end) = (now, Nanos::NEVER);
                 return self.settle(key, now, CallOutcome::Refused);
             }
         }
-        let (queue, drop_at) = (&mut site.queues[usize::from(job.replica)], job.drop_at);
-        if queue.free_places > 0 && now < drop_at.min(job.cancel_at) {
+        let (queue, drop_at) = (
+            &mut site.queues[usize::from(attempt.replica)],
+            attempt.drop_at,
+        );
+        if queue.free_places > 0 && now < drop_at.min(attempt.cancel_at) {
             queue.free_places -= 1;
             self.start(now, key);
         } else {
             queue.waiting.push_back(key);
-            if drop_at < job.end {
+            if drop_at < attempt.end {
                 self.settle(key, drop_at, CallOutcome::Dropped);
             }
         }
     }
 
-    /// Sets when and how a job ends, in place of whatever was set before.
+    /// Sets when and how an attempt ends, in place of whatever was set before.
     #[inline(always)]
     fn settle(&mut self, key: usize, end: Nanos, outcome: CallOutcome) {
-        let job = &mut self.jobs[key];
-        self.replaced += usize::from(job.entry != 0);
+        let attempt = &mut self.attempts[key];
+        self.replaced += usize::from(attempt.entry != 0);
         self.entries += 1;
-        (job.end, job.outcome, job.entry) = (end, outcome, self.entries);
+        (attempt.end, attempt.outcome, attempt.entry) = (end, outcome, self.entries);
         self.ends.push(Reverse((end, self.entries, key)));
     }
 
@@ -241,7 +252,9 @@ impl<'a> Downstreams<'a> {
     fn drop_replaced(&mut self) {
         while self.replaced > 0
             && self.ends.peek().is_some_and(|&Reverse((_, entry, key))| {
-                self.jobs.get(key).is_none_or(|job| job.entry != entry)
+                self.attempts
+                    .get(key)
+                    .is_none_or(|attempt| attempt.entry != entry)
             })
         {
             self.ends.pop();
@@ -249,29 +262,31 @@ impl<'a> Downstreams<'a> {
         }
     }
 
-    /// A waiting job needs no timer for the timeout: those ahead of it time out no later than it does,
+    /// A waiting attempt needs no timer for the timeout: those ahead of it time out no later than it does,
     /// so it has a place by then.
     fn start(&mut self, now: Nanos, key: usize) {
-        let job = &mut self.jobs[key];
-        let spec = &self.scenario.downstreams[usize::from(job.downstream)];
-        job.started = now.max(job.arrived);
+        let attempt = &mut self.attempts[key];
+        let spec = &self.scenario.downstreams[usize::from(attempt.downstream)];
+        attempt.started = now.max(attempt.arrived);
         let (limit, mut end, mut outcome) = (
-            job.arrived + spec.timeout,
-            job.started + job.work,
+            attempt.arrived + spec.timeout,
+            attempt.started + attempt.work,
             CallOutcome::Ok,
         );
         if !spec.episodes.is_empty() {
             let weather = Weather {
                 scenario: self.scenario,
                 draws: &self.draws,
-                downstream: job.downstream,
-                replica: job.replica,
+                downstream: attempt.downstream,
+                replica: attempt.replica,
             };
-            end = weather.finish(job.started, job.work, limit);
-            if self
-                .draws
-                .of_attempt(Purpose::Fate, job.request, job.downstream, job.attempt)[1]
-                < weather.error_rate(job.started)
+            end = weather.finish(attempt.started, attempt.work, limit);
+            if self.draws.of_attempt(
+                Purpose::Fate,
+                attempt.request,
+                attempt.downstream,
+                attempt.number,
+            )[1] < weather.error_rate(attempt.started)
             {
                 outcome = CallOutcome::Error;
             }
@@ -279,25 +294,25 @@ impl<'a> Downstreams<'a> {
         if limit < end {
             (end, outcome) = (limit, CallOutcome::Timeout);
         }
-        if job.cancel_at < end && spec.cancellation == Cancellation::Running {
-            (end, outcome) = (job.cancel_at, CallOutcome::Canceled);
+        if attempt.cancel_at < end && spec.cancellation == Cancellation::Running {
+            (end, outcome) = (attempt.cancel_at, CallOutcome::Canceled);
         }
-        let tie = job.twin.zip(spec.tie_delay);
+        let tie = attempt.twin.zip(spec.tie_delay);
         self.settle(key, end, outcome);
         if let Some((twin, delay)) =
-            tie.filter(|&(twin, _)| self.jobs[twin as usize].started == Nanos::NEVER)
+            tie.filter(|&(twin, _)| self.attempts[twin as usize].started == Nanos::NEVER)
         {
-            self.cancel_job(twin as usize, now + delay);
+            self.cancel_attempt(twin as usize, now + delay);
         }
     }
 
-    /// Ends a job at `time` if it is still waiting then, or if its downstream stops running calls too.
-    fn cancel_job(&mut self, key: usize, time: Nanos) {
+    /// Ends an attempt at `time` if it is still waiting then, or if its downstream stops running calls too.
+    fn cancel_attempt(&mut self, key: usize, time: Nanos) {
         let stops_running =
-            self.spec(self.jobs[key].downstream).cancellation == Cancellation::Running;
-        let job = &mut self.jobs[key];
-        job.cancel_at = job.cancel_at.min(time);
-        if time < job.end && (job.started == Nanos::NEVER || stops_running) {
+            self.spec(self.attempts[key].downstream).cancellation == Cancellation::Running;
+        let attempt = &mut self.attempts[key];
+        attempt.cancel_at = attempt.cancel_at.min(time);
+        if time < attempt.end && (attempt.started == Nanos::NEVER || stops_running) {
             self.settle(key, time, CallOutcome::Canceled);
         }
     }
@@ -307,11 +322,11 @@ impl<'a> Downstreams<'a> {
         let Some(key) = self.cancellable.remove(&tag) else {
             return;
         };
-        let twin = self.jobs[key].twin.map(|twin| twin as usize);
+        let twin = self.attempts[key].twin.map(|twin| twin as usize);
         [key]
             .into_iter()
             .chain(twin)
-            .for_each(|key| self.cancel_job(key, now));
+            .for_each(|key| self.cancel_attempt(key, now));
         self.drop_replaced();
     }
 
@@ -336,40 +351,40 @@ impl<'a> Downstreams<'a> {
 
     #[inline(always)]
     fn end(&mut self, key: usize) -> Option<Reply> {
-        let job = self.jobs.remove(key);
-        let Job {
+        let attempt = self.attempts.remove(key);
+        let Attempt {
             tag,
             replica,
             outcome,
             downstream,
             ..
-        } = job;
-        let (kind, ok) = (job.order.kind(), outcome == CallOutcome::Ok);
-        if let Some(twin) = job.twin.map(|twin| &mut self.jobs[twin as usize]) {
+        } = attempt;
+        let (kind, ok) = (attempt.order.kind(), outcome == CallOutcome::Ok);
+        if let Some(twin) = attempt.twin.map(|twin| &mut self.attempts[twin as usize]) {
             (twin.twin, twin.silent) = (None, ok);
         }
-        let heir = job.twin.filter(|_| !ok);
+        let heir = attempt.twin.filter(|_| !ok);
         if !self.cancellable.is_empty()
             && self
                 .cancellable
                 .get(&tag)
-                .is_some_and(|&known| known == key || job.twin == Some(known as u32))
+                .is_some_and(|&known| known == key || attempt.twin == Some(known as u32))
         {
             self.cancellable.remove(&tag);
             self.cancellable
                 .extend(heir.map(|twin| (tag, twin as usize)));
         }
         if outcome != CallOutcome::Refused {
-            self.vacate(key, &job);
+            self.vacate(key, &attempt);
         }
-        let started = job.started.min(job.end);
-        let (queue_wait, service) = (started - job.arrived, job.end - started);
+        let started = attempt.started.min(attempt.end);
+        let (queue_wait, service) = (started - attempt.arrived, attempt.end - started);
         self.ledger.close(
-            job.request,
+            attempt.request,
             Entry {
                 downstream,
-                attempt: job.attempt,
-                start: job.arrived,
+                attempt: attempt.number,
+                start: attempt.arrived,
                 queue_wait,
                 service,
                 outcome,
@@ -377,8 +392,8 @@ impl<'a> Downstreams<'a> {
                 kind,
             },
         );
-        let token = (ok && kind.is_read()).then_some(job.token);
-        (heir.is_none() && !job.silent).then_some(Reply {
+        let token = (ok && kind.is_read()).then_some(attempt.token);
+        (heir.is_none() && !attempt.silent).then_some(Reply {
             tag,
             replica,
             queue_wait,
@@ -388,30 +403,31 @@ impl<'a> Downstreams<'a> {
         })
     }
 
-    /// Takes a job that has ended out of its queue, or passes its place on.
+    /// Takes an attempt that has ended out of its queue, or passes its place on.
     #[inline(always)]
-    fn vacate(&mut self, key: usize, job: &Job) {
-        let site = &mut self.sites[usize::from(job.downstream)];
+    fn vacate(&mut self, key: usize, attempt: &Attempt) {
+        let site = &mut self.sites[usize::from(attempt.downstream)];
         site.placement
-            .end(job.order, job.outcome == CallOutcome::Ok);
+            .end(attempt.order, attempt.outcome == CallOutcome::Ok);
         let Queue {
             free_places,
             waiting,
-        } = &mut site.queues[usize::from(job.replica)];
-        if job.started == Nanos::NEVER {
-            // Jobs wait in order of arrival, so only those that came at the same instant need a look.
-            let from = waiting
-                .partition_point(|&other| other != key && self.jobs[other].arrived < job.arrived);
+        } = &mut site.queues[usize::from(attempt.replica)];
+        if attempt.started == Nanos::NEVER {
+            // Attempts wait in order of arrival, so only those that came at the same instant need a look.
+            let from = waiting.partition_point(|&other| {
+                other != key && self.attempts[other].arrived < attempt.arrived
+            });
             if let Some(position) = (from..waiting.len()).find(|&position| waiting[position] == key)
             {
                 waiting.remove(position);
             }
             return;
         }
-        // A job whose time is up is about to end by its own entry.
+        // An attempt whose time is up is about to end by its own entry.
         while let Some(next) = waiting.pop_front() {
-            if self.jobs[next].end > job.end {
-                return self.start(job.end, next);
+            if self.attempts[next].end > attempt.end {
+                return self.start(attempt.end, next);
             }
         }
         *free_places += 1;

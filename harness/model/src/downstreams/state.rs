@@ -8,7 +8,7 @@ use crate::record::CallOutcome;
 use crate::time::Nanos;
 
 /// One attempt that has not ended.
-pub struct Job {
+pub struct Attempt {
     pub request: u64,
     pub token: u64,
     pub work: Nanos,
@@ -24,7 +24,8 @@ pub struct Job {
     pub entry: u64,
     pub order: Order,
     pub tag: u32,
-    pub attempt: u32,
+    /// Counts from zero, for each request and downstream.
+    pub number: u32,
     pub downstream: u16,
     pub replica: u16,
     /// The other half of a tied call, while that lasts.

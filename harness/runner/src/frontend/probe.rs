@@ -8,7 +8,7 @@ use tailbench_wire::{self as wire, FromProgram, ToProgram};
 use super::by_hand::{Sockets, wait_for};
 use crate::error::{Error, Fault};
 use crate::host::Stop;
-use crate::wall_clock::control::{Account, Brief, Order};
+use crate::wall_clock::control::{Account, Brief, Cue};
 use crate::wall_clock::link::Link;
 use crate::wall_clock::pacer::{Pacer, monotonic};
 
@@ -82,7 +82,7 @@ pub fn by_socket(
     control.prepare(&brief, stop)?;
     let socket = wait_for("the downstreams", &sockets.socket, stop)?;
     let mut pacer = Pacer::new(monotonic(), 0)?;
-    control.send(&Order::Start(pacer.epoch))?;
+    control.send(&Cue::Start(pacer.epoch))?;
 
     let (draws, mut link, start) = (
         Draws::new(scenario.seed),
@@ -152,7 +152,7 @@ pub fn by_socket(
             answered += 1;
         }
     }
-    control.send(&Order::Finish)?;
+    control.send(&Cue::Finish)?;
     control
         .receive::<Result<Account, Error>>(stop)?
         .map(|_| samples)

@@ -1,7 +1,7 @@
 //! The socket between harness processes, which the program cannot reach.
 //!
 //! For each replay the load generator sends a [`Brief`], which is accepted or refused, then
-//! [`Order::Start`] and [`Order::Finish`]. The downstreams answer the last with their [`Account`], or
+//! [`Cue::Start`] and [`Cue::Finish`]. The downstreams answer the last with their [`Account`], or
 //! sooner with the fault that they found.
 
 use std::io::{ErrorKind, Read, Write};
@@ -49,8 +49,9 @@ impl Brief {
     }
 }
 
+/// What the load generator tells the downstreams to do next.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Cue {
     /// The replay starts at this `CLOCK_MONOTONIC` time.
     Start(Nanos),
     Finish,

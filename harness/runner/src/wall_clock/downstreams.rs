@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags};
 use tailbench_model::{Downstreams, Draws, Nanos, Timeline};
 use tailbench_wire::FromProgram;
 
-use super::control::{Account, Brief, Control, Order};
+use super::control::{Account, Brief, Control, Cue};
 use super::link::Link;
 use super::pacer::Pacer;
 use crate::error::{Error, Fault};
@@ -42,7 +42,7 @@ pub fn serve(
         due: brief.due_at_once,
         worst_lateness: Nanos::ZERO,
     };
-    if let Order::Start(epoch) = loadgen.receive(stop)? {
+    if let Cue::Start(epoch) = loadgen.receive(stop)? {
         match role.serve_calls(
             Pacer::new(epoch, PRIORITY)?,
             Link::new(program),
@@ -52,9 +52,9 @@ pub fn serve(
             // The load generator finds a lost program for itself.
             Err(Error::Program(failure)) if failure.fault != Fault::Disconnected => {
                 loadgen.send(&Err::<Account, _>(Error::Program(failure)))?;
-                return loadgen.receive::<Order>(stop).map(drop);
+                return loadgen.receive::<Cue>(stop).map(drop);
             }
-            Ok(()) | Err(Error::Program(_)) => loadgen.receive::<Order>(stop)?,
+            Ok(()) | Err(Error::Program(_)) => loadgen.receive::<Cue>(stop)?,
             Err(error) => return Err(error),
         };
     }
@@ -78,7 +78,7 @@ impl Role<'_> {
         loop {
             stop.check()?;
             let next_reply = self.downstreams.next_due().unwrap_or(Nanos::NEVER);
-            let [calls, order] = pacer.wait(
+            let [calls, cued] = pacer.wait(
                 next_reply,
                 [link.interest(), PollFd::new(loadgen, PollFlags::IN)],
             )?;
@@ -110,7 +110,7 @@ impl Role<'_> {
                     }
                 }
             }
-            if order {
+            if cued {
                 return Ok(());
             }
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tailbench_model::{Draws, Nanos, Requests, Scenario, Scorer, Sent};
 use tailbench_wire::FromProgram;
 
-use super::control::{Account, Brief, Control, Order, readable};
+use super::control::{Account, Brief, Control, Cue, readable};
 use super::link::Link;
 use super::pacer::Pacer;
 use crate::error::{Error, Fault};
@@ -22,13 +22,13 @@ const PRIORITY: i32 = 2;
 
 /// Both halves of a wall replay, not yet scored.
 #[derive(Serialize, Deserialize)]
-pub struct Measured {
+pub struct Unscored {
     sent: Vec<Sent>,
     usage: Usage,
     account: Account,
 }
 
-impl Measured {
+impl Unscored {
     pub fn score(self, scenario: &Scenario, mut keep: Keep<'_>) -> Replay {
         let Account {
             pages,
@@ -59,7 +59,7 @@ pub fn run(
     program: &UnixStream,
     downstreams: &mut Control,
     stop: &Stop,
-) -> Result<Measured, Error> {
+) -> Result<Unscored, Error> {
     let scenario = brief.scenario()?;
     let requests = Requests::new(&scenario, &Draws::new(brief.seed));
     let before = kernel::own_usage();
@@ -68,7 +68,7 @@ pub fn run(
         translate::introduction(&scenario).for_each(|message| link.queue(&message));
         link.flush();
         let epoch = Pacer::next_epoch();
-        downstreams.send(&Order::Start(epoch))?;
+        downstreams.send(&Cue::Start(epoch))?;
         send_all(
             requests,
             Pacer::new(epoch, PRIORITY)?,
@@ -81,9 +81,9 @@ pub fn run(
         return Err(Error::Canceled);
     }
     // The downstreams' failure comes first: the program ends when they do.
-    downstreams.send(&Order::Finish)?;
+    downstreams.send(&Cue::Finish)?;
     let account = downstreams.receive::<Result<Account, Error>>(stop)??;
-    Ok(Measured {
+    Ok(Unscored {
         sent: sent?,
         usage: kernel::own_usage().since(&before),
         account,

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use self::control::{Brief, Control};
-use self::loadgen::Measured;
+use self::loadgen::Unscored;
 pub use self::pacer::Pacer;
 use crate::error::{Error, Fault};
 use crate::host::Stop;
@@ -76,12 +76,12 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
                 return Err(flood.into());
             }
         }
-        let measured = control.receive::<Result<Measured, Error>>(job.stop)??;
+        let unscored = control.receive::<Result<Unscored, Error>>(job.stop)??;
         // A short replay can end before a stop has lasted long enough to be noticed above.
         if program.child.is_stopped() {
             return Err(stopped("the program"));
         }
-        let mut replay = measured.score(job.scenario, keep);
+        let mut replay = unscored.score(job.scenario, keep);
         replay
             .processes
             .insert("program".into(), usage(program.child.pid()));
