@@ -79,40 +79,52 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// One call, from the ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Span<'a> {
+    /// The downstream that was called.
     pub downstream_id: Cow<'a, str>,
     /// Counts from zero, for each request and downstream.
     pub attempt: u32,
     /// When the call reached the downstream.
     pub start_ns: Nanos,
+    /// How long it waited for a place.
     pub queue_wait_ns: Nanos,
+    /// How long it held a place. A timeout or a cancellation cuts this short.
     pub service_ns: Nanos,
+    /// Whether it was served, or why not.
     pub outcome: CallOutcome,
     /// Left out if the downstream has only one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replica: Option<u16>,
+    /// What it was for. Left out of a plain call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kind: CallKind,
 }
 
 /// One scheduled request. Times count from the start of the replay.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Record<'a> {
+    /// Always `tailbench.request.v1`.
     pub schema: Cow<'a, str>,
+    /// Counts from zero, in the order of the schedule.
     pub request_id: u64,
+    /// The name of its request class.
     pub class: Cow<'a, str>,
+    /// When it was due to be sent. Its latency counts from here.
     pub intended_dispatch_ns: Nanos,
+    /// When it was sent.
     pub actual_dispatch_ns: Nanos,
+    /// When it was due, plus the budget.
     pub deadline_ns: Nanos,
+    /// When its answer came, if one did.
     pub completion_ns: Option<Nanos>,
+    /// How it was judged.
     pub outcome: Outcome,
     /// It was `ok` with only a quorum of what it requires.
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: bool,
+    /// Every attempt that the program made for it.
     pub spans: Vec<Span<'a>>,
 }
 

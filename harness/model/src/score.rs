@@ -20,51 +20,67 @@ const LATE: Nanos = Nanos::from_ms(1.0);
 /// The figures of one replay, after warm-up. Times are milliseconds, and a request that is not `ok`
 /// counts as the penalty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Report {
+    /// Always `tailbench.report.v1`.
     pub schema: String,
     /// Scheduled requests, warm-up included.
     pub n: u64,
+    /// Requests that were due after the warm-up, which the figures are of.
     pub n_post_warmup: u64,
     /// The mean of the worst 1%.
     pub cvar_99: f64,
     /// `cvar_99` until failures fill the worst 1%, after which it keeps rising with them.
     pub cost: f64,
+    /// The median latency.
     pub p50: f64,
+    /// The 90th percentile of latency.
     pub p90: f64,
+    /// The 95th percentile of latency.
     pub p95: f64,
+    /// The 99th percentile of latency.
     pub p99: f64,
+    /// The 99.9th percentile of latency.
     pub p999: f64,
+    /// The longest latency.
     pub max: f64,
+    /// The mean latency.
     pub mean: f64,
     /// `ok` requests a second.
     pub throughput_rps: f64,
+    /// The share of requests that were on time and right, from 0 to 1.
     pub ok_rate: f64,
-    /// Includes the never served.
+    /// The share that were answered late, or never.
     pub expiry_rate: f64,
+    /// The share that were on time and wrong.
     pub incorrect_rate: f64,
+    /// The share that were on time, with an error.
     pub error_rate: f64,
     /// The share of requests that were `ok` with only a quorum.
     #[serde(default)]
     pub partial_rate: f64,
+    /// The mean number of attempts at downstreams for a request.
     pub calls_per_request: f64,
     /// Answers of any kind, warm-up included.
     pub n_answered: u64,
     /// Incorrect answers, warm-up included.
     pub n_incorrect: u64,
+    /// How late the harness sent requests.
     pub dispatch_lateness: Lateness,
     /// Whether these figures should not be quoted.
     pub failed: bool,
+    /// Why not, if `failed`.
     pub failure_reason: Option<String>,
 }
 
 /// How late the harness sent requests, warm-up included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Lateness {
+    /// The median, in microseconds.
     pub p50_us: f64,
+    /// The 99th percentile, in microseconds.
     pub p99_us: f64,
+    /// The worst, in microseconds.
     pub max_us: f64,
     /// How many were over 1 ms late.
     pub over_1ms: u64,

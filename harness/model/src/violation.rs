@@ -2,19 +2,29 @@ use serde::{Deserialize, Serialize};
 
 /// Something that no honest program sends. It ends the replay.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Violation {
+    /// A call had the wrong ticket for the request with this id.
     #[error("it made a call for request {0} without that request's ticket")]
     CallWithoutTicket(u64),
+    /// A call named this request before it was due.
     #[error("it made a call for request {0}, which has not been sent")]
     CallForUnsent(u64),
+    /// A call named this index, which no downstream has.
     #[error("it called downstream number {0}, which does not exist")]
     UnknownDownstream(u16),
+    /// An answer named this request before it was sent.
     #[error("it answered request {0}, which has not been sent")]
     UnknownRequest(u64),
+    /// A second answer came for this request.
     #[error("it answered request {0} twice")]
     AnsweredTwice(u64),
+    /// Far more calls than the requests could need.
     #[error("it sent calls without end: {calls} for the first {requests} request(s)")]
-    CallFlood { calls: u64, requests: u64 },
+    CallFlood {
+        /// How many attempts it had made.
+        calls: u64,
+        /// How many requests they could have been for.
+        requests: u64,
+    },
 }

@@ -39,39 +39,50 @@ pub enum Error {
 /// A program's fault, with what it printed.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("the program {}: {fault}", if *.started { "failed" } else { "did not start" })]
-#[allow(missing_docs)]
 pub struct Failure {
+    /// What it did wrong.
     pub fault: Fault,
     /// Whether it had said that it was ready.
     pub started: bool,
+    /// The start and the end of its stdout and stderr.
     pub log: String,
 }
 
 /// What a program did wrong.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Fault {
+    /// It did not greet the harness within this many seconds.
     #[error("it was not ready after {0} s")]
     NeverReady(f64),
+    /// It panicked or overflowed its stack. The text says where and why.
     #[error("it {0}")]
     Panicked(String),
+    /// It tried to start a thread.
     #[error("it tried to start a thread, and threads are not allowed")]
     Thread,
+    /// An allocation failed at the sandbox's limit.
     #[error("it ran out of memory; the limit is {} MiB", MAX_MEMORY >> 20)]
     OutOfMemory,
+    /// It ended before the replay did, with this status.
     #[error("it ended early, with {0}")]
     Exited(String),
+    /// It closed its connection before the replay ended.
     #[error("it closed its connection early")]
     Disconnected,
+    /// One turn of the virtual clock lasted this many seconds.
     #[error("it hung: it did not go idle for {0} s")]
     Hung(f64),
+    /// It was sent this many requests, and answered none.
     #[error("it never answered any of {0} requests")]
     NeverAnswered(u64),
+    /// It printed more than is allowed.
     #[error("it flooded its output with over {} MiB", MAX_OUTPUT >> 20)]
     FloodedOutput,
+    /// It sent a call or an answer that no honest program sends.
     #[error(transparent)]
     Violation(Violation),
+    /// It sent what the protocol does not allow. The text says what.
     #[error("it broke the protocol: it sent {0}")]
     Garbage(String),
 }

@@ -39,14 +39,18 @@ pub enum FromProgram {
 
 /// What a client knows of a downstream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Abilities {
+    /// How many replicas it has, each with its own queue.
     pub replicas: u16,
     /// Zero if every replica can serve every key.
     pub shards: u32,
+    /// Whether a call that is waiting for a place can be canceled.
     pub cancels_queued: bool,
+    /// Whether a call in service can be canceled too.
     pub cancels_running: bool,
+    /// Whether the first half of a tied call to start cancels the other.
     pub ties: bool,
+    /// Whether it drops a call that is still waiting at its deadline.
     pub honours_deadlines: bool,
 }
 
@@ -86,23 +90,41 @@ pub struct Call {
 
 /// What a call asks for. Numbers are replicas, apart from the shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Order {
+    /// A value, from a random replica of those that can serve it.
     Any,
+    /// A value from this replica.
     On(u16),
+    /// A value from either of these. It is two attempts, with one reply.
     Tied(u16, u16),
-    Move { shard: u32, to: u16 },
-    Copy { shard: u32, to: u16 },
+    /// Moves a shard to another replica.
+    Move {
+        /// The shard's number, from zero.
+        shard: u32,
+        /// The replica that receives it.
+        to: u16,
+    },
+    /// Gives another replica a copy of a shard.
+    Copy {
+        /// The shard's number, from zero.
+        shard: u32,
+        /// The replica that receives it.
+        to: u16,
+    },
 }
 
 /// Why a call gave no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Failure {
+    /// Waiting and service reached the downstream's timeout.
     Timeout,
+    /// It was served, and answered with an error.
     Error,
+    /// By the program, or by the other half of a tied call.
     Canceled,
+    /// It was still waiting at the deadline that it carried.
     Dropped,
+    /// It named a replica or a shard that it could not have.
     Refused,
 }
 

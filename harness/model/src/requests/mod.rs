@@ -16,12 +16,16 @@ use crate::violation::Violation;
 
 /// A request to send now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Dispatch {
+    /// Counts from zero, in the order of the schedule.
     pub id: u64,
+    /// An index into the scenario's request classes.
     pub class: u16,
+    /// What it is about, which decides its shard. Zero if the scenario has no keys.
     pub key: u32,
+    /// The secret that each call for it must carry.
     pub ticket: u64,
+    /// The latest time for its answer, from the start of the replay.
     pub deadline: Nanos,
 }
 

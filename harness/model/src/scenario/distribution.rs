@@ -7,37 +7,54 @@ use crate::time::Nanos;
 /// How long a downstream takes to serve a call. Times are milliseconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Distribution {
+    /// Always the same.
     Constant {
+        /// The time of every call.
         ms: f64,
     },
+    /// Every time in a range is equally likely.
     Uniform {
+        /// The shortest time.
         min_ms: f64,
+        /// The longest time.
         max_ms: f64,
     },
+    /// The logarithm of the time is normal.
     Lognormal {
+        /// Half of all calls are faster than this.
         median_ms: f64,
+        /// The standard deviation of the time's natural logarithm.
         sigma: f64,
     },
     /// Each mode is uniform within ± `jitter`, a fraction of it.
     Bimodal {
+        /// The centre of the fast mode.
         fast_ms: f64,
+        /// The centre of the slow mode.
         slow_ms: f64,
+        /// The chance of the slow mode, from 0 to 1.
         p_slow: f64,
+        /// From 0, the default, to 1.
         #[serde(default)]
         jitter: f64,
     },
+    /// A tail that follows a power law.
     Pareto {
+        /// The shortest time.
         scale_ms: f64,
+        /// The exponent, above 1. The lower it is, the heavier the tail.
         alpha: f64,
     },
     /// Each sample is equally likely. They are sorted.
     Empirical {
+        /// Measured times.
         samples_ms: Vec<f64>,
     },
+    /// A call is as likely to end at any moment, however long it has run.
     Exponential {
+        /// The mean time.
         mean_ms: f64,
     },
 }

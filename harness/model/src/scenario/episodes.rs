@@ -5,14 +5,16 @@ use serde::{Deserialize, Serialize};
 
 /// When episodes happen: the `k`th starts at `start_s + k × every_s`, plus a random part of `jitter_s`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Recurrence {
+    /// The earliest start of the first episode, in seconds from the start of the replay.
     pub start_s: f64,
+    /// How long each lasts, in seconds.
     pub duration_s: f64,
-    /// Without it there is one episode.
+    /// The period, in seconds. Without it there is one episode.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub every_s: Option<f64>,
+    /// The most by which each start is put off, in seconds.
     #[serde(default)]
     pub jitter_s: f64,
 }
@@ -20,24 +22,30 @@ pub struct Recurrence {
 /// What goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Mishap {
     /// A replica does no work.
     Pause,
     /// A replica's work takes `factor` times as long.
-    Slow { factor: f64 },
+    Slow {
+        /// At least 1.
+        factor: f64,
+    },
     /// This share of the calls that start service end in an error.
-    Errors { error_rate: f64 },
+    Errors {
+        /// From 0 to 1.
+        error_rate: f64,
+    },
 }
 
 /// A downstream's episodes of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Episodes {
+    /// What goes wrong in each.
     #[serde(flatten)]
     pub mishap: Mishap,
+    /// When they happen.
     #[serde(flatten)]
     pub when: Recurrence,
     /// By default errors hit every replica, and each pause or slowdown a random one.
@@ -47,10 +55,11 @@ pub struct Episodes {
 
 /// Episodes in which the load steps to `factor` times its rate, and back.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Surge {
+    /// Multiplies the rate. Below 1 it makes a lull.
     pub factor: f64,
+    /// When they happen.
     #[serde(flatten)]
     pub when: Recurrence,
 }

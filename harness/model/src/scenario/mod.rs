@@ -28,20 +28,29 @@ const MAX_DURATION_S: f64 = 604_800.0;
 
 /// A system and the load on it. Only validation makes one.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Scenario {
+    /// Its name in results.
     pub id: String,
     /// Used by `run`. An eval draws its own.
     pub seed: Seed,
+    /// Its duration and warm-up.
     pub window: Window,
+    /// How the gaps between requests are drawn.
     pub arrival: ArrivalProcess,
+    /// The mean number of requests a second, outside surges.
     pub rate_rps: f64,
+    /// Episodes in which the rate changes.
     pub surges: Vec<Surge>,
+    /// What requests are about. Without it, all have key zero.
     pub keys: Option<Keys>,
+    /// A request's deadline, from when it was due.
     pub budget: Nanos,
+    /// The latency charged for a request that is not `ok`. It is above the budget.
     pub penalty: Nanos,
+    /// The kinds of request. There is at least one.
     pub classes: Vec<Class>,
+    /// The services that a program calls, with one entry for each instance.
     pub downstreams: Vec<Downstream>,
     /// The file, decoded. If that names files of samples, it is written out anew with them inside.
     pub text: String,
@@ -88,10 +97,11 @@ pub struct Keys {
 
 /// A kind of request.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Class {
+    /// As the program and the records see it.
     pub name: String,
+    /// Its share of requests. Weights sum to 1.
     pub weight: f64,
     /// Indices into the scenario's downstreams.
     pub requires: Vec<u16>,
@@ -117,23 +127,29 @@ impl Class {
 
 /// A simulated service.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Downstream {
+    /// As the program and the records see it.
     pub id: String,
+    /// How long it works on a call.
     pub distribution: Distribution,
     /// How many calls each replica serves at once.
     pub capacity: u32,
     /// Covers queueing and service.
     pub timeout: Nanos,
+    /// How many replicas it has, each with its own queue.
     pub replicas: u16,
+    /// Without it, every replica can serve every key.
     pub shards: Option<Shards>,
+    /// Which calls a program can cancel.
     pub cancellation: Cancellation,
     /// How long the first half of a tied call to start takes to cancel the other. `None` if it does not.
     pub tie_delay: Option<Nanos>,
+    /// Whether it drops a call that is still waiting at the deadline that it carries.
     pub honours_deadlines: bool,
     /// The chance that a further attempt takes exactly as long as the first.
     pub retry_correlation: f64,
+    /// When it pauses, slows down or gives errors.
     pub episodes: Vec<Episodes>,
 }
 

@@ -20,9 +20,10 @@ use crate::wall_clock::{downstreams, loadgen};
 
 /// Where the harness roles meet.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Sockets {
+    /// This role's socket to the program.
     pub socket: PathBuf,
+    /// The socket between the load generator and the downstreams.
     pub control: PathBuf,
 }
 

@@ -75,11 +75,13 @@ impl Code {
 /// What went wrong and what to do about it: a verdict's `error`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Problem {
+    /// The kind of failure, which decides the exit status.
     pub code: Code,
+    /// What was wrong, and where.
     pub message: String,
+    /// What to do next.
     pub hint: String,
     /// The files that should not have changed, or been read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -91,12 +93,14 @@ pub struct Problem {
 
 /// One compiler error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Diagnostic {
+    /// The source file that it is in.
     pub file: String,
     /// Counts from one. `None` for an error with no place, such as the linker's.
     pub line: Option<u64>,
+    /// Counts from one. `None` for an error with no place.
     pub column: Option<u64>,
+    /// The compiler's words.
     pub message: String,
 }
 

@@ -15,8 +15,8 @@ pub struct RunFlags {
     /// Use this seed, not the scenario's
     #[arg(long, value_name = "S")]
     pub seed: Option<Seed>,
+    /// A length other than the scenario's
     #[command(flatten)]
-    #[allow(missing_docs)]
     pub window: WindowFlags,
     /// Print JSON
     #[arg(long)]

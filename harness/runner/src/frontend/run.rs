@@ -19,34 +19,44 @@ use crate::virtual_clock::MAX_CPU_SHARE;
 use crate::wall_clock::MAX_REQUESTS;
 
 /// What a run is to do.
-#[allow(missing_docs)]
 pub struct Run<'a> {
+    /// With the duration and warm-up to use.
     pub scenario: &'a Scenario,
+    /// The seed of every repeat.
     pub seed: Seed,
+    /// The clock that the replays run on.
     pub clock: Clock,
     /// With a number, even 1, the files are numbered.
     pub repeat: Option<u32>,
+    /// Which program runs.
     pub provenance: Provenance,
     /// The compiler that built the program, where known.
     pub rustc: Option<String>,
+    /// The CPUs, to judge the pinning that held.
     pub topology: &'a Topology,
+    /// The machine, as it is to be recorded.
     pub host: Host,
 }
 
 /// A finished run. Serialises as the output of `run --json`.
 #[derive(Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Stored {
+    /// Always `tailbench.run-result.v1`.
     pub schema: &'static str,
+    /// The result folder's name. `None` if the run ended before it had one.
     pub run_id: Option<String>,
-    /// `None` if the folder could not be written.
+    /// The result folder's path. `None` if it could not be written.
     pub artifacts: Option<String>,
+    /// The figures of each replay that finished.
     pub replays: Vec<Report>,
-    /// The standard deviations over two or more replays.
+    /// The standard deviation of `cvar_99` over two or more replays, in milliseconds.
     pub cvar_99_sd: Option<f64>,
+    /// As `cvar_99_sd`, of `p99`.
     pub p99_sd: Option<f64>,
+    /// What to know before using the figures.
     pub warnings: Vec<String>,
+    /// Why the run failed, if it did.
     pub error: Option<Problem>,
 }
 

@@ -58,11 +58,12 @@ impl Problem {
 
 /// How a command ends. It can have both a result and a problem.
 #[derive(Debug, Default)]
-#[allow(missing_docs)]
 pub struct Printed {
     /// For stdout.
     pub output: String,
+    /// For stderr, before the output.
     pub warnings: Vec<String>,
+    /// For stderr, after the output. It decides the exit status.
     pub error: Option<Problem>,
 }
 

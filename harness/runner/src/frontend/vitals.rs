@@ -16,12 +16,16 @@ use crate::wall_clock::pacer::Pacer;
 
 /// A summary of measured delays.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Delays {
+    /// How many were measured.
     pub samples: usize,
+    /// The median, in microseconds.
     pub p50_us: f64,
+    /// The 99th percentile, in microseconds.
     pub p99_us: f64,
+    /// The longest, in microseconds.
     pub max_us: f64,
+    /// How many were longer than 1 ms.
     pub over_1ms: usize,
 }
 

@@ -36,11 +36,12 @@ pub struct Cpu {
 
 /// The cores for one replay at a time. `None` leaves a process unpinned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Lane {
+    /// The CPU of the program under test.
     pub program: Option<usize>,
-    /// On the virtual clock, the whole harness.
+    /// The CPU of the load generator, or on the virtual clock of the whole harness.
     pub loadgen: Option<usize>,
+    /// The CPU of the downstreams' role, on the wall clock.
     pub downstreams: Option<usize>,
 }
 

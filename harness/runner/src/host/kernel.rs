@@ -13,11 +13,12 @@ use super::cores;
 
 /// What one process used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Usage {
     /// Where it was allowed to run, as read back from the kernel.
     pub cores: Vec<usize>,
+    /// User and system CPU time, in milliseconds.
     pub cpu_ms: f64,
+    /// Its peak resident memory in KiB, where the kernel tells.
     pub peak_rss_kib: Option<u64>,
 }
 

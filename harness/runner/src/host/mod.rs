@@ -17,14 +17,17 @@ pub use self::stop::Stop;
 
 /// The machine that measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Host {
+    /// How well its cores keep the processes of a wall replay apart.
     pub environment: Environment,
+    /// How much of the sandbox its kernel enforces.
     pub sandbox: Sandbox,
+    /// The processor's model name, or else its architecture.
     pub cpu: String,
     /// How many CPUs tailbench may use.
     pub cpus: usize,
+    /// The kernel's release, as `uname -r` gives it.
     pub kernel: String,
 }
 

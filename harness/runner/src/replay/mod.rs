@@ -46,13 +46,16 @@ impl Topology {
 
 /// One replay to run.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Job<'a> {
     /// The compiled program.
     pub binary: &'a Path,
+    /// The system and its load.
     pub scenario: &'a Scenario,
+    /// Chooses every draw. The scenario's own seed is not used.
     pub seed: Seed,
+    /// The cores to run on.
     pub lane: Lane,
+    /// Ends the replay early, on request or at a time limit.
     pub stop: &'a Stop,
 }
 

@@ -7,11 +7,14 @@ use schemars::JsonSchema;
 /// A unit of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
 #[schemars(rename_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Unit {
+    /// Nanoseconds.
     Ns,
+    /// Microseconds.
     Us,
+    /// Milliseconds.
     Ms,
+    /// Seconds.
     S,
 }
 
