@@ -49,7 +49,9 @@ pub fn serve(handler: Handler) -> ExitCode {
 
 /// `None` when help was asked for. Parsed here so that the kit need not build an argument parser.
 fn parse_arguments() -> Result<Option<Paths>, String> {
-    let (mut listen, mut downstreams, mut replays) = (None, None, None);
+    let mut listen = None;
+    let mut downstreams = None;
+    let mut replays = None;
     let mut arguments = std::env::args_os().skip(1);
     while let Some(argument) = arguments.next() {
         let argument = argument.to_string_lossy();

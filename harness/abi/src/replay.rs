@@ -36,7 +36,9 @@ pub fn send(message: FromProgram) {
     if VERBOSE.load(Relaxed)
         && let FromProgram::Call(call) = message
     {
-        let (id, tag, to) = (call.request, call.tag, call.downstream);
+        let id = call.request;
+        let tag = call.tag;
+        let to = call.downstream;
         eprintln!("request {id}: call {tag} to downstream {to}");
     }
     if virtual_clock::active() {
@@ -77,7 +79,8 @@ pub fn abandon(tag: u32) {
 
 fn resolve(reply: Reply) {
     if VERBOSE.load(Relaxed) {
-        let (tag, waited) = (reply.tag, reply.queue_wait as f64 / 1e6);
+        let tag = reply.tag;
+        let waited = reply.queue_wait as f64 / 1e6;
         match reply.served.map(|served| served.service as f64 / 1e6) {
             Ok(service) => {
                 eprintln!("call {tag}: queued {waited:.3} ms, served in {service:.3} ms")
@@ -131,7 +134,8 @@ impl Replay {
                 if VERBOSE.load(Relaxed) {
                     eprintln!("downstream {index} is {name}");
                 }
-                let (name, abilities) = (name.leak(), Box::leak(Box::new(abilities)));
+                let name = name.leak();
+                let abilities = Box::leak(Box::new(abilities));
                 self.downstreams.push(Downstream {
                     index,
                     name,

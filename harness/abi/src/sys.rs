@@ -58,7 +58,8 @@ pub fn watch(socket: Rc<UnixStream>) -> io::Result<AsyncFd<Rc<UnixStream>>> {
 
 /// Reads without blocking, from a socket whose writes do block.
 pub fn receive(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<usize> {
-    let (fd, start) = (socket.as_raw_fd(), buffer.as_mut_ptr().cast());
+    let fd = socket.as_raw_fd();
+    let start = buffer.as_mut_ptr().cast();
     // SAFETY: the buffer is valid for its length.
     let read = unsafe { libc::recv(fd, start, buffer.len(), libc::MSG_DONTWAIT) };
     usize::try_from(read).map_err(|_| io::Error::last_os_error())

@@ -62,7 +62,8 @@ impl Link {
     /// Hands the turn over, to get it back by `timer` at the latest.
     fn turn(&mut self, timer: Option<u64>) {
         let timer = timer.map_or(NO_TIMER, |timer| timer - self.origin);
-        let (mine, theirs) = (&self.memory.from_program, &self.memory.to_program);
+        let mine = &self.memory.from_program;
+        let theirs = &self.memory.to_program;
         mine.post(self.turns.wrapping_add(1), timer, &self.outbox);
         self.outbox.clear();
         self.memory.await_harness(self.turns);

@@ -58,7 +58,8 @@ impl Reader {
     fn deliver(&mut self, cx: &mut Context<'_>, replay: &mut Replay) -> io::Result<()> {
         while let Poll::Ready(mut ready) = self.socket.poll_read_ready(cx)? {
             let space = self.buffer.space();
-            let (read, room) = (sys::receive(self.socket.get_ref(), space), space.len());
+            let read = sys::receive(self.socket.get_ref(), space);
+            let room = space.len();
             let read = match read {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     ready.clear_ready();
@@ -85,7 +86,8 @@ impl Reader {
 }
 
 pub fn serve(handler: Handler, load: UnixStream, downstreams: UnixStream) -> io::Result<()> {
-    let (load, downstreams) = (Rc::new(load), Rc::new(downstreams));
+    let load = Rc::new(load);
+    let downstreams = Rc::new(downstreams);
     let runtime = runtime()?;
     let _entered = runtime.enter();
     let mut readers = [

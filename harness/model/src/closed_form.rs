@@ -83,7 +83,8 @@ pub fn check(downstream: &Downstream, mut samples: Vec<Nanos>) -> Vec<Check> {
         let quantile = thousandths as f64 / 1000.0;
         let rank = (n * thousandths).div_ceil(1000);
         let measured_ms = nearest_rank(&samples, thousandths).ms();
-        let (mut low, mut high) = (0.0, timeout);
+        let mut low = 0.0;
+        let mut high = timeout;
         for _ in 0..80 {
             let middle = f64::midpoint(low, high);
             *(if cdf(middle) >= quantile {

@@ -9,15 +9,11 @@ use crate::time::Nanos;
 impl Recurrence {
     /// If one is under way at `now`, a uniform value of its own. And when that may next change.
     fn at(self, draws: &Draws, lane: u64, now: Nanos) -> (Option<f64>, Nanos) {
-        let (first, every) = (
-            Nanos::from_secs(self.start_s),
-            self.every_s.map_or(Nanos::NEVER, Nanos::from_secs),
-        );
+        let first = Nanos::from_secs(self.start_s);
+        let every = self.every_s.map_or(Nanos::NEVER, Nanos::from_secs);
         let index = (now - first).0 / every.0;
-        let (period, [offset, own]) = (
-            first + Nanos(index * every.0),
-            draws.pair(Purpose::Episodes, lane, index),
-        );
+        let period = first + Nanos(index * every.0);
+        let [offset, own] = draws.pair(Purpose::Episodes, lane, index);
         let start = period + Nanos::from_secs(offset * self.jitter_s);
         let end = (start + Nanos::from_secs(self.duration_s)).min(period + every);
         match now {
@@ -43,7 +39,8 @@ fn advance(
         if speed > 0.0 && left <= possible {
             return now + Nanos((left / speed).round() as u64);
         }
-        (left, now) = (left - possible, until);
+        left -= possible;
+        now = until;
     }
     now
 }
@@ -57,16 +54,14 @@ pub(crate) fn next_arrival(
     limit: Nanos,
 ) -> Nanos {
     let pace = |now| {
-        let each = surges
-            .iter()
-            .zip(1 << 32..)
-            .map(|(surge, lane)| (surge.factor, surge.when.at(draws, lane, now)));
-        each.fold(
-            (1.0, Nanos::NEVER),
-            |(speed, until), (factor, (on, change))| {
-                (speed * on.map_or(1.0, |_| factor), until.min(change))
-            },
-        )
+        let mut speed = 1.0;
+        let mut until = Nanos::NEVER;
+        for (surge, lane) in surges.iter().zip(1 << 32..) {
+            let (on, change) = surge.when.at(draws, lane, now);
+            speed *= on.map_or(1.0, |_| surge.factor);
+            until = until.min(change);
+        }
+        (speed, until)
     };
     advance(last, gap, limit, pace)
 }
@@ -116,12 +111,9 @@ impl Weather<'_> {
 
     /// The chance that a call which starts at `now` ends in an error.
     pub fn error_rate(self, now: Nanos) -> f64 {
-        let spared = self.at(now).map(|(mishap, _)| {
-            if let Some(Mishap::Errors { error_rate }) = mishap {
-                1.0 - error_rate
-            } else {
-                1.0
-            }
+        let spared = self.at(now).map(|(mishap, _)| match mishap {
+            Some(Mishap::Errors { error_rate }) => 1.0 - error_rate,
+            _ => 1.0,
         });
         1.0 - spared.product::<f64>()
     }

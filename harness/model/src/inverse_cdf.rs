@@ -55,7 +55,9 @@ pub fn gamma(shape: f64, p: f64) -> f64 {
         return x;
     }
     for _ in 0..40 {
-        let (mut term, mut series, mut n) = (1.0, 1.0, shape);
+        let mut term = 1.0;
+        let mut series = 1.0;
+        let mut n = shape;
         while term > series * 1e-17 {
             n += 1.0;
             term *= x / n;
@@ -92,7 +94,8 @@ mod tests {
     #[test]
     fn normal_agrees_with_statrs_in_all_three_ranges() {
         for p in PROBABILITIES {
-            let (ours, theirs) = (super::normal(p), Normal::standard().inverse_cdf(p));
+            let ours = super::normal(p);
+            let theirs = Normal::standard().inverse_cdf(p);
             assert!((ours - theirs).abs() < 1e-9, "{p}: {ours} against {theirs}");
         }
     }

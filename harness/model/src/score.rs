@@ -174,7 +174,8 @@ impl<'a> Tally<'a> {
 
     fn lateness(&mut self) -> Lateness {
         self.lateness.sort_unstable();
-        let (n, late) = (self.report.n, &self.lateness);
+        let n = self.report.n;
+        let late = &self.lateness;
         let us = |thousandths: u64| {
             let index = (n * thousandths)
                 .div_ceil(1000)

@@ -21,10 +21,8 @@ fn scenario() -> Scenario {
 
 /// Mostly close enough to honest to get past the first checks.
 fn message() -> impl Strategy<Value = FromProgram> {
-    let (id, draws) = (
-        || prop_oneof![8 => 0..3_u64, 1 => any::<u64>()],
-        Draws::new(scenario().seed),
-    );
+    let id = || prop_oneof![8 => 0..3_u64, 1 => any::<u64>()];
+    let draws = Draws::new(scenario().seed);
     let call = (
         prop_oneof![0..4_u32, any::<u32>()],
         id(),
@@ -76,7 +74,8 @@ fn bytes() -> impl Strategy<Value = Vec<u8>> {
 
 /// As a socket would deliver `bytes`, `chunk` at a time.
 fn from_socket(bytes: &[u8], chunk: usize) -> (Vec<FromProgram>, Option<BadFrame>) {
-    let (mut buffer, mut messages) = (FrameBuffer::default(), Vec::new());
+    let mut buffer = FrameBuffer::default();
+    let mut messages = Vec::new();
     for chunk in bytes.chunks(chunk) {
         buffer.space()[..chunk.len()].copy_from_slice(chunk);
         buffer.filled(chunk.len());

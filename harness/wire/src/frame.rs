@@ -63,7 +63,8 @@ impl postcard::ser_flavors::Flavor for Small<'_> {
 /// Appends `message` to `out` as one frame. Scenario limits keep every message under [`MAX_FRAME`].
 #[inline]
 pub fn encode(message: &impl Serialize, out: &mut Vec<u8>) {
-    let (start, mut frame) = (out.len(), [0; SMALL]);
+    let start = out.len();
+    let mut frame = [0; SMALL];
     let len = postcard::serialize_with_flavor(
         message,
         Small {

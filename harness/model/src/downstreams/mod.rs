@@ -49,14 +49,12 @@ pub struct Downstreams<'a> {
 impl<'a> Downstreams<'a> {
     /// All idle. Scoring does not need spans; records do.
     pub fn new(scenario: &'a Scenario, draws: &Draws, keep_spans: bool) -> Self {
+        let idle = |downstream: &Downstream| Queue {
+            free_places: downstream.capacity,
+            waiting: VecDeque::new(),
+        };
         let site = |downstream: &Downstream| Site {
-            queues: vec![
-                Queue {
-                    free_places: downstream.capacity,
-                    waiting: VecDeque::new()
-                };
-                downstream.replicas.into()
-            ],
+            queues: vec![idle(downstream); downstream.replicas.into()],
             placement: Placement::new(downstream),
             foreseen: None,
         };
@@ -87,21 +85,15 @@ impl<'a> Downstreams<'a> {
 
     /// With a chance of `retry_correlation`, a further attempt takes exactly as long as the first.
     fn work(&self, request: u64, downstream: u16, attempt: u32) -> Nanos {
-        let Downstream {
-            distribution,
-            retry_correlation,
-            ..
-        } = self.spec(downstream);
-        let repeats = *retry_correlation > 0.0
-            && self
-                .draws
+        let spec = self.spec(downstream);
+        let roll = || {
+            self.draws
                 .of_attempt(Purpose::Repeat, request, downstream, attempt)[0]
-                < *retry_correlation;
-        distribution.sample(self.draws.latency(
-            request,
-            downstream,
-            if repeats { 0 } else { attempt },
-        ))
+        };
+        let repeats = spec.retry_correlation > 0.0 && roll() < spec.retry_correlation;
+        let drawn_as = if repeats { 0 } else { attempt };
+        let uniforms = self.draws.latency(request, downstream, drawn_as);
+        spec.distribution.sample(uniforms)
     }
 
     /// Makes the draws that a request is about to need. It changes no result: it lets a driver do
@@ -133,8 +125,8 @@ impl<'a> Downstreams<'a> {
             | Order::Copy { to: replica, .. } => self.route(now, first, Some(replica)),
             Order::Tied(one, other) => {
                 let second = self.admit(now, &call)?;
-                (self.attempts[first].twin, self.attempts[second].twin) =
-                    (Some(second as u32), Some(first as u32));
+                self.attempts[first].twin = Some(second as u32);
+                self.attempts[second].twin = Some(first as u32);
                 self.route(now, first, Some(one));
                 self.route(now, second, Some(other));
             }
@@ -158,7 +150,8 @@ impl<'a> Downstreams<'a> {
             .ledger
             .admit(&self.draws, request, ticket, downstream)?;
         self.calls += 1;
-        let (calls, requests) = (self.calls, self.ledger.requests());
+        let calls = self.calls;
+        let requests = self.ledger.requests();
         if calls > FREE_CALLS + CALLS_PER_REQUIRED * self.widest_class * requests {
             return Err(Violation::CallFlood { calls, requests });
         }
@@ -196,7 +189,8 @@ impl<'a> Downstreams<'a> {
     /// Gives a new attempt a place or a turn in the queue, at the replica that it names or a random one.
     #[inline(always)]
     fn route(&mut self, now: Nanos, key: usize, named: Option<u16>) {
-        let (attempt, draws) = (&mut self.attempts[key], &self.draws);
+        let attempt = &mut self.attempts[key];
+        let draws = &self.draws;
         let site = &mut self.sites[usize::from(attempt.downstream)];
         if named.is_some() || site.queues.len() > 1 {
             let holders = site
@@ -214,19 +208,19 @@ impl<'a> Downstreams<'a> {
             let is_holder = holders
                 .checked_shr(attempt.replica.into())
                 .is_some_and(|bits| bits & 1 == 1);
-            if !(if attempt.order.kind().is_read() {
+            let is_accepted = if attempt.order.kind().is_read() {
                 is_holder
             } else {
                 site.placement.begin(attempt.order)
-            }) {
-                (attempt.cancel_at, attempt.end) = (now, Nanos::NEVER);
+            };
+            if !is_accepted {
+                attempt.cancel_at = now;
+                attempt.end = Nanos::NEVER;
                 return self.settle(key, now, CallOutcome::Refused);
             }
         }
-        let (queue, drop_at) = (
-            &mut site.queues[usize::from(attempt.replica)],
-            attempt.drop_at,
-        );
+        let queue = &mut site.queues[usize::from(attempt.replica)];
+        let drop_at = attempt.drop_at;
         if queue.free_places > 0 && now < drop_at.min(attempt.cancel_at) {
             queue.free_places -= 1;
             self.start(now, key);
@@ -244,7 +238,9 @@ impl<'a> Downstreams<'a> {
         let attempt = &mut self.attempts[key];
         self.replaced += usize::from(attempt.entry != 0);
         self.entries += 1;
-        (attempt.end, attempt.outcome, attempt.entry) = (end, outcome, self.entries);
+        attempt.end = end;
+        attempt.outcome = outcome;
+        attempt.entry = self.entries;
         self.ends.push(Reverse((end, self.entries, key)));
     }
 
@@ -268,11 +264,9 @@ impl<'a> Downstreams<'a> {
         let attempt = &mut self.attempts[key];
         let spec = &self.scenario.downstreams[usize::from(attempt.downstream)];
         attempt.started = now.max(attempt.arrived);
-        let (limit, mut end, mut outcome) = (
-            attempt.arrived + spec.timeout,
-            attempt.started + attempt.work,
-            CallOutcome::Ok,
-        );
+        let limit = attempt.arrived + spec.timeout;
+        let mut end = attempt.started + attempt.work;
+        let mut outcome = CallOutcome::Ok;
         if !spec.episodes.is_empty() {
             let weather = Weather {
                 scenario: self.scenario,
@@ -292,10 +286,12 @@ impl<'a> Downstreams<'a> {
             }
         }
         if limit < end {
-            (end, outcome) = (limit, CallOutcome::Timeout);
+            end = limit;
+            outcome = CallOutcome::Timeout;
         }
         if attempt.cancel_at < end && spec.cancellation == Cancellation::Running {
-            (end, outcome) = (attempt.cancel_at, CallOutcome::Canceled);
+            end = attempt.cancel_at;
+            outcome = CallOutcome::Canceled;
         }
         let tie = attempt.twin.zip(spec.tie_delay);
         self.settle(key, end, outcome);
@@ -323,10 +319,10 @@ impl<'a> Downstreams<'a> {
             return;
         };
         let twin = self.attempts[key].twin.map(|twin| twin as usize);
-        [key]
-            .into_iter()
-            .chain(twin)
-            .for_each(|key| self.cancel_attempt(key, now));
+        self.cancel_attempt(key, now);
+        if let Some(twin) = twin {
+            self.cancel_attempt(twin, now);
+        }
         self.drop_replaced();
     }
 
@@ -359,9 +355,11 @@ impl<'a> Downstreams<'a> {
             downstream,
             ..
         } = attempt;
-        let (kind, ok) = (attempt.order.kind(), outcome == CallOutcome::Ok);
+        let kind = attempt.order.kind();
+        let ok = outcome == CallOutcome::Ok;
         if let Some(twin) = attempt.twin.map(|twin| &mut self.attempts[twin as usize]) {
-            (twin.twin, twin.silent) = (None, ok);
+            twin.twin = None;
+            twin.silent = ok;
         }
         let heir = attempt.twin.filter(|_| !ok);
         if !self.cancellable.is_empty()
@@ -378,7 +376,8 @@ impl<'a> Downstreams<'a> {
             self.vacate(key, &attempt);
         }
         let started = attempt.started.min(attempt.end);
-        let (queue_wait, service) = (started - attempt.arrived, attempt.end - started);
+        let queue_wait = started - attempt.arrived;
+        let service = attempt.end - started;
         self.ledger.close(
             attempt.request,
             Entry {

@@ -89,10 +89,10 @@ impl<'a> Requests<'a> {
     /// Draws a further request, unless enough are drawn. It changes no result: it lets a driver do this
     /// work while it would otherwise wait.
     pub fn foresee(&mut self) {
-        let Some(Arrival { at, class }) = (self.coming.len() < 2)
-            .then(|| self.timeline.next())
-            .flatten()
-        else {
+        if self.coming.len() >= 2 {
+            return;
+        }
+        let Some(Arrival { at, class }) = self.timeline.next() else {
             return;
         };
         let id = self.sent + self.coming.len() as u64;
@@ -136,7 +136,8 @@ impl<'a> Requests<'a> {
     pub fn pop_due(&mut self, now: Nanos) -> Option<Dispatch> {
         let (_, dispatch) = self.coming.pop_front_if(|(at, _)| *at <= now)?;
         self.kept[(self.sent - self.retired) as usize].actual = now;
-        (self.sent, self.last_deadline) = (self.sent + 1, dispatch.deadline);
+        self.sent += 1;
+        self.last_deadline = dispatch.deadline;
         if self.coming.is_empty() {
             self.foresee();
         }
@@ -166,10 +167,8 @@ impl<'a> Requests<'a> {
         sent.answered = Some(now);
         let mut right = Some(right);
         if omitted != [0; 2] {
-            let (class, secrets) = (
-                &self.scenario.classes[usize::from(sent.class)],
-                self.draws.secrets(request),
-            );
+            let class = &self.scenario.classes[usize::from(sent.class)];
+            let secrets = self.draws.secrets(request);
             let tokens = class
                 .used(omitted)
                 .map(|downstream| secrets.token(downstream));
@@ -207,8 +206,11 @@ impl<'a> Requests<'a> {
     pub fn retire(&mut self, now: Nanos, keep: usize) -> Option<Sent> {
         let old = self.sent - self.retired > keep as u64
             && self.kept[0].intended + self.scenario.budget < now;
-        self.retired += u64::from(old);
-        old.then(|| self.kept.pop_front())?
+        if !old {
+            return None;
+        }
+        self.retired += 1;
+        self.kept.pop_front()
     }
 
     /// The requests that were not retired, in order.

@@ -201,7 +201,8 @@ impl Scenario {
 
     /// Reads and validates a scenario file, with the files of samples that it names.
     pub fn parse_with(bytes: &[u8], beside: Beside<'_>) -> Result<Self, Invalid> {
-        let (text, names_files) = (toml_file::decode(bytes)?, std::cell::Cell::new(false));
+        let text = toml_file::decode(bytes)?;
+        let names_files = std::cell::Cell::new(false);
         let beside = |name: &str| {
             names_files.set(true);
             beside(name)
@@ -222,11 +223,8 @@ impl Scenario {
 
     /// Validates a scenario in the shape of [`to_json`](Self::to_json).
     pub fn from_json(file: &serde_json::Value) -> Result<Self, Invalid> {
-        Self::parse(
-            toml::to_string(file)
-                .map_err(|error| Invalid::new(error.to_string()))?
-                .as_bytes(),
-        )
+        let text = toml::to_string(file).map_err(|error| Invalid::new(error.to_string()))?;
+        Self::parse(text.as_bytes())
     }
 
     /// The same scenario for another length of time. Where only the duration is given and the warm-up
@@ -236,18 +234,16 @@ impl Scenario {
         duration_s: Option<f64>,
         warmup_s: Option<f64>,
     ) -> Result<Self, String> {
-        let (old_duration, old_warmup) = (self.window.duration.secs(), self.window.warmup.secs());
+        let old_duration = self.window.duration.secs();
+        let old_warmup = self.window.warmup.secs();
         let duration_s = duration_s.unwrap_or(old_duration);
         let fitted = if old_warmup < duration_s {
             old_warmup
         } else {
             duration_s * old_warmup / old_duration
         };
-        let window = Window::new(
-            duration_s,
-            warmup_s.unwrap_or(fitted),
-            peak(self.rate_rps, &self.surges),
-        )?;
+        let warmup_s = warmup_s.unwrap_or(fitted);
+        let window = Window::new(duration_s, warmup_s, peak(self.rate_rps, &self.surges))?;
         Ok(Self {
             window,
             ..self.clone()
@@ -261,13 +257,8 @@ impl Scenario {
             (surge.factor - 1.0)
                 * (surge.when.duration_s / surge.when.every_s.unwrap_or(duration_s)).min(1.0)
         };
-        self.rate_rps
-            * duration_s
-            * self
-                .surges
-                .iter()
-                .map(|surge| 1.0 + added(surge))
-                .product::<f64>()
+        let factors = self.surges.iter().map(|surge| 1.0 + added(surge));
+        self.rate_rps * duration_s * factors.product::<f64>()
     }
 
     /// The share of the busiest downstream's places that one call for each requirement would fill.

@@ -31,7 +31,8 @@ pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid
     let slo = file.get("slo")?.table()?.only(&keys_of::<Slo>())?;
 
     let rate_rps = load.get("rate_rps")?.above(0.0, 10e6)?;
-    let (duration, warmup) = (head.get("duration_s")?, head.get("warmup_s")?);
+    let duration = head.get("duration_s")?;
+    let warmup = head.get("warmup_s")?;
     let duration_s = duration.number(MIN_DURATION_S..=MAX_DURATION_S)?;
     let warmup_s = warmup.number(0.0..=MAX_DURATION_S)?;
     let blamed = if warmup_s >= duration_s {
@@ -39,7 +40,8 @@ pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid
     } else {
         duration
     };
-    let (surges, keys) = (episodes(load, surge)?, load.maybe("keys", keys)?);
+    let surges = episodes(load, surge)?;
+    let keys = load.maybe("keys", keys)?;
     let window = Window::new(duration_s, warmup_s, peak(rate_rps, &surges))
         .map_err(|why| blamed.invalid(why))?;
 
@@ -143,10 +145,8 @@ fn classes(list: Value<'_>, names: &[(String, Range<u16>)]) -> Result<Vec<Class>
             .maybe("quorum", quorum)?
             .unwrap_or(requires.len() as u64) as u16;
         let taken: Vec<&str> = classes.iter().map(|class| &*class.name).collect();
-        let (name, weight) = (
-            name(class.get("name")?, &taken)?,
-            class.get("weight")?.number(0.0..=1.0)?,
-        );
+        let name = name(class.get("name")?, &taken)?;
+        let weight = class.get("weight")?.number(0.0..=1.0)?;
         classes.push(Class {
             name,
             weight,

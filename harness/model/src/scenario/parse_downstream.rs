@@ -32,15 +32,15 @@ impl Declared {
     }
 
     fn add(&mut self, table: Table<'_>, downstream: Downstream) -> Result<(), Invalid> {
-        let (id, first) = (table.get("id")?, self.downstreams.len() as u16);
+        let id = table.get("id")?;
+        let first = self.downstreams.len() as u16;
         let instances = table
             .maybe("instances", |count| count.whole(1..=MAX_DOWNSTREAMS as u64))?
             .map(|count| count as u16);
         let range = first..first + instances.unwrap_or(1);
-        let samples = if let Distribution::Empirical { samples_ms } = &downstream.distribution {
-            samples_ms.len()
-        } else {
-            0
+        let samples = match &downstream.distribution {
+            Distribution::Empirical { samples_ms } => samples_ms.len(),
+            _ => 0,
         };
         if usize::from(range.end) > MAX_DOWNSTREAMS || samples * range.len() > MAX_SAMPLES {
             return Err(id.invalid(format!("with its instances, that is over {MAX_DOWNSTREAMS} downstreams or {MAX_SAMPLES} samples")));
@@ -126,30 +126,25 @@ fn shards(value: Value<'_>, has_keys: bool) -> Result<Shards, Invalid> {
 
 fn mishaps(table: Table<'_>, replicas: u16, timeout: Nanos) -> Result<Episodes, Invalid> {
     // A call's end is found by walking through every episode that it could meet.
-    if recurrence(table, &["kind", "replica", "factor", "error_rate"])?
-        .every_s
-        .is_some_and(|every_s| every_s * 10_000.0 < timeout.secs())
-    {
-        return Err(table
-            .get("every_s")?
-            .must_be("at least a ten-thousandth of the timeout"));
+    let every_s = recurrence(table, &["kind", "replica", "factor", "error_rate"])?.every_s;
+    if every_s.is_some_and(|every_s| every_s * 10_000.0 < timeout.secs()) {
+        let every = table.get("every_s")?;
+        return Err(every.must_be("at least a ten-thousandth of the timeout"));
     }
-    let (mishap, key) = match table.get("kind")?.choice(&["pause", "slow", "errors"])? {
-        "pause" => (Mishap::Pause, None),
-        "slow" => (
-            Mishap::Slow {
-                factor: table.get("factor")?.number(1.0..=1e6)?,
-            },
-            Some("factor"),
-        ),
-        _ => (
-            Mishap::Errors {
-                error_rate: table.get("error_rate")?.number(0.0..=1.0)?,
-            },
-            Some("error_rate"),
-        ),
+    let mut keys = vec!["kind", "replica"];
+    let mishap = match table.get("kind")?.choice(&["pause", "slow", "errors"])? {
+        "pause" => Mishap::Pause,
+        "slow" => {
+            keys.push("factor");
+            let factor = table.get("factor")?.number(1.0..=1e6)?;
+            Mishap::Slow { factor }
+        }
+        _ => {
+            keys.push("error_rate");
+            let error_rate = table.get("error_rate")?.number(0.0..=1.0)?;
+            Mishap::Errors { error_rate }
+        }
     };
-    let keys: Vec<&str> = ["kind", "replica"].into_iter().chain(key).collect();
     let replica = table.maybe("replica", |replica| {
         replica.whole(0..=u64::from(replicas) - 1)
     })?;

@@ -225,13 +225,8 @@ impl<'a> Value<'a> {
     /// A number within `range`, written with or without a point.
     pub fn number(self, range: RangeInclusive<f64>) -> Result<f64, Invalid> {
         let number = self.as_f64().filter(|number| range.contains(number));
-        number.ok_or_else(|| {
-            self.must_be(format_args!(
-                "a number from {} to {}",
-                range.start(),
-                range.end()
-            ))
-        })
+        let (low, high) = range.into_inner();
+        number.ok_or_else(|| self.must_be(format_args!("a number from {low} to {high}")))
     }
 
     /// A number above `low` and at most `high`.
@@ -249,13 +244,8 @@ impl<'a> Value<'a> {
             .filter(|x| x.fract() == 0.0 && *x >= 0.0)
             .map(|x| x as u64);
         let whole = whole.filter(|whole| range.contains(whole));
-        whole.ok_or_else(|| {
-            self.must_be(format_args!(
-                "a whole number from {} to {}",
-                range.start(),
-                range.end()
-            ))
-        })
+        let (low, high) = range.into_inner();
+        whole.ok_or_else(|| self.must_be(format_args!("a whole number from {low} to {high}")))
     }
 
     /// `true` or `false`.

@@ -45,7 +45,8 @@ fn each_slowdown_hits_one_replica_for_its_whole_length_and_the_seed_picks_which_
             .iter()
             .filter(|reply| reply.service.ms() > 10.0)
             .collect();
-        let (first, last) = (slow[0], slow[slow.len() - 1]);
+        let first = slow[0];
+        let last = slow[slow.len() - 1];
         assert!((470..=510).contains(&(last.tag - first.tag)));
         assert!(
             replies[first.tag as usize..=last.tag as usize]
@@ -107,10 +108,8 @@ fn keys_follow_their_skew() {
         "rate_rps = 10.0",
         "rate_rps = 50000\nkeys = { count = 4, skew = 1 }",
     )]);
-    let (mut requests, mut counts) = (
-        Requests::new(&scenario, &Draws::new(scenario.seed)),
-        [0_u32; 4],
-    );
+    let mut requests = Requests::new(&scenario, &Draws::new(scenario.seed));
+    let mut counts = [0_u32; 4];
     std::iter::from_fn(|| requests.pop_due(Nanos::NEVER))
         .for_each(|request| counts[request.key as usize] += 1);
     counts.sort_unstable();

@@ -32,18 +32,18 @@ fn with(distribution: &str, keys: &str) -> Scenario {
 /// Does each act at its time, for a request of its own. Gives the replies with their times, and the records.
 fn play<'a>(scenario: &'a Scenario, acts: &[(f64, Act)]) -> (Vec<(Nanos, Reply)>, Vec<Record<'a>>) {
     let draws = Draws::new(scenario.seed);
-    let (mut requests, mut downstreams) = (
-        Requests::new(scenario, &draws),
-        Downstreams::new(scenario, &draws, true),
-    );
-    let (mut replies, mut records) = (Vec::new(), Vec::new());
+    let mut requests = Requests::new(scenario, &draws);
+    let mut downstreams = Downstreams::new(scenario, &draws, true);
+    let mut replies = Vec::new();
+    let mut records = Vec::new();
     let mut run_until = |downstreams: &mut Downstreams<'_>, now| {
         while let Some(due) = downstreams.next_due().filter(|&due| due <= now) {
             replies.extend(downstreams.pop_due(due).map(|reply| (due, reply)));
         }
     };
     for (tag, &(ms, act)) in (0..).zip(acts) {
-        let (now, request) = (Nanos::from_ms(ms), requests.pop_due(Nanos::NEVER).unwrap());
+        let now = Nanos::from_ms(ms);
+        let request = requests.pop_due(Nanos::NEVER).unwrap();
         run_until(&mut downstreams, now);
         match act {
             Act::Call(order, deadline) => downstreams
@@ -155,7 +155,8 @@ fn dead_work_is_dropped_unserved_only_where_deadlines_are_honoured() {
 #[test]
 fn a_shard_moves_at_a_cost_and_its_copies_are_limited() {
     let order = |ms, order| (ms, Act::Call(order, None));
-    let (copy, read) = (Order::Copy { shard: 0, to: 1 }, Order::On(1));
+    let copy = Order::Copy { shard: 0, to: 1 };
+    let read = Order::On(1);
     let acts = [
         order(0.0, copy),
         order(1.0, copy),
@@ -165,7 +166,8 @@ fn a_shard_moves_at_a_cost_and_its_copies_are_limited() {
         order(30.0, Order::On(0)),
         order(30.0, Order::Copy { shard: 0, to: 0 }),
     ];
-    let (refused, transfer) = ((Refused, 0.0, 0.0), (OK, 0.0, 3.0));
+    let refused = (Refused, 0.0, 0.0);
+    let transfer = (OK, 0.0, 3.0);
     assert_eq!(
         ends("shards = { count = 1, move_ms = 3, max_copies = 1 }", &acts),
         [
@@ -206,10 +208,8 @@ fn a_quorum_needs_enough_values_each_of_which_the_ledger_shows() {
     ]);
     let outcome = |called: &[u16], summed: &[u16], omitted| {
         let draws = Draws::new(scenario.seed);
-        let (mut requests, [mut real, mut oracle]) = (
-            Requests::new(&scenario, &draws),
-            [(); 2].map(|()| Downstreams::new(&scenario, &draws, true)),
-        );
+        let mut requests = Requests::new(&scenario, &draws);
+        let [mut real, mut oracle] = [(); 2].map(|()| Downstreams::new(&scenario, &draws, true));
         let ticket = requests.pop_due(Nanos::ZERO).unwrap().ticket;
         let digest = |downstreams: &mut Downstreams<'_>, all: &[u16]| {
             all.iter().for_each(|&downstream| {
@@ -258,7 +258,8 @@ fn a_quorum_needs_enough_values_each_of_which_the_ledger_shows() {
 }
 
 fn any_act() -> impl Strategy<Value = Act> {
-    let (replica, shard) = (|| 0..4_u16, || 0..5_u32);
+    let replica = || 0..4_u16;
+    let shard = || 0..5_u32;
     let order = prop_oneof![
         3 => Just(Order::Any),
         3 => replica().prop_map(Order::On),
@@ -304,7 +305,8 @@ proptest! {
             let own: Vec<_> = replies.iter().filter(|(_, reply)| reply.tag == tag).collect();
             let Act::Call(order, deadline) = *act else { continue };
             prop_assert_eq!((own.len(), record.spans.len()), (1, 1 + usize::from(matches!(order, Order::Tied(..)))));
-            let (served, ended) = (record.spans.iter().filter(|span| span.outcome == OK).map(|span| times(span).1).min(), record.spans.iter().map(|span| times(span).1).max());
+            let served = record.spans.iter().filter(|span| span.outcome == OK).map(|span| times(span).1).min();
+            let ended = record.spans.iter().map(|span| times(span).1).max();
             prop_assert_eq!((Some(own[0].0), own[0].1.outcome == OK), (served.or(ended), served.is_some()));
             for span in &record.spans {
                 let (started, ended) = times(span);

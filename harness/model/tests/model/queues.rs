@@ -41,7 +41,9 @@ fn calls_past_capacity_queue_in_order_and_the_timeout_covers_the_wait() {
             )
         })
         .collect();
-    let (first, second, cut) = ((0.0, 10.0, true), (10.0, 10.0, true), (20.0, 5.0, false));
+    let first = (0.0, 10.0, true);
+    let second = (10.0, 10.0, true);
+    let cut = (20.0, 5.0, false);
     assert_eq!(
         seen,
         [first, first, second, second, cut, cut, (25.0, 0.0, false)]
@@ -124,14 +126,12 @@ fn the_mean_wait_of_an_m_m_c_queue_is_that_of_erlang() {
             offered * before / (f64::from(n) + offered * before)
         });
         let waits = blocked / (1.0 - offered / f64::from(places) * (1.0 - blocked));
-        let (mean, expected) = (
-            mean_wait(
-                offered * 100.0,
-                EXPONENTIAL,
-                &format!("capacity = {places}"),
-            ),
-            waits * 10.0 / (f64::from(places) - offered),
+        let mean = mean_wait(
+            offered * 100.0,
+            EXPONENTIAL,
+            &format!("capacity = {places}"),
         );
+        let expected = waits * 10.0 / (f64::from(places) - offered);
         assert!(
             (mean / expected - 1.0).abs() < 0.06,
             "{places}: {mean}, not {expected}"

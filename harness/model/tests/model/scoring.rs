@@ -19,10 +19,8 @@ enum Act {
 fn play(scenario: &Scenario, late_ms: f64, act: impl Fn(u64) -> Act) -> (Report, Vec<Record<'_>>) {
     let draws = Draws::new(scenario.seed);
     let mut requests = Requests::new(scenario, &draws);
-    let (mut downstreams, mut oracle) = (
-        Downstreams::new(scenario, &draws, true),
-        Downstreams::new(scenario, &draws, false),
-    );
+    let mut downstreams = Downstreams::new(scenario, &draws, true);
+    let mut oracle = Downstreams::new(scenario, &draws, false);
     while let Some(due) = requests.next_due() {
         let request = requests.pop_due(due + Nanos::from_ms(late_ms)).unwrap();
         let act = act(request.id);

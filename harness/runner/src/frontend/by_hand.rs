@@ -45,13 +45,10 @@ impl Sockets {
 }
 
 pub(super) fn wait_for(whom: &str, path: &Path, stop: &Stop) -> Result<UnixStream, Error> {
+    let not_yet = [ErrorKind::NotFound, ErrorKind::ConnectionRefused];
     for attempt in 0_u64.. {
         match connect(path) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
-                ) => {}
+            Err(error) if not_yet.contains(&error.kind()) => {}
             result => return Ok(result?),
         }
         // A program restarts between replays, which is no news.
@@ -80,7 +77,8 @@ pub fn serve_downstreams(
             Code::InvalidInput.problem(error, "Choose another --socket or --control.")
         })
     };
-    let (programs, loadgens) = (bind(&sockets.socket)?, bind(&sockets.control)?);
+    let programs = bind(&sockets.socket)?;
+    let loadgens = bind(&sockets.control)?;
     let _pinned = Pinned::to(lane.downstreams);
     say(format_args!(
         "downstreams: serving {} on {}",
@@ -162,9 +160,9 @@ pub fn replay(
     }
     let before = pid.map(kernel::usage);
     let mut replay = loadgen::run(&brief, &program, &mut downstreams, stop)?.score(scenario, keep);
-    replay.processes.extend(
-        pid.zip(before)
-            .map(|(pid, before)| ("program".into(), kernel::usage(pid).since(&before))),
-    );
+    if let Some((pid, before)) = pid.zip(before) {
+        let usage = kernel::usage(pid).since(&before);
+        replay.processes.insert("program".into(), usage);
+    }
     replay.answered()
 }

@@ -203,7 +203,8 @@ mod tests {
     #[test]
     fn folders_of_one_second_get_their_own_names_and_appear_only_when_finished() {
         let root = tempfile::tempdir().unwrap();
-        let (first, second) = (create(root.path()), create(root.path()));
+        let first = create(root.path());
+        let second = create(root.path());
         assert!(names(root.path()).iter().all(|name| name.starts_with('.')));
         first.finish().unwrap();
         create(root.path()).finish().unwrap();

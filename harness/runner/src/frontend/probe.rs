@@ -39,10 +39,8 @@ pub fn in_process(scenario: &Scenario) -> Result<Vec<Samples>, Error> {
     let scenario = &scenario;
     let draws = Draws::new(scenario.seed);
     let sample = |downstream| {
-        let (mut downstreams, mut samples) = (
-            Downstreams::new(scenario, &draws, false),
-            Samples::default(),
-        );
+        let mut downstreams = Downstreams::new(scenario, &draws, false);
+        let mut samples = Samples::default();
         for request in 0..SAMPLES_IN_PROCESS.min(MOST_IN_ALL / scenario.downstreams.len() as u64) {
             let call = Call {
                 request,
@@ -84,11 +82,9 @@ pub fn by_socket(
     let mut pacer = Pacer::new(monotonic(), 0)?;
     control.send(&Cue::Start(pacer.epoch))?;
 
-    let (draws, mut link, start) = (
-        Draws::new(scenario.seed),
-        Link::new(&socket),
-        Instant::now(),
-    );
+    let draws = Draws::new(scenario.seed);
+    let mut link = Link::new(&socket);
+    let start = Instant::now();
     let mut samples = vec![Samples::default(); scenario.downstreams.len()];
     let mut made = vec![0; samples.len()];
     let places = |(index, downstream): (usize, &tailbench_model::Downstream)| {
@@ -100,13 +96,15 @@ pub fn by_socket(
         .enumerate()
         .flat_map(places)
         .collect();
-    let (mut calls, mut answered) = (Vec::new(), 0);
+    let mut calls = Vec::new();
+    let mut answered = 0;
     loop {
         for index in free.drain(..) {
             if made[index] == 0
                 || (made[index] < SAMPLES_BY_SOCKET && start.elapsed() < TIME_BY_SOCKET)
             {
-                let (tag, request) = (calls.len() as u32, made[index]);
+                let tag = calls.len() as u32;
+                let request = made[index];
                 link.queue(&FromProgram::Call(wire::Call {
                     tag,
                     request,

@@ -69,15 +69,14 @@ pub fn locate(folder: &Path, given: &Path) -> PathBuf {
 
 /// Finds a scenario by its path, or by its name under `scenarios/`.
 pub fn locate_scenario(folder: &Path, given: &Path) -> PathBuf {
-    let named = locate(
-        folder,
-        &Path::new("scenarios")
-            .join(given)
-            .with_added_extension("toml"),
-    );
-    Some(locate(folder, given))
-        .filter(|path| path.is_file() || !named.exists())
-        .unwrap_or(named)
+    let as_path = locate(folder, given);
+    let in_scenarios = Path::new("scenarios").join(given);
+    let as_name = locate(folder, &in_scenarios.with_added_extension("toml"));
+    if as_path.is_file() || !as_name.exists() {
+        as_path
+    } else {
+        as_name
+    }
 }
 
 /// Reads the scenario that [`locate_scenario`] finds.

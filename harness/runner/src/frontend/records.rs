@@ -65,11 +65,8 @@ pub fn read_from<'a>(
         })
     };
     let mut expected = 0;
-    for (number, line) in (1..).zip(
-        open()
-            .map_err(|error| unreadable(format!(": {error}")))?
-            .lines(),
-    ) {
+    let file = open().map_err(|error| unreadable(format!(": {error}")))?;
+    for (number, line) in (1..).zip(file.lines()) {
         let at = |why: &dyn std::fmt::Display| unreadable(format!(":{number}: {why}"));
         let line = line.map_err(|error| at(&error))?;
         let line = line.trim_start_matches('\u{feff}').trim();

@@ -122,7 +122,8 @@ impl Run<'_> {
                 self.host.environment = self.host.environment.min(done.environment(self.topology));
             }
             if index == 0
-                && let Some(share) = done.cpu_share.filter(|&share| share > MAX_CPU_SHARE)
+                && let Some(share) = done.cpu_share
+                && share > MAX_CPU_SHARE
             {
                 let percent = share * 100.0;
                 stored.warnings.push(format!("the program is too slow for the virtual clock: it computed for {percent:.0}% of the simulated time, which these figures leave out"));
@@ -202,11 +203,11 @@ impl Stored {
 
     fn summarise(&mut self) {
         let sd = |figure: fn(&Report) -> f64| {
-            tailbench_model::standard_deviation(
-                &self.replays.iter().map(figure).collect::<Vec<_>>(),
-            )
+            let figures: Vec<f64> = self.replays.iter().map(figure).collect();
+            tailbench_model::standard_deviation(&figures)
         };
-        (self.cvar_99_sd, self.p99_sd) = (sd(|report| report.cvar_99), sd(|report| report.p99));
+        self.cvar_99_sd = sd(|report| report.cvar_99);
+        self.p99_sd = sd(|report| report.p99);
         let worst = self
             .replays
             .iter()

@@ -79,18 +79,16 @@ impl From<String> for Printed {
 impl Printed {
     /// Prints it all, and returns the exit status.
     pub fn finish(&self) -> ExitCode {
-        self.warnings
-            .iter()
-            .for_each(|warning| say(format_args!("warning: {warning}")));
-        let printed = if self.output.is_empty() {
-            Ok(())
-        } else {
-            print(&self.output)
-        };
-        printed
-            .err()
+        for warning in &self.warnings {
+            say(format_args!("warning: {warning}"));
+        }
+        if !self.output.is_empty()
+            && let Err(problem) = print(&self.output)
+        {
+            return problem.print();
+        }
+        self.error
             .as_ref()
-            .or(self.error.as_ref())
             .map_or(ExitCode::SUCCESS, Problem::print)
     }
 }

@@ -67,14 +67,16 @@ pub fn socket_round_trips(lane: Lane, idle: Duration, count: usize) -> io::Resul
     let (mut near, mut far) = UnixStream::pair()?;
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let (_pinned, mut message) = (Pinned::to(lane.program), [0; 20]);
+            let _pinned = Pinned::to(lane.program);
+            let mut message = [0; 20];
             while far
                 .read_exact(&mut message)
                 .and_then(|()| far.write_all(&message))
                 .is_ok()
             {}
         });
-        let (_pinned, mut message) = (Pinned::to(lane.loadgen), [0; 20]);
+        let _pinned = Pinned::to(lane.loadgen);
+        let mut message = [0; 20];
         let trip = move |_| {
             std::thread::sleep(idle);
             let start = Instant::now();
@@ -92,7 +94,8 @@ pub fn empty_turn(lane: Lane, during: Duration) -> io::Result<Duration> {
     let memory = Shared::map(fd.as_fd())?;
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let (_pinned, mut frames) = (Pinned::to(lane.program), Vec::new());
+            let _pinned = Pinned::to(lane.program);
+            let mut frames = Vec::new();
             for turn in 0.. {
                 memory.from_program.post(turn + 1, 0, &[]);
                 memory.await_harness(turn);
@@ -101,7 +104,8 @@ pub fn empty_turn(lane: Lane, during: Duration) -> io::Result<Duration> {
                 }
             }
         });
-        let (_pinned, start) = (Pinned::to(lane.loadgen), Instant::now());
+        let _pinned = Pinned::to(lane.loadgen);
+        let start = Instant::now();
         for turns in 1_u32.. {
             while !harness.spin() && !harness.sleep(during) {}
             let _ = harness.read(&mut Vec::new());

@@ -244,7 +244,8 @@ mod tests {
             (made_up("0-63", 64, ""), LinuxPinned, 21, 32),
         ];
         for (topology, environment, wall, virtuals) in cases {
-            let (wall_lanes, virtual_lanes) = (topology.wall_lanes(), topology.virtual_lanes());
+            let wall_lanes = topology.wall_lanes();
+            let virtual_lanes = topology.virtual_lanes();
             assert_eq!(
                 (topology.planned(), wall_lanes.len(), virtual_lanes.len()),
                 (environment, wall, virtuals),

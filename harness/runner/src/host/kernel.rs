@@ -33,13 +33,11 @@ impl Usage {
 
 /// The CPU time of process `pid` so far.
 pub fn cpu_time(pid: Pid) -> Duration {
-    let (mut clock, mut time) = (
-        0,
-        libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        },
-    );
+    let mut clock = 0;
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: both pointers are valid to write.
     unsafe {
         if libc::clock_getcpuclockid(pid.as_raw_pid(), &raw mut clock) == 0 {

@@ -48,16 +48,17 @@ impl HostLock {
         let mut waiting = Some(waiting);
         stop.off_the_clock(|| {
             loop {
-                match if access == Access::Build {
-                    file.try_lock_shared()
-                } else {
-                    file.try_lock()
-                } {
+                let locked = match access {
+                    Access::Build => file.try_lock_shared(),
+                    Access::Measure => file.try_lock(),
+                };
+                match locked {
                     Ok(()) => return Ok(Self { _file: file }),
                     Err(TryLockError::Error(error)) => return Err(cannot(error)),
-                    Err(TryLockError::WouldBlock) => {
-                        waiting.take().into_iter().for_each(|say| say())
-                    }
+                    Err(TryLockError::WouldBlock) => {}
+                }
+                if let Some(say) = waiting.take() {
+                    say();
                 }
                 stop.check()?;
                 std::thread::sleep(Stop::SLICE);

@@ -47,7 +47,8 @@ impl Stop {
 
     /// Runs `wait` off the clock: its time does not count towards the limit.
     pub fn off_the_clock<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let (deadline, start) = (self.deadline().take(), Instant::now());
+        let deadline = self.deadline().take();
+        let start = Instant::now();
         let result = wait();
         *self.deadline() = deadline.and_then(|deadline| deadline.checked_add(start.elapsed()));
         result

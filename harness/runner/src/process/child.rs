@@ -137,12 +137,10 @@ impl Child {
     pub(crate) fn check_running(&mut self, name: &str) -> Result<(), Error> {
         if !self.is_stopped() {
             self.stopped_since = None;
-        } else if self
-            .stopped_since
-            .get_or_insert_with(Instant::now)
-            .elapsed()
-            > LONGEST_STOP
-        {
+            return Ok(());
+        }
+        let since = self.stopped_since.get_or_insert_with(Instant::now);
+        if since.elapsed() > LONGEST_STOP {
             return Err(stopped(name));
         }
         Ok(())

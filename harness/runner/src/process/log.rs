@@ -18,7 +18,8 @@ pub struct BoundedLog {
 impl BoundedLog {
     /// Reads to the end of `stream`, or until it floods.
     pub fn drain(mut stream: impl Read) -> Self {
-        let (mut log, mut buffer) = (Self::default(), [0; 16 << 10]);
+        let mut log = Self::default();
+        let mut buffer = [0; 16 << 10];
         while !log.flooded() {
             match stream.read(&mut buffer) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -28,37 +28,19 @@ pub fn introduction(scenario: &Scenario) -> impl Iterator<Item = ToProgram> {
 
 /// `epoch` is the start of the replay on the program's clock.
 #[inline]
-pub fn request(
-    Dispatch {
-        id,
-        class,
-        key,
-        ticket,
-        deadline,
-    }: Dispatch,
-    epoch: Nanos,
-) -> ToProgram {
+pub fn request(dispatch: Dispatch, epoch: Nanos) -> ToProgram {
     ToProgram::Request(wire::Request {
-        id,
-        class,
-        key,
-        ticket,
-        deadline: (epoch + deadline).0,
+        id: dispatch.id,
+        class: dispatch.class,
+        key: dispatch.key,
+        ticket: dispatch.ticket,
+        deadline: (epoch + dispatch.deadline).0,
     })
 }
 
 #[inline]
-pub fn call(
-    wire::Call {
-        tag,
-        request,
-        ticket,
-        downstream,
-        order,
-        deadline,
-    }: wire::Call,
-) -> Call {
-    let order = match order {
+pub fn call(call: wire::Call) -> Call {
+    let order = match call.order {
         wire::Order::Any => Order::Any,
         wire::Order::On(replica) => Order::On(replica),
         wire::Order::Tied(first, second) => Order::Tied(first, second),
@@ -66,12 +48,12 @@ pub fn call(
         wire::Order::Copy { shard, to } => Order::Copy { shard, to },
     };
     Call {
-        tag,
-        request,
-        ticket,
-        downstream,
+        tag: call.tag,
+        request: call.request,
+        ticket: call.ticket,
+        downstream: call.downstream,
         order,
-        deadline: deadline.map(Nanos),
+        deadline: call.deadline.map(Nanos),
     }
 }
 

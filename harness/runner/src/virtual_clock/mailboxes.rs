@@ -55,16 +55,14 @@ impl Mailboxes {
         memory.entropy.store(entropy, Relaxed);
         memory.spins.store(PROGRAM_SPIN_US * per_us, Relaxed);
         let full_spin = HARNESS_SPIN_US * per_us;
-        Ok((
-            Self {
-                memory,
-                seen: 0,
-                full_spin,
-                spin: full_spin,
-                bytes: Vec::new(),
-            },
-            fd,
-        ))
+        let mailboxes = Self {
+            memory,
+            seen: 0,
+            full_spin,
+            spin: full_spin,
+            bytes: Vec::new(),
+        };
+        Ok((mailboxes, fd))
     }
 
     /// Gives the program its turn.

@@ -72,13 +72,8 @@ impl Meter {
 
     /// `horizon` is the level's whole duration, of which this replay may be only the start.
     pub fn too_slow(&self, horizon: Nanos) -> bool {
-        self.own_cpu()
-            > MAX_CPU_SHARE
-                * self
-                    .last
-                    .now
-                    .max(horizon.clamp(LEAST_SETTLING, SETTLING))
-                    .secs()
+        let settling = horizon.clamp(LEAST_SETTLING, SETTLING);
+        self.own_cpu() > MAX_CPU_SHARE * self.last.now.max(settling).secs()
     }
 
     /// Microseconds for each request, in the first and the last third.

@@ -45,19 +45,17 @@ pub fn drive(
     let mut introduction = translate::introduction(scenario)
         .collect::<Vec<_>>()
         .into_iter();
-    let (mut inbox, mut outbox) = (Vec::new(), Vec::new());
+    let mut inbox = Vec::new();
+    let mut outbox = Vec::new();
     let mut now = Nanos::ZERO;
     loop {
         inbox.clear();
         while inbox.len() < BATCH {
             let message = introduction
                 .next()
-                .or_else(|| downstreams.pop_due(now).map(translate::reply));
-            let Some(message) =
-                message.or_else(|| Some(translate::request(requests.pop_due(now)?, Nanos::ZERO)))
-            else {
-                break;
-            };
+                .or_else(|| downstreams.pop_due(now).map(translate::reply))
+                .or_else(|| Some(translate::request(requests.pop_due(now)?, Nanos::ZERO)));
+            let Some(message) = message else { break };
             inbox.push(message);
         }
         program.begin(now, &inbox);

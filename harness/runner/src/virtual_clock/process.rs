@@ -60,7 +60,8 @@ fn thread_cpu_ms() -> f64 {
 
 impl Process<'_> {
     fn run(&mut self, job: &Job<'_>, keep: Keep<'_>) -> Result<Replay, Error> {
-        let (pid, cpu_before) = (self.program.child.pid(), thread_cpu_ms());
+        let pid = self.program.child.pid();
+        let cpu_before = thread_cpu_ms();
         let mut greeting = Vec::new();
         match self
             .wait(Fault::NeverReady)?
@@ -99,17 +100,16 @@ impl Process<'_> {
         if self.mailboxes.spin() || self.mailboxes.sleep(INSPECTION) {
             return Ok(Ok(()));
         }
-        let (limit, mut waited) = (patience(), Duration::ZERO);
+        let limit = patience();
+        let mut waited = Duration::ZERO;
         while waited < limit {
             self.stop.check()?;
             self.program.child.check_running("the program")?;
-            let (start, alive) = (Instant::now(), self.program.check());
+            let start = Instant::now();
+            let alive = self.program.check();
             // What it wrote before it died is the better account of it.
-            if self.mailboxes.sleep(if alive.is_ok() {
-                INSPECTION
-            } else {
-                Duration::ZERO
-            }) {
+            let nap = alive.as_ref().map_or(Duration::ZERO, |()| INSPECTION);
+            if self.mailboxes.sleep(nap) {
                 return Ok(Ok(()));
             } else if alive.is_err() {
                 return Ok(alive);

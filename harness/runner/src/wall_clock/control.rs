@@ -116,7 +116,9 @@ impl Control {
                 "the other end of the control socket is not {peer}, or is another version"
             ))
         };
-        let (mut magic, mut len, mut body) = ([0; 4], [0; 8], Vec::new());
+        let mut magic = [0; 4];
+        let mut len = [0; 8];
+        let mut body = Vec::new();
         self.socket
             .read_exact(&mut magic)
             .map_err(|error| self.lost(error))?;

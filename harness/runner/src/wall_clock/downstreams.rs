@@ -31,11 +31,9 @@ pub fn serve(
     loadgen: &mut Control,
     stop: &Stop,
 ) -> Result<(), Error> {
-    let (scenario, draws, before) = (
-        brief.scenario()?,
-        Draws::new(brief.seed),
-        kernel::own_usage(),
-    );
+    let scenario = brief.scenario()?;
+    let draws = Draws::new(brief.seed);
+    let before = kernel::own_usage();
     let mut role = Role {
         downstreams: Downstreams::new(&scenario, &draws, true),
         schedule: Timeline::new(&scenario, &draws).peekable(),
@@ -43,12 +41,8 @@ pub fn serve(
         worst_lateness: Nanos::ZERO,
     };
     if let Cue::Start(epoch) = loadgen.receive(stop)? {
-        match role.serve_calls(
-            Pacer::new(epoch, PRIORITY)?,
-            Link::new(program),
-            loadgen,
-            stop,
-        ) {
+        let pacer = Pacer::new(epoch, PRIORITY)?;
+        match role.serve_calls(pacer, Link::new(program), loadgen, stop) {
             // The load generator finds a lost program for itself.
             Err(Error::Program(failure)) if failure.fault != Fault::Disconnected => {
                 loadgen.send(&Err::<Account, _>(Error::Program(failure)))?;

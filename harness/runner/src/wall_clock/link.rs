@@ -40,11 +40,8 @@ impl<'a> Link<'a> {
     /// was sent before it closed.
     pub fn flush(&mut self) {
         while !self.output.is_empty() {
-            match rustix::net::send(
-                self.socket,
-                self.output.as_slices().0,
-                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
-            ) {
+            let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+            match rustix::net::send(self.socket, self.output.as_slices().0, flags) {
                 Ok(sent) => drop(self.output.drain(..sent)),
                 Err(Errno::AGAIN | Errno::INTR) => return,
                 Err(_) => break,
@@ -70,13 +67,8 @@ impl<'a> Link<'a> {
 
     /// What to wait for.
     pub fn interest(&self) -> PollFd<'a> {
-        PollFd::new(
-            self.socket,
-            if self.output.is_empty() {
-                PollFlags::IN
-            } else {
-                PollFlags::IN | PollFlags::OUT
-            },
-        )
+        let mut flags = PollFlags::IN;
+        flags.set(PollFlags::OUT, !self.output.is_empty());
+        PollFd::new(self.socket, flags)
     }
 }

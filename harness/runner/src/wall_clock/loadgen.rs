@@ -69,13 +69,8 @@ pub fn run(
         link.flush();
         let epoch = Pacer::next_epoch();
         downstreams.send(&Cue::Start(epoch))?;
-        send_all(
-            requests,
-            Pacer::new(epoch, PRIORITY)?,
-            &mut link,
-            downstreams,
-            stop,
-        )
+        let pacer = Pacer::new(epoch, PRIORITY)?;
+        send_all(requests, pacer, &mut link, downstreams, stop)
     });
     if let Err(Error::Canceled) = sent {
         return Err(Error::Canceled);
@@ -91,7 +86,8 @@ pub fn run(
 }
 
 fn greeting(link: &mut Link<'_>, program: &UnixStream, stop: &Stop) -> Result<(), Error> {
-    let (limit, mut waited) = (patience(), Duration::ZERO);
+    let limit = patience();
+    let mut waited = Duration::ZERO;
     while waited < limit {
         stop.check()?;
         readable([program.as_fd()], Stop::SLICE);

@@ -39,8 +39,10 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
     // This thread and the one that reads the program's output stay off the program's core.
     let _pinned = Pinned::to(job.lane.downstreams);
     let pair = || UnixStream::pair().map(|(a, b)| (OwnedFd::from(a), OwnedFd::from(b)));
-    let (requests, calls, between, (conductor, to_conductor)) =
-        (pair()?, pair()?, pair()?, pair()?);
+    let (requests_out, requests_in) = pair()?;
+    let (calls_in, calls_out) = pair()?;
+    let (to_loadgen, to_downstreams) = pair()?;
+    let (conductor, to_conductor) = pair()?;
     let role = |name: &str, channels, core| {
         let mut command = Command::new(launcher);
         command
@@ -53,15 +55,15 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
     };
     let mut downstreams = role(
         "downstreams",
-        vec![calls.0, between.0],
+        vec![calls_in, to_loadgen],
         job.lane.downstreams,
     )?;
     let mut loadgen = role(
         "loadgen",
-        vec![requests.0, between.1, to_conductor],
+        vec![requests_out, to_downstreams, to_conductor],
         job.lane.loadgen,
     )?;
-    let mut program = Program::start(job, Clock::Wall, vec![requests.1, calls.1])?;
+    let mut program = Program::start(job, Clock::Wall, vec![requests_in, calls_out])?;
 
     let mut control = Control::new(conductor.into(), "the load generator");
     let result = (|| {

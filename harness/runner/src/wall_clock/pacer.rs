@@ -73,7 +73,8 @@ impl Pacer {
         due: Nanos,
         sockets: [PollFd<'_>; N],
     ) -> io::Result<[bool; N]> {
-        let (start, due) = (monotonic(), self.epoch + due);
+        let start = monotonic();
+        let due = self.epoch + due;
         let may_spin = self.spun.0 * SPIN_SHARE <= (start - self.epoch).0;
         let wake = if may_spin { due - SPIN } else { due };
         let sleeps = wake > start;
@@ -95,7 +96,8 @@ impl Pacer {
                 .cloned()
                 .unwrap_or_else(|| PollFd::new(&self.timer, PollFlags::IN))
         });
-        let (no_wait, mut spinning_since) = (Timespec::default(), (!sleeps).then_some(start));
+        let no_wait = Timespec::default();
+        let mut spinning_since = (!sleeps).then_some(start);
         loop {
             match rustix::event::poll(&mut polled[..=N], spinning_since.map(|_| &no_wait)) {
                 Err(rustix::io::Errno::INTR) => return Ok([false; N]),
@@ -110,7 +112,8 @@ impl Pacer {
             while quiet && monotonic() < due {
                 std::hint::spin_loop();
             }
-            self.spun = self.spun + (if quiet { due } else { now.min(due) } - since);
+            let until = if quiet { due } else { now.min(due) };
+            self.spun = self.spun + (until - since);
             break;
         }
         Ok(std::array::from_fn(|i| {

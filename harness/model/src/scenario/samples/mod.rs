@@ -47,61 +47,44 @@ pub fn read(bytes: &[u8], column: Option<&str>, unit: Option<Unit>) -> Result<Sa
     let cells = cells(header, data, position)?;
     let named = header.and_then(|(line, names)| Some((*line, names.get(position)?)));
     let of_header = named.and_then(|(_, name)| Unit::of_header(name));
-    if let Some((line, name)) = named.filter(|_| {
-        unit.zip(of_header)
-            .is_some_and(|(given, found)| given != found)
-    }) {
-        return Err(at(
-            line,
-            format!(
-                "the header `{}` has another unit than the one given",
-                short(name)
-            ),
-        ));
+    if let (Some((line, name)), Some(given), Some(found)) = (named, unit, of_header)
+        && given != found
+    {
+        let name = short(name);
+        let why = format!("the header `{name}` has another unit than the one given");
+        return Err(at(line, why));
     }
     let unit = unit.or(of_header);
     let bare = cells
         .iter()
-        .find(|(_, written)| written.unit.is_none())
-        .filter(|_| unit.is_none());
-    if let Some((line, written)) = bare.filter(|_| {
-        cells
-            .iter()
-            .any(|(_, other)| other.unit.is_some_and(|unit| unit != Unit::Ms))
-    }) {
-        return Err(at(
-            *line,
-            format!(
-                "`{}` has no unit, while other values are not in milliseconds; give the unit",
-                written.number
-            ),
-        ));
+        .find(|(_, written)| written.unit.or(unit).is_none());
+    let mut units = cells.iter().filter_map(|(_, written)| written.unit);
+    if let Some((line, Written { number, .. })) = bare
+        && units.any(|unit| unit != Unit::Ms)
+    {
+        let why = format!(
+            "`{number}` has no unit, while other values are not in milliseconds; give the unit"
+        );
+        return Err(at(*line, why));
     }
     let decimal = decimal_mark(&cells, delimiter)?;
     let in_ms = |&(line, written): &(usize, Written<'_>)| {
         let ms = written.read(decimal).unwrap_or(f64::NAN)
             * written.unit.or(unit).unwrap_or(Unit::Ms).in_ms();
-        let in_range = (0.0..=MAX_MS)
-            .contains(&ms)
-            .then(|| (ms * 1e6).round() / 1e6 + 0.0);
-        in_range.ok_or_else(|| {
-            at(
-                line,
-                format!(
-                    "`{}` is not a latency from 0 to an hour; check the column and the unit",
-                    short(written.number)
-                ),
-            )
-        })
+        if !(0.0..=MAX_MS).contains(&ms) {
+            let number = short(written.number);
+            let why = format!(
+                "`{number}` is not a latency from 0 to an hour; check the column and the unit"
+            );
+            return Err(at(line, why));
+        }
+        // To the nanosecond. Adding zero turns -0.0 into 0.0.
+        Ok((ms * 1e6).round() / 1e6 + 0.0)
     };
     let doubt = named.zip(bare).map(|((line, name), _)| {
-        at(
-            line,
-            format!(
-                "`{}` names no unit, so it is read as milliseconds",
-                short(name)
-            ),
-        )
+        let name = short(name);
+        let why = format!("`{name}` names no unit, so it is read as milliseconds");
+        at(line, why)
     });
     Ok(Samples {
         ms: cells.iter().map(in_ms).collect::<Result<_, _>>()?,
@@ -186,15 +169,11 @@ fn rows(text: &str, wants_column: bool) -> Result<(Vec<Row>, Option<u8>), Invali
         return Ok((lines.iter().flat_map(items).collect(), None));
     }
     let most_have = |mark: u8| {
-        2 * lines
-            .iter()
-            .filter(|(_, line)| {
-                line.split('"')
-                    .step_by(2)
-                    .any(|part| part.as_bytes().contains(&mark))
-            })
-            .count()
-            > lines.len()
+        let has_mark = |line: &str| {
+            let mut unquoted = line.split('"').step_by(2);
+            unquoted.any(|part| part.as_bytes().contains(&mark))
+        };
+        2 * lines.iter().filter(|(_, line)| has_mark(line)).count() > lines.len()
     };
     // Commas divide cells, unless each line is one number and the line above them is one name.
     let numbers = lines
@@ -215,13 +194,11 @@ fn rows(text: &str, wants_column: bool) -> Result<(Vec<Row>, Option<u8>), Invali
         first_number(&pair[0]).is_some_and(|number| first_number(&pair[1]) == number.checked_add(1))
     };
     if is_list && above.is_none() && lines.len() > 2 && lines.windows(2).all(counts_up) {
-        return Err(at(
-            lines[0].0,
-            format!(
-                "`{}` could be one number or two columns; add a header, or name the column by its number",
-                lines[0].1
-            ),
-        ));
+        let (line, first) = lines[0];
+        let why = format!(
+            "`{first}` could be one number or two columns; add a header, or name the column by its number"
+        );
+        return Err(at(line, why));
     }
 
     let mut reader = csv::ReaderBuilder::new();
@@ -281,18 +258,11 @@ fn split_header<'a>(
     let naming =
         |(_, cells): &Row| name.is_some_and(|name| cells.iter().any(|cell| is_named(cell, name)));
     let above_numbers = |pair: &[Row]| naming(&pair[0]) && pair[1].1.iter().any(is_data);
-    match rows
-        .windows(2)
-        .position(above_numbers)
-        .map(|header| header + 1)
-        .or(first_data)
-    {
-        Some(start) => Ok((
-            start.checked_sub(1).map(|header| &rows[header]),
-            &rows[start..],
-        )),
-        None => Err(Invalid::new("there are no numbers in it")),
-    }
+    let named_header = rows.windows(2).position(above_numbers);
+    let start = named_header.map(|header| header + 1).or(first_data);
+    let start = start.ok_or_else(|| Invalid::new("there are no numbers in it"))?;
+    let (above, data) = rows.split_at(start);
+    Ok((above.last(), data))
 }
 
 fn position(header: Option<&Row>, data: &[Row], column: Option<&str>) -> Result<usize, Invalid> {
@@ -320,25 +290,19 @@ fn position(header: Option<&Row>, data: &[Row], column: Option<&str>) -> Result<
             .get(index)
             .map_or((index + 1).to_string(), |name| format!("`{}`", short(name)))
     };
-    match (&found[..], column) {
-        (&[index], _) => Ok(index),
-        ([], Some(wanted)) if names.is_empty() => Err(at(
-            line,
-            format!("there is no header to find `{wanted}` in; name the column by its number"),
-        )),
-        ([], Some(wanted)) => Err(at(
-            line,
-            format!("there is no column `{wanted}`; {}", suggest(wanted, &names)),
-        )),
-        ([], None) => Err(at(data[0].0, "no cell of this row is a number")),
-        _ => Err(at(
-            line,
-            format!(
-                "the latency could be column {}; name one",
-                found.iter().map(label).collect::<Vec<_>>().join(" or ")
-            ),
-        )),
-    }
+    let why = match (&found[..], column) {
+        (&[index], _) => return Ok(index),
+        ([], None) => return Err(at(data[0].0, "no cell of this row is a number")),
+        ([], Some(wanted)) if names.is_empty() => {
+            format!("there is no header to find `{wanted}` in; name the column by its number")
+        }
+        ([], Some(wanted)) => format!("there is no column `{wanted}`; {}", suggest(wanted, &names)),
+        _ => {
+            let labels = found.iter().map(label).collect::<Vec<_>>().join(" or ");
+            format!("the latency could be column {labels}; name one")
+        }
+    };
+    Err(at(line, why))
 }
 
 fn cells<'a>(
@@ -408,23 +372,20 @@ fn decimal_mark(cells: &[(usize, Written<'_>)], delimiter: Option<u8>) -> Result
                 && written.number.contains(if mark == '.' { ',' } else { '.' })
         })
     };
-    let unclear = |&(line, written): &(usize, Written<'_>)| {
-        at(
-            line,
-            format!(
-                "`{}` could have a decimal mark or a thousands mark; save the file with no thousands marks",
-                written.number
-            ),
-        )
+    let unclear = |&(line, Written { number, .. }): &(usize, Written<'_>)| {
+        let why = format!(
+            "`{number}` could have a decimal mark or a thousands mark; save the file with no thousands marks"
+        );
+        at(line, why)
     };
     match (ruling_out('.'), ruling_out(',')) {
-        (Some(comma), Some(point)) => Err(at(
-            comma.0.max(point.0),
-            format!(
+        (Some((comma_line, comma)), Some((point_line, point))) => {
+            let why = format!(
                 "`{}` has a decimal comma and `{}` a decimal point; use one kind",
-                comma.1.number, point.1.number
-            ),
-        )),
+                comma.number, point.number
+            );
+            Err(at(*comma_line.max(point_line), why))
+        }
         (Some(_), None) => open('.')
             .filter(|_| !groups_with('.'))
             .map_or(Ok(','), |cell| Err(unclear(cell))),

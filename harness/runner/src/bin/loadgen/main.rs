@@ -49,21 +49,16 @@ fn main() -> ExitCode {
     result.unwrap_or_else(|problem| problem.print())
 }
 
-fn run(
-    RunArguments {
-        config,
-        socket,
-        control,
-        flags,
-    }: RunArguments,
-) -> Result<ExitCode, Problem> {
-    let (here, stop, topology) = (project::current()?, Stop::on_signals(), Topology::of_host());
-    let scenario = flags.window.apply(&project::scenario(&here, &config)?)?;
+fn run(arguments: RunArguments) -> Result<ExitCode, Problem> {
+    let flags = arguments.flags;
+    let here = project::current()?;
+    let stop = Stop::on_signals();
+    let topology = Topology::of_host();
+    let scenario = project::scenario(&here, &arguments.config)?;
+    let scenario = flags.window.apply(&scenario)?;
     Run::fits(&scenario, Clock::Wall)?;
-    let (sockets, seed) = (
-        Sockets::new(socket, control),
-        flags.seed.unwrap_or(scenario.seed),
-    );
+    let sockets = Sockets::new(arguments.socket, arguments.control);
+    let seed = flags.seed.unwrap_or(scenario.seed);
     let mut host = Host::detect(&topology);
     host.sandbox = Sandbox::None;
     let provenance = Provenance {
@@ -81,20 +76,11 @@ fn run(
         topology: &topology,
         host,
     };
-    let stored = run.store(
-        &here,
-        &project::results(&here, flags.out.as_deref()),
-        |_, keep| {
-            by_hand::replay(
-                &scenario,
-                seed,
-                &sockets,
-                topology.wall_lanes()[0],
-                &stop,
-                keep,
-            )
-        },
-    );
+    let results = project::results(&here, flags.out.as_deref());
+    let lane = topology.wall_lanes()[0];
+    let stored = run.store(&here, &results, |_, keep| {
+        by_hand::replay(&scenario, seed, &sockets, lane, &stop, keep)
+    });
     let output = if flags.json {
         serde_json::json!(stored).to_string()
     } else {

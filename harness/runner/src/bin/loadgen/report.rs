@@ -42,7 +42,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Problem> {
     .apply(&scenario)?;
     let scenario = arguments.window.apply(&scenario)?;
 
-    let (mut tally, mut foreign, mut last) = (Tally::new(&scenario), false, Nanos::ZERO);
+    let mut tally = Tally::new(&scenario);
+    let mut foreign = false;
+    let mut last = Nanos::ZERO;
     records::read(&log, |record| {
         let known = scenario
             .classes

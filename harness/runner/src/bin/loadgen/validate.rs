@@ -21,13 +21,8 @@ pub struct Arguments {
     control: Option<PathBuf>,
 }
 
-pub fn run(
-    Arguments {
-        config,
-        socket,
-        control,
-    }: Arguments,
-) -> Result<ExitCode, Problem> {
+pub fn run(arguments: Arguments) -> Result<ExitCode, Problem> {
+    let config = arguments.config;
     let scenario = project::scenario(&project::current()?, &config)?;
     for warning in &scenario.warnings {
         say(format_args!(
@@ -35,29 +30,24 @@ pub fn run(
             warning.in_file(config.display())
         ));
     }
-    let measured = match socket {
-        Some(socket) => probe::by_socket(
-            &scenario,
-            &Sockets::new(socket, control),
-            &Stop::on_signals(),
-        )?,
+    let measured = match arguments.socket {
+        Some(socket) => {
+            let sockets = Sockets::new(socket, arguments.control);
+            probe::by_socket(&scenario, &sockets, &Stop::on_signals())?
+        }
         None => probe::in_process(&scenario)?,
     };
     let mut wrong = Vec::new();
     for (downstream, mut samples) in scenario.downstreams.iter().zip(measured) {
-        let (id, n, timeout) = (
-            &downstream.id,
-            samples.service.len(),
-            downstream.timeout.ms(),
-        );
+        let id = &downstream.id;
+        let n = samples.service.len();
+        let timeout = downstream.timeout.ms();
         print(format_args!(
             "{id}: {n} calls, cut off at {timeout} ms\n  quantile   closed form      measured"
         ))?;
         for check in closed_form::check(downstream, samples.service) {
-            let (name, mark) = (
-                format!("p{}", (check.quantile * 1000.0).round() / 10.0),
-                if check.agrees { "ok" } else { "DIFFERS" },
-            );
+            let name = format!("p{}", (check.quantile * 1000.0).round() / 10.0);
+            let mark = if check.agrees { "ok" } else { "DIFFERS" };
             print(format_args!(
                 "  {name:<8} {:>10.3} ms {:>10.3} ms  {mark}",
                 check.expected_ms, check.measured_ms

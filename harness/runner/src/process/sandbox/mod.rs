@@ -54,19 +54,10 @@ impl Confinement {
             (Resource::Core, 0),
             (Resource::Nofile, 64),
         ] {
-            let limit = Some(
-                process::getrlimit(resource)
-                    .maximum
-                    .unwrap_or(limit)
-                    .min(limit),
-            );
-            process::setrlimit(
-                resource,
-                Rlimit {
-                    current: limit,
-                    maximum: limit,
-                },
-            )?;
+            let ceiling = process::getrlimit(resource).maximum.unwrap_or(limit);
+            let current = Some(ceiling.min(limit));
+            let maximum = current;
+            process::setrlimit(resource, Rlimit { current, maximum })?;
         }
         if self.favoured {
             let _ = process::setpriority_process(None, -20);

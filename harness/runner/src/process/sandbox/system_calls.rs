@@ -69,51 +69,29 @@ fn compile() -> Result<BpfProgram, BackendError> {
             .collect::<Result<Vec<_>, _>>()
     };
     let writing = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC | libc::O_PATH) as u64;
+    let read_only = SeccompCondition::new(2, Dword, MaskedEq(writing), 0)?;
+    let fcntl_commands = [
+        libc::F_GETFD,
+        libc::F_GETFL,
+        libc::F_GET_SEALS,
+        libc::F_DUPFD_CLOEXEC,
+    ];
+    let no_new_limit = SeccompCondition::new(2, Qword, Eq, 0)?;
+    let reads_own_limit = SeccompRule::new(vec![is(0, 0)?, no_new_limit])?;
 
     let mut rules: BTreeMap<_, _> = ALLOWED.iter().map(|&call| (call, Vec::new())).collect();
     rules.extend([
-        (
-            libc::SYS_openat,
-            vec![rule(SeccompCondition::new(
-                2,
-                Dword,
-                MaskedEq(writing),
-                0,
-            )?)?],
-        ),
+        (libc::SYS_openat, vec![rule(read_only)?]),
         // As `fstat` only: Landlock does not hide a path's size and times.
         (libc::SYS_newfstatat, any_of(3, &[libc::AT_EMPTY_PATH])?),
-        (
-            libc::SYS_fcntl,
-            any_of(
-                1,
-                &[
-                    libc::F_GETFD,
-                    libc::F_GETFL,
-                    libc::F_GET_SEALS,
-                    libc::F_DUPFD_CLOEXEC,
-                ],
-            )?,
-        ),
+        (libc::SYS_fcntl, any_of(1, &fcntl_commands)?),
         (libc::SYS_madvise, any_of(2, &[libc::MADV_DONTNEED])?),
         (libc::SYS_sched_getaffinity, any_of(0, &[0, OWN_ID as i32])?),
-        // To read its own limits, not to set them.
-        (
-            libc::SYS_prlimit64,
-            vec![SeccompRule::new(vec![
-                is(0, 0)?,
-                SeccompCondition::new(2, Qword, Eq, 0)?,
-            ])?],
-        ),
+        (libc::SYS_prlimit64, vec![reads_own_limit]),
         // To abort itself.
         (libc::SYS_tgkill, any_of(0, &[OWN_ID as i32])?),
     ]);
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(
-        rules,
-        refuse,
-        SeccompAction::Allow,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(rules, refuse, SeccompAction::Allow, architecture)?.try_into()
 }
