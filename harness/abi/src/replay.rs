@@ -10,7 +10,7 @@ use std::task::{Poll, Waker};
 use slab::Slab;
 use tailbench_wire::{Answer, FromProgram, Reply, ToProgram};
 
-use crate::request::{Class, Details};
+use crate::request::{ClassDetails, RequestDetails};
 use crate::{Digest, Downstream, Error, Request, virtual_clock, wall_clock};
 
 /// The program's handler, boxed so that Tokio's machinery is compiled once, not with every program.
@@ -36,7 +36,9 @@ pub fn send(message: FromProgram) {
     if VERBOSE.load(Relaxed)
         && let FromProgram::Call(call) = message
     {
-        let (id, tag, to) = (call.request, call.tag, call.downstream);
+        let id = call.request;
+        let tag = call.tag;
+        let to = call.downstream;
         eprintln!("request {id}: call {tag} to downstream {to}");
     }
     if virtual_clock::active() {
@@ -77,7 +79,8 @@ pub fn abandon(tag: u32) {
 
 fn resolve(reply: Reply) {
     if VERBOSE.load(Relaxed) {
-        let (tag, waited) = (reply.tag, reply.queue_wait as f64 / 1e6);
+        let tag = reply.tag;
+        let waited = reply.queue_wait as f64 / 1e6;
         match reply.served.map(|served| served.service as f64 / 1e6) {
             Ok(service) => {
                 eprintln!("call {tag}: queued {waited:.3} ms, served in {service:.3} ms")
@@ -100,7 +103,7 @@ pub struct Replay {
     /// What to add to a deadline in a message to get this process's monotonic time.
     origin: u64,
     downstreams: Vec<Downstream>,
-    classes: Vec<&'static Class>,
+    classes: Vec<&'static ClassDetails>,
     pub ended: bool,
 }
 
@@ -118,7 +121,7 @@ impl Replay {
     pub fn receive(&mut self, message: ToProgram) {
         // Names are leaked: a process serves one replay.
         match message {
-            ToProgram::Request(request) => self.start(Request(Arc::new(Details {
+            ToProgram::Request(request) => self.start(Request(Arc::new(RequestDetails {
                 id: request.id,
                 ticket: request.ticket,
                 key: request.key,
@@ -131,7 +134,8 @@ impl Replay {
                 if VERBOSE.load(Relaxed) {
                     eprintln!("downstream {index} is {name}");
                 }
-                let (name, abilities) = (name.leak(), Box::leak(Box::new(abilities)));
+                let name = name.leak();
+                let abilities = Box::leak(Box::new(abilities));
                 self.downstreams.push(Downstream {
                     index,
                     name,
@@ -145,7 +149,7 @@ impl Replay {
             } => {
                 let downstream = |index: u16| self.downstreams[usize::from(index)].clone();
                 let requires = requires.into_iter().map(downstream).collect();
-                self.classes.push(Box::leak(Box::new(Class {
+                self.classes.push(Box::leak(Box::new(ClassDetails {
                     name,
                     requires,
                     quorum: quorum.into(),

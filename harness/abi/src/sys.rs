@@ -15,13 +15,14 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::interpose;
+use crate::timespec::{nanoseconds, timespec};
 
 /// `CLOCK_MONOTONIC` as the program sees it, on either clock.
 pub fn monotonic_ns() -> u64 {
-    let mut time = interpose::timespec(0);
+    let mut time = timespec(0);
     // SAFETY: `time` is valid to write.
     unsafe { interpose::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
-    interpose::nanoseconds(&time)
+    nanoseconds(&time)
 }
 
 fn is_open(fd: i32) -> bool {
@@ -57,7 +58,8 @@ pub fn watch(socket: Rc<UnixStream>) -> io::Result<AsyncFd<Rc<UnixStream>>> {
 
 /// Reads without blocking, from a socket whose writes do block.
 pub fn receive(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<usize> {
-    let (fd, start) = (socket.as_raw_fd(), buffer.as_mut_ptr().cast());
+    let fd = socket.as_raw_fd();
+    let start = buffer.as_mut_ptr().cast();
     // SAFETY: the buffer is valid for its length.
     let read = unsafe { libc::recv(fd, start, buffer.len(), libc::MSG_DONTWAIT) };
     usize::try_from(read).map_err(|_| io::Error::last_os_error())

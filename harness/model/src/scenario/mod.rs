@@ -1,18 +1,24 @@
 //! A validated scenario.
 
+mod distribution;
+mod episodes;
 mod file;
 mod parse;
 mod parse_downstream;
+pub mod samples;
+pub mod toml_file;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+pub use self::distribution::Distribution;
+pub use self::episodes::{Episodes, Mishap, Recurrence, Surge};
 pub use self::file::ScenarioFile;
-pub(crate) use self::parse::MAX_MS;
-use crate::toml_file::{self, Invalid};
-use crate::{ArrivalProcess, Distribution, Episodes, Keys, Nanos, Seed, Surge};
+use self::toml_file::Invalid;
+use crate::draws::Seed;
+use crate::time::Nanos;
 
 /// The most requests that a replay may be expected to have.
 pub const MAX_REQUESTS: f64 = 50e6;
@@ -22,20 +28,29 @@ const MAX_DURATION_S: f64 = 604_800.0;
 
 /// A system and the load on it. Only validation makes one.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Scenario {
+    /// Its name in results.
     pub id: String,
     /// Used by `run`. An eval draws its own.
     pub seed: Seed,
+    /// Its duration and warm-up.
     pub window: Window,
+    /// How the gaps between requests are drawn.
     pub arrival: ArrivalProcess,
+    /// The mean number of requests a second, outside surges.
     pub rate_rps: f64,
+    /// Episodes in which the rate changes.
     pub surges: Vec<Surge>,
+    /// What requests are about. Without it, all have key zero.
     pub keys: Option<Keys>,
+    /// A request's deadline, from when it was due.
     pub budget: Nanos,
+    /// The latency charged for a request that is not `ok`. It is above the budget.
     pub penalty: Nanos,
+    /// The kinds of request. There is at least one.
     pub classes: Vec<Class>,
+    /// The services that a program calls, with one entry for each instance.
     pub downstreams: Vec<Downstream>,
     /// The file, decoded. If that names files of samples, it is written out anew with them inside.
     pub text: String,
@@ -54,12 +69,39 @@ pub struct Window {
     pub warmup: Nanos,
 }
 
+/// How the gaps between requests are drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ArrivalProcess {
+    /// Equal gaps, from time zero.
+    Constant,
+    /// Exponential gaps.
+    Poisson,
+    /// Gamma gaps.
+    Bursty {
+        /// Their standard deviation over their mean, above 1.
+        cv: f64,
+    },
+}
+
+/// What requests are about. The key of rank `r` is asked for in proportion to `1 / r^skew`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Keys {
+    /// How many there are.
+    pub count: u32,
+    /// 0 makes them equally popular.
+    pub skew: f64,
+}
+
 /// A kind of request.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Class {
+    /// As the program and the records see it.
     pub name: String,
+    /// Its share of requests. Weights sum to 1.
     pub weight: f64,
     /// Indices into the scenario's downstreams.
     pub requires: Vec<u16>,
@@ -85,23 +127,29 @@ impl Class {
 
 /// A simulated service.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Downstream {
+    /// As the program and the records see it.
     pub id: String,
+    /// How long it works on a call.
     pub distribution: Distribution,
     /// How many calls each replica serves at once.
     pub capacity: u32,
     /// Covers queueing and service.
     pub timeout: Nanos,
+    /// How many replicas it has, each with its own queue.
     pub replicas: u16,
+    /// Without it, every replica can serve every key.
     pub shards: Option<Shards>,
+    /// Which calls a program can cancel.
     pub cancellation: Cancellation,
     /// How long the first half of a tied call to start takes to cancel the other. `None` if it does not.
     pub tie_delay: Option<Nanos>,
+    /// Whether it drops a call that is still waiting at the deadline that it carries.
     pub honours_deadlines: bool,
     /// The chance that a further attempt takes exactly as long as the first.
     pub retry_correlation: f64,
+    /// When it pauses, slows down or gives errors.
     pub episodes: Vec<Episodes>,
 }
 
@@ -153,7 +201,8 @@ impl Scenario {
 
     /// Reads and validates a scenario file, with the files of samples that it names.
     pub fn parse_with(bytes: &[u8], beside: Beside<'_>) -> Result<Self, Invalid> {
-        let (text, names_files) = (toml_file::decode(bytes)?, std::cell::Cell::new(false));
+        let text = toml_file::decode(bytes)?;
+        let names_files = std::cell::Cell::new(false);
         let beside = |name: &str| {
             names_files.set(true);
             beside(name)
@@ -174,11 +223,8 @@ impl Scenario {
 
     /// Validates a scenario in the shape of [`to_json`](Self::to_json).
     pub fn from_json(file: &serde_json::Value) -> Result<Self, Invalid> {
-        Self::parse(
-            toml::to_string(file)
-                .map_err(|error| Invalid::new(error.to_string()))?
-                .as_bytes(),
-        )
+        let text = toml::to_string(file).map_err(|error| Invalid::new(error.to_string()))?;
+        Self::parse(text.as_bytes())
     }
 
     /// The same scenario for another length of time. Where only the duration is given and the warm-up
@@ -188,18 +234,16 @@ impl Scenario {
         duration_s: Option<f64>,
         warmup_s: Option<f64>,
     ) -> Result<Self, String> {
-        let (old_duration, old_warmup) = (self.window.duration.secs(), self.window.warmup.secs());
+        let old_duration = self.window.duration.secs();
+        let old_warmup = self.window.warmup.secs();
         let duration_s = duration_s.unwrap_or(old_duration);
         let fitted = if old_warmup < duration_s {
             old_warmup
         } else {
             duration_s * old_warmup / old_duration
         };
-        let window = Window::new(
-            duration_s,
-            warmup_s.unwrap_or(fitted),
-            peak(self.rate_rps, &self.surges),
-        )?;
+        let warmup_s = warmup_s.unwrap_or(fitted);
+        let window = Window::new(duration_s, warmup_s, peak(self.rate_rps, &self.surges))?;
         Ok(Self {
             window,
             ..self.clone()
@@ -213,13 +257,8 @@ impl Scenario {
             (surge.factor - 1.0)
                 * (surge.when.duration_s / surge.when.every_s.unwrap_or(duration_s)).min(1.0)
         };
-        self.rate_rps
-            * duration_s
-            * self
-                .surges
-                .iter()
-                .map(|surge| 1.0 + added(surge))
-                .product::<f64>()
+        let factors = self.surges.iter().map(|surge| 1.0 + added(surge));
+        self.rate_rps * duration_s * factors.product::<f64>()
     }
 
     /// The share of the busiest downstream's places that one call for each requirement would fill.

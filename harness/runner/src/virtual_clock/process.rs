@@ -8,11 +8,12 @@ use tailbench_wire::{FromProgram, ToProgram};
 
 use super::meter::Meter;
 use super::{Mailboxes, Turn, drive};
-use crate::cores::Pinned;
-use crate::kernel::{cpu_time, own_usage, usage};
-use crate::program::Program;
-use crate::replay::patience;
-use crate::{Clock, Error, Fault, Job, Keep, Replay, Stop, Usage};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::cores::{self, Pinned};
+use crate::host::kernel::{Usage, cpu_time, own_usage, usage};
+use crate::process::program::Program;
+use crate::replay::{Clock, Job, Keep, Replay, patience};
 
 /// How often to look at the program's CPU time, and for a reason to stop.
 const INSPECTION: Duration = Duration::from_millis(5);
@@ -59,7 +60,8 @@ fn thread_cpu_ms() -> f64 {
 
 impl Process<'_> {
     fn run(&mut self, job: &Job<'_>, keep: Keep<'_>) -> Result<Replay, Error> {
-        let (pid, cpu_before) = (self.program.child.pid(), thread_cpu_ms());
+        let pid = self.program.child.pid();
+        let cpu_before = thread_cpu_ms();
         let mut greeting = Vec::new();
         match self
             .wait(Fault::NeverReady)?
@@ -75,7 +77,7 @@ impl Process<'_> {
         self.now = self.now.max(job.scenario.window.duration);
         self.inspect()?;
         let harness = Usage {
-            cores: crate::cores::allowed(None),
+            cores: cores::allowed(None),
             cpu_ms: thread_cpu_ms() - cpu_before,
             ..own_usage()
         };
@@ -98,17 +100,16 @@ impl Process<'_> {
         if self.mailboxes.spin() || self.mailboxes.sleep(INSPECTION) {
             return Ok(Ok(()));
         }
-        let (limit, mut waited) = (patience(), Duration::ZERO);
+        let limit = patience();
+        let mut waited = Duration::ZERO;
         while waited < limit {
             self.stop.check()?;
             self.program.child.check_running("the program")?;
-            let (start, alive) = (Instant::now(), self.program.check());
+            let start = Instant::now();
+            let alive = self.program.check();
             // What it wrote before it died is the better account of it.
-            if self.mailboxes.sleep(if alive.is_ok() {
-                INSPECTION
-            } else {
-                Duration::ZERO
-            }) {
+            let nap = alive.as_ref().map_or(Duration::ZERO, |()| INSPECTION);
+            if self.mailboxes.sleep(nap) {
                 return Ok(Ok(()));
             } else if alive.is_err() {
                 return Ok(alive);

@@ -1,7 +1,7 @@
 //! The socket between harness processes, which the program cannot reach.
 //!
 //! For each replay the load generator sends a [`Brief`], which is accepted or refused, then
-//! [`Order::Start`] and [`Order::Finish`]. The downstreams answer the last with their [`Account`], or
+//! [`Cue::Start`] and [`Cue::Finish`]. The downstreams answer the last with their [`Account`], or
 //! sooner with the fault that they found.
 
 use std::io::{ErrorKind, Read, Write};
@@ -14,7 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tailbench_model::{Nanos, Page, Scenario, Seed, Window};
 
-use crate::{Error, Stop, Usage};
+use crate::error::Error;
+use crate::host::Stop;
+use crate::host::kernel::Usage;
 
 /// Starts every message, so that a socket of another kind or version is noticed.
 const MAGIC: [u8; 4] = *b"tbc1";
@@ -47,8 +49,9 @@ impl Brief {
     }
 }
 
+/// What the load generator tells the downstreams to do next.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Cue {
     /// The replay starts at this `CLOCK_MONOTONIC` time.
     Start(Nanos),
     Finish,
@@ -113,7 +116,9 @@ impl Control {
                 "the other end of the control socket is not {peer}, or is another version"
             ))
         };
-        let (mut magic, mut len, mut body) = ([0; 4], [0; 8], Vec::new());
+        let mut magic = [0; 4];
+        let mut len = [0; 8];
+        let mut body = Vec::new();
         self.socket
             .read_exact(&mut magic)
             .map_err(|error| self.lost(error))?;

@@ -7,10 +7,12 @@ use rustix::event::{PollFd, PollFlags};
 use tailbench_model::{Downstreams, Draws, Nanos, Timeline};
 use tailbench_wire::FromProgram;
 
-use super::control::{Account, Brief, Control, Order};
+use super::control::{Account, Brief, Control, Cue};
 use super::link::Link;
 use super::pacer::Pacer;
-use crate::{Error, Fault, Stop, kernel, translate};
+use crate::error::{Error, Fault};
+use crate::host::{Stop, kernel};
+use crate::replay::translate;
 
 const PRIORITY: i32 = 1;
 
@@ -29,30 +31,24 @@ pub fn serve(
     loadgen: &mut Control,
     stop: &Stop,
 ) -> Result<(), Error> {
-    let (scenario, draws, before) = (
-        brief.scenario()?,
-        Draws::new(brief.seed),
-        kernel::own_usage(),
-    );
+    let scenario = brief.scenario()?;
+    let draws = Draws::new(brief.seed);
+    let before = kernel::own_usage();
     let mut role = Role {
         downstreams: Downstreams::new(&scenario, &draws, true),
         schedule: Timeline::new(&scenario, &draws).peekable(),
         due: brief.due_at_once,
         worst_lateness: Nanos::ZERO,
     };
-    if let Order::Start(epoch) = loadgen.receive(stop)? {
-        match role.serve_calls(
-            Pacer::new(epoch, PRIORITY)?,
-            Link::new(program),
-            loadgen,
-            stop,
-        ) {
+    if let Cue::Start(epoch) = loadgen.receive(stop)? {
+        let pacer = Pacer::new(epoch, PRIORITY)?;
+        match role.serve_calls(pacer, Link::new(program), loadgen, stop) {
             // The load generator finds a lost program for itself.
             Err(Error::Program(failure)) if failure.fault != Fault::Disconnected => {
                 loadgen.send(&Err::<Account, _>(Error::Program(failure)))?;
-                return loadgen.receive::<Order>(stop).map(drop);
+                return loadgen.receive::<Cue>(stop).map(drop);
             }
-            Ok(()) | Err(Error::Program(_)) => loadgen.receive::<Order>(stop)?,
+            Ok(()) | Err(Error::Program(_)) => loadgen.receive::<Cue>(stop)?,
             Err(error) => return Err(error),
         };
     }
@@ -76,7 +72,7 @@ impl Role<'_> {
         loop {
             stop.check()?;
             let next_reply = self.downstreams.next_due().unwrap_or(Nanos::NEVER);
-            let [calls, order] = pacer.wait(
+            let [calls, cued] = pacer.wait(
                 next_reply,
                 [link.interest(), PollFd::new(loadgen, PollFlags::IN)],
             )?;
@@ -108,7 +104,7 @@ impl Role<'_> {
                     }
                 }
             }
-            if order {
+            if cued {
                 return Ok(());
             }
         }

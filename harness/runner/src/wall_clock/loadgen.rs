@@ -9,24 +9,26 @@ use serde::{Deserialize, Serialize};
 use tailbench_model::{Draws, Nanos, Requests, Scenario, Scorer, Sent};
 use tailbench_wire::FromProgram;
 
-use super::control::{Account, Brief, Control, Order, readable};
+use super::control::{Account, Brief, Control, Cue, readable};
 use super::link::Link;
 use super::pacer::Pacer;
-use crate::replay::patience;
-use crate::{Error, Fault, Keep, Replay, Stop, Usage, kernel, translate};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::kernel::{self, Usage};
+use crate::replay::{Keep, Replay, patience, translate};
 
 /// Above the downstreams', so that on a shared core the schedule comes first.
 const PRIORITY: i32 = 2;
 
 /// Both halves of a wall replay, not yet scored.
 #[derive(Serialize, Deserialize)]
-pub struct Measured {
+pub struct Unscored {
     sent: Vec<Sent>,
     usage: Usage,
     account: Account,
 }
 
-impl Measured {
+impl Unscored {
     pub fn score(self, scenario: &Scenario, mut keep: Keep<'_>) -> Replay {
         let Account {
             pages,
@@ -57,7 +59,7 @@ pub fn run(
     program: &UnixStream,
     downstreams: &mut Control,
     stop: &Stop,
-) -> Result<Measured, Error> {
+) -> Result<Unscored, Error> {
     let scenario = brief.scenario()?;
     let requests = Requests::new(&scenario, &Draws::new(brief.seed));
     let before = kernel::own_usage();
@@ -66,22 +68,17 @@ pub fn run(
         translate::introduction(&scenario).for_each(|message| link.queue(&message));
         link.flush();
         let epoch = Pacer::next_epoch();
-        downstreams.send(&Order::Start(epoch))?;
-        send_all(
-            requests,
-            Pacer::new(epoch, PRIORITY)?,
-            &mut link,
-            downstreams,
-            stop,
-        )
+        downstreams.send(&Cue::Start(epoch))?;
+        let pacer = Pacer::new(epoch, PRIORITY)?;
+        send_all(requests, pacer, &mut link, downstreams, stop)
     });
     if let Err(Error::Canceled) = sent {
         return Err(Error::Canceled);
     }
     // The downstreams' failure comes first: the program ends when they do.
-    downstreams.send(&Order::Finish)?;
+    downstreams.send(&Cue::Finish)?;
     let account = downstreams.receive::<Result<Account, Error>>(stop)??;
-    Ok(Measured {
+    Ok(Unscored {
         sent: sent?,
         usage: kernel::own_usage().since(&before),
         account,
@@ -89,7 +86,8 @@ pub fn run(
 }
 
 fn greeting(link: &mut Link<'_>, program: &UnixStream, stop: &Stop) -> Result<(), Error> {
-    let (limit, mut waited) = (patience(), Duration::ZERO);
+    let limit = patience();
+    let mut waited = Duration::ZERO;
     while waited < limit {
         stop.check()?;
         readable([program.as_fd()], Stop::SLICE);

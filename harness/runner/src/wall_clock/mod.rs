@@ -1,27 +1,30 @@
 //! The wall clock: `loadgen ⇄ program ⇄ downstreams`, three pinned processes over Unix sockets.
 
-pub mod by_hand;
-mod control;
-mod downstreams;
-mod link;
-mod loadgen;
-mod pacer;
-pub mod probe;
+pub(crate) mod control;
+pub(crate) mod downstreams;
+pub(crate) mod link;
+pub(crate) mod loadgen;
+pub(crate) mod pacer;
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 
 use self::control::{Brief, Control};
-use self::loadgen::Measured;
+use self::loadgen::Unscored;
 pub use self::pacer::Pacer;
-use crate::child::{Child, inherited, stopped};
-use crate::cores::Pinned;
-use crate::kernel::usage;
-use crate::program::Program;
-use crate::{Clock, Code, Error, Fault, Job, Keep, Replay, Stop};
+use crate::error::{Error, Fault};
+use crate::host::Stop;
+use crate::host::cores::Pinned;
+use crate::host::kernel::usage;
+use crate::process::child::{Child, stopped};
+use crate::process::descriptors::inherited;
+use crate::process::program::Program;
+pub use crate::released::under_wall_clock::{by_hand, play_role, probe};
+use crate::replay::{Clock, Job, Keep, Replay};
 
 /// The most requests that a wall replay may be expected to have: it keeps them all in memory.
 pub const MAX_REQUESTS: f64 = 5e6;
@@ -36,8 +39,10 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
     // This thread and the one that reads the program's output stay off the program's core.
     let _pinned = Pinned::to(job.lane.downstreams);
     let pair = || UnixStream::pair().map(|(a, b)| (OwnedFd::from(a), OwnedFd::from(b)));
-    let (requests, calls, between, (conductor, to_conductor)) =
-        (pair()?, pair()?, pair()?, pair()?);
+    let (requests_out, requests_in) = pair()?;
+    let (calls_in, calls_out) = pair()?;
+    let (to_loadgen, to_downstreams) = pair()?;
+    let (conductor, to_conductor) = pair()?;
     let role = |name: &str, channels, core| {
         let mut command = Command::new(launcher);
         command
@@ -50,15 +55,15 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
     };
     let mut downstreams = role(
         "downstreams",
-        vec![calls.0, between.0],
+        vec![calls_in, to_loadgen],
         job.lane.downstreams,
     )?;
     let mut loadgen = role(
         "loadgen",
-        vec![requests.0, between.1, to_conductor],
+        vec![requests_out, to_downstreams, to_conductor],
         job.lane.loadgen,
     )?;
-    let mut program = Program::start(job, Clock::Wall, vec![requests.1, calls.1])?;
+    let mut program = Program::start(job, Clock::Wall, vec![requests_in, calls_out])?;
 
     let mut control = Control::new(conductor.into(), "the load generator");
     let result = (|| {
@@ -73,12 +78,12 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
                 return Err(flood.into());
             }
         }
-        let measured = control.receive::<Result<Measured, Error>>(job.stop)??;
+        let unscored = control.receive::<Result<Unscored, Error>>(job.stop)??;
         // A short replay can end before a stop has lasted long enough to be noticed above.
         if program.child.is_stopped() {
             return Err(stopped("the program"));
         }
-        let mut replay = measured.score(job.scenario, keep);
+        let mut replay = unscored.score(job.scenario, keep);
         replay
             .processes
             .insert("program".into(), usage(program.child.pid()));
@@ -90,20 +95,15 @@ pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, 
     Ok(Replay { log, ..replay })
 }
 
-/// The whole life of a harness role that [`replay`] started.
-pub fn play_role(name: &str) -> ExitCode {
-    let _ = std::ffi::CString::new(name).map(|name| rustix::thread::set_name(&name));
-    let played = match name {
-        "loadgen" => inherited().map(play_loadgen),
-        _ => inherited().map(play_downstreams),
+/// The whole life of a harness role. Fails if [`replay`] is not what started this process.
+pub(crate) fn play(role: &str) -> io::Result<()> {
+    let _ = std::ffi::CString::new(role).map(|name| rustix::thread::set_name(&name));
+    // A role holds its sockets open until it is killed. If it ends sooner, its peer reports that.
+    let _ = match role {
+        "loadgen" => play_loadgen(inherited()?),
+        _ => play_downstreams(inherited()?),
     };
-    match played {
-        // A role holds its sockets open until it is killed. If it ends sooner, its peer reports that.
-        Ok(_) => ExitCode::FAILURE,
-        Err(error) => Code::InvalidCli
-            .problem(error, "See `tailbench --help`.")
-            .print(),
-    }
+    Ok(())
 }
 
 fn play_loadgen([program, downstreams, conductor]: [UnixStream; 3]) -> Result<(), Error> {

@@ -1,0 +1,155 @@
+//! The downstreams' own account of what they did for each request.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::draws::{Draws, Secrets};
+use crate::record::{CallKind, CallOutcome};
+use crate::time::Nanos;
+use crate::violation::Violation;
+
+/// Everything that one request had of one downstream.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Visit {
+    pub downstream: u16,
+    pub attempts: u32,
+    pub first_success: Nanos,
+}
+
+/// One call, once it has ended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub downstream: u16,
+    pub attempt: u32,
+    pub start: Nanos,
+    pub queue_wait: Nanos,
+    pub service: Nanos,
+    pub outcome: CallOutcome,
+    pub replica: u16,
+    pub kind: CallKind,
+}
+
+/// The ledger's page for one request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    #[serde(skip)]
+    secrets: Option<Secrets>,
+    pub(crate) visits: SmallVec<[Visit; 4]>,
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Page {
+    pub(crate) fn served_by(&self, downstream: u16, time: Nanos) -> bool {
+        self.visits
+            .iter()
+            .any(|visit| visit.downstream == downstream && visit.first_success <= time)
+    }
+}
+
+/// The pages of a replay, by request.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    pages: VecDeque<Page>,
+    retired: u64,
+    /// Calls for retired requests. They are still served, and still take places.
+    stale_calls: u32,
+    keeps_spans: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(keeps_spans: bool, room: usize) -> Self {
+        Self {
+            pages: VecDeque::with_capacity(room),
+            keeps_spans,
+            ..Self::default()
+        }
+    }
+
+    /// How many requests there are up to the latest one that has a page.
+    pub(crate) fn requests(&self) -> u64 {
+        self.retired + self.pages.len() as u64
+    }
+
+    fn page(&mut self, request: u64) -> Option<&mut Page> {
+        self.pages
+            .get_mut(usize::try_from(request.checked_sub(self.retired)?).ok()?)
+    }
+
+    /// The page of a request that is known to be real, unless it was retired.
+    pub(crate) fn open(&mut self, request: u64, secrets: Secrets) -> Option<&mut Page> {
+        while self.requests() <= request {
+            self.pages.push_back(Page::default());
+        }
+        let page = self.page(request)?;
+        page.secrets = Some(secrets);
+        Some(page)
+    }
+
+    /// Checks a call's ticket, and returns its attempt number and its token.
+    pub(crate) fn admit(
+        &mut self,
+        draws: &Draws,
+        request: u64,
+        ticket: u64,
+        downstream: u16,
+    ) -> Result<(u32, u64), Violation> {
+        let known = self.page(request).and_then(|page| page.secrets);
+        let secrets = known.unwrap_or_else(|| draws.secrets(request));
+        if ticket != secrets.ticket {
+            return Err(Violation::CallWithoutTicket(request));
+        }
+        let token = secrets.token(downstream);
+        let Some(page) = self.open(request, secrets) else {
+            self.stale_calls = self.stale_calls.wrapping_add(1);
+            return Ok((!self.stale_calls, token));
+        };
+        if let Some(visit) = page
+            .visits
+            .iter_mut()
+            .find(|visit| visit.downstream == downstream)
+        {
+            visit.attempts += 1;
+            return Ok((visit.attempts - 1, token));
+        }
+        page.visits.push(Visit {
+            downstream,
+            attempts: 1,
+            first_success: Nanos::NEVER,
+        });
+        Ok((0, token))
+    }
+
+    pub(crate) fn close(&mut self, request: u64, entry: Entry) {
+        let keeps_spans = self.keeps_spans;
+        let Some(page) = self.page(request) else {
+            return;
+        };
+        if entry.outcome == CallOutcome::Ok
+            && entry.kind.is_read()
+            && let Some(visit) = page
+                .visits
+                .iter_mut()
+                .find(|visit| visit.downstream == entry.downstream)
+        {
+            visit.first_success = visit
+                .first_success
+                .min(entry.start + entry.queue_wait + entry.service);
+        }
+        if keeps_spans {
+            page.entries.push(entry);
+        }
+    }
+
+    /// Gives up the page of the oldest request, which is blank if that request made no call.
+    pub fn retire(&mut self) -> Page {
+        self.retired += 1;
+        self.pages.pop_front().unwrap_or_default()
+    }
+
+    /// The pages that were not retired, up to the last that is not blank.
+    pub fn into_pages(self) -> Vec<Page> {
+        self.pages.into()
+    }
+}

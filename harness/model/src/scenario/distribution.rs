@@ -1,0 +1,98 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::inverse_cdf;
+use crate::time::Nanos;
+
+/// How long a downstream takes to serve a call. Times are milliseconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Distribution {
+    /// Always the same.
+    Constant {
+        /// The time of every call.
+        ms: f64,
+    },
+    /// Every time in a range is equally likely.
+    Uniform {
+        /// The shortest time.
+        min_ms: f64,
+        /// The longest time.
+        max_ms: f64,
+    },
+    /// The logarithm of the time is normal.
+    Lognormal {
+        /// Half of all calls are faster than this.
+        median_ms: f64,
+        /// The standard deviation of the time's natural logarithm.
+        sigma: f64,
+    },
+    /// Each mode is uniform within ± `jitter`, a fraction of it.
+    Bimodal {
+        /// The centre of the fast mode.
+        fast_ms: f64,
+        /// The centre of the slow mode.
+        slow_ms: f64,
+        /// The chance of the slow mode, from 0 to 1.
+        p_slow: f64,
+        /// From 0, the default, to 1.
+        #[serde(default)]
+        jitter: f64,
+    },
+    /// A tail that follows a power law.
+    Pareto {
+        /// The shortest time.
+        scale_ms: f64,
+        /// The exponent, above 1. The lower it is, the heavier the tail.
+        alpha: f64,
+    },
+    /// Each sample is equally likely. They are sorted.
+    Empirical {
+        /// Measured times.
+        samples_ms: Vec<f64>,
+    },
+    /// A call is as likely to end at any moment, however long it has run.
+    Exponential {
+        /// The mean time.
+        mean_ms: f64,
+    },
+}
+
+impl Distribution {
+    /// The mean service time in milliseconds, with none longer than `limit`, by 2,000 even quantiles.
+    pub fn mean_ms(&self, limit: Nanos) -> f64 {
+        const STEPS: u32 = 2000;
+        let at = |step| {
+            self.sample([(f64::from(step) + 0.5) / f64::from(STEPS), 0.5])
+                .min(limit)
+                .ms()
+        };
+        ((0..STEPS).map(at).sum::<f64>() / f64::from(STEPS)).max(1e-6)
+    }
+
+    /// Turns two independent uniform values into a service time.
+    pub fn sample(&self, [u, v]: [f64; 2]) -> Nanos {
+        Nanos::from_ms(match *self {
+            Self::Constant { ms } => ms,
+            Self::Uniform { min_ms, max_ms } => min_ms + u * (max_ms - min_ms),
+            Self::Lognormal { median_ms, sigma } => {
+                median_ms * libm::exp(sigma * inverse_cdf::normal(u))
+            }
+            Self::Bimodal {
+                fast_ms,
+                slow_ms,
+                p_slow,
+                jitter,
+            } => {
+                let mode = if u > 1.0 - p_slow { slow_ms } else { fast_ms };
+                mode * (1.0 + jitter * (2.0 * v - 1.0))
+            }
+            Self::Pareto { scale_ms, alpha } => scale_ms * libm::pow(1.0 - u, -1.0 / alpha),
+            Self::Exponential { mean_ms } => -mean_ms * libm::log(1.0 - u),
+            Self::Empirical { ref samples_ms } => {
+                samples_ms[((u * samples_ms.len() as f64) as usize).min(samples_ms.len() - 1)]
+            }
+        })
+    }
+}
