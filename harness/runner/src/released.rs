@@ -9,6 +9,7 @@ pub use crate::frontend::{project, records, vitals};
 pub use crate::host::cores;
 pub use crate::process::child;
 pub use crate::process::log::BoundedLog;
+pub use crate::process::supervise::{Ended, supervise};
 pub use crate::replay::is_disturbed;
 
 /// Released as parts of `wall_clock`, which they drive from above.

@@ -7,3 +7,4 @@ pub mod descriptors;
 pub mod log;
 pub mod program;
 mod sandbox;
+pub mod supervise;
