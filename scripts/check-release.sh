@@ -5,7 +5,9 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export CARGO_TARGET_DIR=$work/target TAILBENCH_CACHE_DIR=$work/cache TAILBENCH_LOCK=$work/lock
+# Other crates are compiled once, for all three ways and for the checkout itself.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+export TAILBENCH_CACHE_DIR=$work/cache TAILBENCH_LOCK=$work/lock
 
 git init --quiet "$work/checkout"
 git archive HEAD | tar --extract --directory "$work/checkout"
@@ -18,7 +20,7 @@ cargo package --quiet --locked --workspace --exclude program
 tar --extract --strip-components 1 --one-top-level="$work/archive" --file "$(scripts/release.sh)"
 cd "$work"
 cargo install --quiet --locked --root installed --git "file://$work/checkout" tailbench
-rm -rf checkout target
+rm -rf checkout
 
 installed/bin/tailbench init pinned >/dev/null 2>&1
 grep --quiet --line-regexp "file://$work/checkout#[0-9a-f]\{40\}" pinned/.tailbench-version

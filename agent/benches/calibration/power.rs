@@ -67,17 +67,13 @@ fn difference(pair: &Pair<Figures>) -> f64 {
 
 /// As a percentage of the baseline's cost.
 fn smallest_gain(seeds: &[Pair<Figures>], walls: &[Repeat], class: Class, rules: &Rules) -> f64 {
-    let (effort, standard) = (
-        rules.effort(class),
-        Standard {
-            min_effect: rules.min_effect,
-            levels: rules.levels.len(),
-        },
-    );
-    let (cost, offset) = (
-        mean(seeds.iter().map(|pair| pair.baseline.cost)),
-        mean(seeds.iter().map(difference)),
-    );
+    let effort = rules.effort(class);
+    let standard = Standard {
+        min_effect: rules.min_effect,
+        levels: rules.levels.len(),
+    };
+    let cost = mean(seeds.iter().map(|pair| pair.baseline.cost));
+    let offset = mean(seeds.iter().map(difference));
     let lowered = |mut pair: Pair<Figures>, by: f64| {
         pair.candidate.cost -= by;
         pair
@@ -111,7 +107,8 @@ fn smallest_gain(seeds: &[Pair<Figures>], walls: &[Repeat], class: Class, rules:
         };
         (0..TRIALS).filter(trial).count() as f64 >= POWER * f64::from(TRIALS)
     };
-    let (mut low, mut high) = (0.0, cost);
+    let mut low = 0.0;
+    let mut high = cost;
     for _ in 0..12 {
         let gain = f64::midpoint(low, high);
         *(if found(gain) { &mut high } else { &mut low }) = gain;
@@ -120,8 +117,10 @@ fn smallest_gain(seeds: &[Pair<Figures>], walls: &[Repeat], class: Class, rules:
 }
 
 pub fn report() -> bool {
-    let (rules, folder) = (Rules::shipped(), Path::new(crate::KEPT));
-    let (unrelated, noise) = (read(&folder.join("quick")), read(&folder.join("default")));
+    let rules = Rules::shipped();
+    let folder = Path::new(crate::KEPT);
+    let unrelated = read(&folder.join("quick"));
+    let noise = read(&folder.join("default"));
     let step = tempfile::tempdir().unwrap();
     eval(
         HEDGE,

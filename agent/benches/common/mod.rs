@@ -66,11 +66,9 @@ pub fn eval(
             .unwrap()
     };
     let mut request = Request::default();
-    (request.baseline, request.candidate, request.class) = (
-        file("baseline.rs", baseline),
-        file("candidate.rs", candidate),
-        class,
-    );
+    request.baseline = file("baseline.rs", baseline);
+    request.candidate = file("candidate.rs", candidate);
+    request.class = class;
     // A benchmark may be suspended.
     request.timeout = Some(std::time::Duration::MAX);
     adjust(&mut request);

@@ -46,7 +46,8 @@ pub fn tokio_loop(rate: u32, seconds: f64) -> Delays {
         .build()
         .unwrap()
         .block_on(async {
-            let (start, mut delays) = (tokio::time::Instant::now(), Vec::new());
+            let start = tokio::time::Instant::now();
+            let mut delays = Vec::new();
             for index in 0..(seconds * f64::from(rate)) as u32 {
                 let due = start + Duration::from_secs(index.into()) / rate;
                 tokio::time::sleep_until(due).await;
@@ -59,10 +60,8 @@ pub fn tokio_loop(rate: u32, seconds: f64) -> Delays {
 /// Timed at a loopback sink of this benchmark's own. Its schedule's start is not known, so its earliest
 /// request is taken to be on time, which also forgives it the trip.
 pub fn oha(rate: u32, seconds: f64) -> Option<Delays> {
-    let (sink, count) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        (seconds * f64::from(rate)) as u32,
-    );
+    let sink = TcpListener::bind("127.0.0.1:0").unwrap();
+    let count = (seconds * f64::from(rate)) as u32;
     let mut oha = Command::new("oha");
     oha.args([
         "--no-tui",
@@ -81,7 +80,8 @@ pub fn oha(rate: u32, seconds: f64) -> Option<Delays> {
         .ok()?;
     let (mut connection, _) = sink.accept().unwrap();
     connection.set_nodelay(true).unwrap();
-    let (start, mut request) = (Instant::now(), [0; 4096]);
+    let start = Instant::now();
+    let mut request = [0; 4096];
     let offset = |index: u32| {
         assert!(connection.read(&mut request).unwrap() > 0);
         // A second is added so that an early request is not cut off at zero.

@@ -25,16 +25,14 @@ pub fn replay(
     seed: u64,
     lane: Lane,
 ) -> (Replay, f64) {
-    let (job, start) = (
-        Job {
-            binary: &binary.path,
-            scenario,
-            seed: Seed::from_bits(seed),
-            lane,
-            stop: &context.stop,
-        },
-        Instant::now(),
-    );
+    let job = Job {
+        binary: &binary.path,
+        scenario,
+        seed: Seed::from_bits(seed),
+        lane,
+        stop: &context.stop,
+    };
+    let start = Instant::now();
     (
         virtual_clock::replay(&job, None, None).unwrap(),
         start.elapsed().as_secs_f64(),
@@ -47,10 +45,8 @@ fn typical(rounds: u64, measure: impl FnMut(u64) -> f64) -> f64 {
 }
 
 pub fn speeds(context: &Context<'_>, baseline: &Binary, hedge: &Binary) -> Vec<Row> {
-    let (ladder, lane) = (
-        [1, 2, 3, 4, 5].map(level),
-        context.topology.virtual_lanes()[0],
-    );
+    let ladder = [1, 2, 3, 4, 5].map(level);
+    let lane = context.topology.virtual_lanes()[0];
     let simulated = |levels: &[Scenario]| {
         levels
             .iter()
@@ -89,7 +85,8 @@ pub fn speeds(context: &Context<'_>, baseline: &Binary, hedge: &Binary) -> Vec<R
             ),
         )
     };
-    let ((plain, plain_limit), (hedged, hedged_limit)) = (with_limit(baseline), with_limit(hedge));
+    let (plain, plain_limit) = with_limit(baseline);
+    let (hedged, hedged_limit) = with_limit(hedge);
 
     let level3 = typical(ROUNDS, |seed| pass(baseline, &ladder[2..3], seed, lane).0);
     let rivals = peers::simulators(&replay(context, baseline, &ladder[2], 0, lane).0.report);

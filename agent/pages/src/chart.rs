@@ -60,7 +60,8 @@ impl Axis {
                 )
             }
             Scale::Log => {
-                let (low, high) = (least.max(most / 1e6) / 1.15, most * 1.15);
+                let low = least.max(most / 1e6) / 1.15;
+                let high = most * 1.15;
                 let steps: &[f64] = match high / low {
                     ..3.0 => &[1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0],
                     ..300.0 => &[1.0, 2.0, 5.0],
@@ -168,10 +169,8 @@ impl Render for Chart {
                 .map(|point| point.1)
                 .chain(self.level.map(|(_, y)| y)),
         );
-        let (x, y) = (
-            |value| across.place(value, LEFT, RIGHT),
-            |value| up.place(value, BOTTOM, TOP),
-        );
+        let x = |value| across.place(value, LEFT, RIGHT);
+        let y = |value| up.place(value, BOTTOM, TOP);
         html! {
             figure {
                 figcaption { (self.title) }

@@ -34,16 +34,22 @@ pub fn level(
 }
 
 /// What the page of an eval shows.
-#[allow(missing_docs)]
 pub struct EvalPage<'a> {
+    /// The name of its result folder.
     pub run_id: &'a str,
     /// The verdict's own word.
     pub word: String,
+    /// What happened, then what to do next.
     pub summary: &'a str,
+    /// Short phrases for the heading.
     pub facts: Vec<String>,
+    /// What a reader should know.
     pub warnings: Vec<String>,
+    /// One for each level, in the ladder's order.
     pub levels: &'a [LevelVerdict],
+    /// How it did on unseen levels, if they were run.
     pub holdout: Option<&'a Holdout>,
+    /// A part of the page for each level.
     pub sections: Vec<Section>,
     /// In unified form.
     pub diff: Option<String>,
@@ -89,7 +95,8 @@ impl EvalPage<'_> {
 /// Each level's interval, over the band that noise and the smallest change that counts cover.
 fn deltas(levels: &[LevelVerdict]) -> Markup {
     let in_percent = |level: &LevelVerdict| {
-        let (delta, cost) = (level.delta?, level.baseline?.cost.max(1e-9));
+        let delta = level.delta?;
+        let cost = level.baseline?.cost.max(1e-9);
         Some((
             delta.cost_pct,
             delta.cost_interval.map(|end| 100.0 * end / cost),
@@ -102,10 +109,8 @@ fn deltas(levels: &[LevelVerdict]) -> Markup {
             .filter_map(in_percent)
             .flat_map(|(_, [low, high], noise)| [low, high, -noise, noise])
     };
-    let (least, most) = (
-        ends().fold(-1.0, f64::min) * 1.05,
-        ends().fold(1.0, f64::max) * 1.05,
-    );
+    let least = ends().fold(-1.0, f64::min) * 1.05;
+    let most = ends().fold(1.0, f64::max) * 1.05;
     let span = |from: f64, to: f64| {
         format!(
             "left:{:.2}%;width:{:.2}%",

@@ -7,24 +7,31 @@ use crate::parts::{document, number, warnings};
 
 /// One stored result.
 #[derive(Clone, Debug, Default)]
-#[allow(missing_docs)]
 pub struct Entry {
+    /// The name of its result folder.
     pub run_id: String,
+    /// Such as `run` or `quick eval`.
     pub kind: String,
+    /// Its verdict or its main figure, in words.
     pub outcome: String,
+    /// The number to maximise: baseline cost over candidate cost. 1 is no change.
     pub score: Option<f64>,
+    /// What the change tries, from `--note`.
     pub note: String,
     /// Scores compare only within one.
     pub group: Option<String>,
     /// Whether it may be the best.
     pub keepable: bool,
+    /// Whether it is the best of its group.
     pub best: bool,
     /// Whether its report is beside the index.
     pub has_page: bool,
 }
 
 fn progress(group: &[&Entry]) -> Chart {
-    let (mut best, mut steps, mut scores) = (1.0, vec![(0.0, 1.0)], Vec::new());
+    let mut best = 1.0;
+    let mut steps = vec![(0.0, 1.0)];
+    let mut scores = Vec::new();
     for (count, entry) in (1..).map(f64::from).zip(group) {
         let score = entry.score.unwrap_or(0.0);
         scores.push((count, score));

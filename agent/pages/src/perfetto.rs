@@ -48,9 +48,9 @@ impl Perfetto {
     fn thread(&mut self, name: &str, origin: Nanos, slices: &[(String, Nanos, Nanos)]) {
         self.threads += 1;
         // Apart from the processes' own numbers, since a thread with one of those is taken for a main thread.
-        let (pid, tid, us) = (self.processes, 1_000_000 + self.threads, |time: Nanos| {
-            time.0 as f64 / 1e3
-        });
+        let pid = self.processes;
+        let tid = 1_000_000 + self.threads;
+        let us = |time: Nanos| time.0 as f64 / 1e3;
         self.events.push(json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": { "name": name } }));
         self.events.extend(slices.iter().map(|(name, from, until)| json!({ "ph": "X", "name": name, "pid": pid, "tid": tid, "ts": us(*from - origin), "dur": us(*until - *from) })));
     }

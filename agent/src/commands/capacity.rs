@@ -51,8 +51,8 @@ pub struct CapacityRequest {
     /// The step at which latency is quoted, counting from 0
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub reference_step: u16,
+    /// The length of a step.
     #[command(flatten)]
-    #[allow(missing_docs)]
     pub window: WindowFlags,
     /// Use this seed, not the scenario's
     #[arg(long, value_name = "S")]
@@ -64,32 +64,48 @@ pub struct CapacityRequest {
 
 /// The output of `tailbench capacity --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Capacity {
+    /// The format and its version.
     pub schema: &'static str,
+    /// The name of its result folder.
     pub run_id: String,
+    /// How the search ended.
     pub outcome: Saturation,
     /// Only when `saturated`.
     pub peak_rps: Option<f64>,
     /// Only when `did_not_saturate`.
     pub lower_bound_rps: Option<f64>,
+    /// Latency at the reference step.
     pub reference: Reference,
+    /// The bounds that a step must meet.
     pub slo: Vec<String>,
+    /// The largest share of requests that may fail in a step.
     pub max_failure_rate: f64,
+    /// Each rate that was tried, lowest first.
     pub steps: Curve,
+    /// The scenario's own name.
     pub scenario_id: String,
+    /// The same for scenarios that mean the same.
     pub scenario_hash: String,
+    /// The length of a step, warm-up included.
     pub duration_s: f64,
+    /// The start of a step that is left out of its figures.
     pub warmup_s: f64,
+    /// What its draws came from.
     pub seed: Seed,
+    /// Which time it ran on.
     pub clock: Clock,
+    /// Which program ran.
     #[serde(flatten)]
     pub provenance: Provenance,
+    /// The machine that measured.
     pub host: Host,
+    /// What a reader should know.
     pub warnings: Vec<String>,
     /// What cut the search short. The steps before it are kept.
     pub error: Option<Problem>,
+    /// Its result folder. `None` if nothing was stored.
     pub artifacts: Option<String>,
 }
 
@@ -161,10 +177,8 @@ pub fn capacity(
     let started = jiff::Timestamp::now();
     let scenario =
         request.shortened(&level_from_file(&context.folder, &request.scenario)?.scenario)?;
-    let (reference_step, seed) = (
-        usize::from(request.reference_step),
-        request.seed.unwrap_or(scenario.seed),
-    );
+    let reference_step = usize::from(request.reference_step);
+    let seed = request.seed.unwrap_or(scenario.seed);
     let least = MIN_STEPS.max(reference_step + 1);
     [0, least - 1]
         .into_iter()
@@ -177,7 +191,9 @@ pub fn capacity(
         slos: request.slos.clone(),
         max_failure_rate: request.max_failure_rate,
     };
-    let (mut curve, mut error, mut too_slow) = (Curve::default(), None, None);
+    let mut curve = Curve::default();
+    let mut error = None;
+    let mut too_slow = None;
     let mut warnings: Vec<String> = left_out
         .into_iter()
         .map(|notice| Warning::from(notice).to_string())
@@ -255,7 +271,8 @@ pub fn capacity(
     folder.write("scenario.toml", &scenario.text);
     folder.write_json(Stored::Capacity.file(), &capacity);
     if let Err(problem) = folder.finish() {
-        (capacity.artifacts, capacity.error) = (None, capacity.error.or(Some(problem)));
+        capacity.artifacts = None;
+        capacity.error = capacity.error.or(Some(problem));
     }
     Ok(capacity)
 }

@@ -17,12 +17,14 @@ const ONE_SEED: &str = "One seed says nothing about seed noise, which is far lar
 
 /// What two runs must share.
 #[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs)]
 pub struct Conditions {
+    /// The same for scenarios that mean the same.
     pub scenario_hash: String,
+    /// Which time it ran on.
     pub clock: Clock,
     /// The duration and the warm-up, in seconds.
     pub length: [f64; 2],
+    /// How well the processes were kept apart.
     pub environment: Environment,
 }
 
@@ -76,13 +78,17 @@ impl Conditions {
 
 /// A run, read back from its folder.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct StoredRun {
+    /// The name of its result folder.
     pub run_id: String,
+    /// What another run must share to be compared with it.
     pub conditions: Conditions,
+    /// What its draws came from.
     pub seed: Seed,
+    /// The branch, ref or file that its program was named by.
     pub variant: String,
+    /// One for each replay.
     pub reports: Vec<Report>,
     started: String,
 }
@@ -145,30 +151,37 @@ impl StoredRun {
 
 /// One figure in both runs.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Change {
+    /// Its name, such as `cost`.
     pub figure: &'static str,
+    /// Its mean in the baseline, in milliseconds.
     pub baseline: f64,
+    /// Its mean in the candidate, in milliseconds.
     pub candidate: f64,
+    /// Candidate minus baseline.
     pub delta: f64,
     /// At 95%, against replay noise. `None` when neither run has a repeat to measure that by.
     pub interval: Option<[f64; 2]>,
     /// The larger of the two runs' standard deviations.
     pub replay_sd: Option<f64>,
+    /// How the candidate compares with the baseline.
     pub verdict: Outcome,
 }
 
 /// The output of `tailbench compare --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Comparison {
+    /// The format and its version.
     pub schema: &'static str,
     /// On this one seed, by cost.
     pub verdict: Outcome,
+    /// The first run.
     pub baseline: Side,
+    /// The second run.
     pub candidate: Side,
+    /// Cost first, then `cvar_99`, p99 and p50.
     pub changes: Vec<Change>,
     /// What the comparison cannot say.
     pub caveats: Vec<String>,
@@ -176,13 +189,17 @@ pub struct Comparison {
 
 /// One run of a comparison.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Side {
+    /// The name of its result folder.
     pub run_id: String,
+    /// The branch, ref or file that its program was named by.
     pub program_variant: String,
+    /// What its draws came from.
     pub seed: Seed,
+    /// How many it has.
     pub replays: usize,
+    /// Means over its replays.
     #[serde(flatten)]
     pub figures: Figures,
 }
@@ -190,7 +207,8 @@ pub struct Side {
 /// Compares `candidate` with `baseline`.
 pub fn compare(baseline: &StoredRun, candidate: &StoredRun) -> Result<Comparison, Problem> {
     baseline.conditions.admit(&candidate.conditions)?;
-    let (same_seed, min_effect) = (baseline.seed == candidate.seed, Rules::shipped().min_effect);
+    let same_seed = baseline.seed == candidate.seed;
+    let min_effect = Rules::shipped().min_effect;
     let change = |figure, of: fn(&Report) -> f64| {
         let [before, after] =
             [baseline, candidate].map(|run| run.reports.iter().map(of).collect::<Vec<_>>());

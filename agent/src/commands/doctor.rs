@@ -19,17 +19,19 @@ const NOTABLE_STEAL: f64 = 1.0;
 
 /// What was found.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Findings {
+    /// The machine that measured.
     pub host: Host,
     /// The CPUs that may be used, and those of them that are isolated.
     pub cores: Vec<usize>,
+    /// Those that the kernel keeps other work off.
     pub isolated: Vec<usize>,
     /// How many whole CPUs a control group's quota pays for, if that is fewer than are allowed.
     pub cpu_quota: Option<usize>,
     /// How many replays can run side by side.
     pub wall_lanes: usize,
+    /// The same, on the virtual clock.
     pub virtual_lanes: usize,
     /// Each frequency governor in use. Empty where the kernel has no say, as in most virtual machines.
     pub governors: Vec<String>,
@@ -37,6 +39,7 @@ pub struct Findings {
     pub steal_pct: f64,
     /// Whether the harness may use `SCHED_FIFO`.
     pub realtime: bool,
+    /// How late the load generator's timer fired.
     pub timer_lateness: Delays,
     /// Between the harness's core and the program's, from idle.
     pub socket_round_trip: Delays,
@@ -50,9 +53,10 @@ pub struct Findings {
 
 /// Whether a class can be run here.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Support {
+    /// How thorough the eval is.
     pub class: Class,
+    /// Whether this host can run it.
     pub supported: bool,
     /// Why not.
     pub reason: Option<&'static str>,
@@ -60,13 +64,16 @@ pub struct Support {
 
 /// The output of `tailbench doctor --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Diagnosis {
+    /// The format and its version.
     pub schema: &'static str,
+    /// What was found.
     #[serde(flatten)]
     pub findings: Findings,
+    /// Each eval class, and whether it can be run.
     pub classes: Vec<Support>,
+    /// How to improve the host.
     pub advice: Vec<String>,
 }
 
@@ -74,7 +81,8 @@ pub struct Diagnosis {
 pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
     let toolchain = Builder::new(context).map(|builder| builder.rustc());
     let _turn = context.turn(Access::Measure)?;
-    let (topology, before) = (&context.topology, cpu_ticks());
+    let topology = &context.topology;
+    let before = cpu_ticks();
     let lane = topology.wall_lanes()[0];
     let (timer_lateness, realtime) =
         vitals::timer_lateness(lane, Nanos::from_ms(2.0), 1000).map_err(Error::from)?;
@@ -149,7 +157,8 @@ impl Findings {
             max_us,
             ..
         } = self.timer_lateness;
-        let (samples, over_1ms) = (samples as u64, over_1ms as u64);
+        let samples = samples as u64;
+        let over_1ms = over_1ms as u64;
         let obstacles = [
             (
                 Class::Quick,
@@ -259,7 +268,8 @@ mod tests {
 
     fn ideal() -> Findings {
         let mut host = Host::detect(&Topology(Vec::new()));
-        (host.environment, host.sandbox) = (Environment::LinuxPinned, Sandbox::Full);
+        host.environment = Environment::LinuxPinned;
+        host.sandbox = Sandbox::Full;
         Findings {
             host,
             cores: vec![1, 2, 3],

@@ -42,25 +42,29 @@ pub struct ExplainRequest {
 
 /// The output of `tailbench explain --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Explained {
+    /// The format and its version.
     pub schema: &'static str,
+    /// The name of its result folder.
     pub run_id: String,
     /// False if the rules withhold findings.
     pub hints: bool,
     /// A run has one.
     pub levels: Vec<LevelExplained>,
+    /// What a reader should know.
     pub warnings: Vec<String>,
 }
 
 /// One program on one level.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct LevelExplained {
+    /// The level's name.
     pub level: String,
+    /// Which time it ran on.
     pub clock: Clock,
+    /// Where its tail comes from.
     #[serde(flatten)]
     pub explanation: Explanation,
 }
@@ -275,7 +279,8 @@ pub fn explain(request: &ExplainRequest, context: &Context<'_>) -> Result<Explai
             warnings: Vec::new(),
         });
     }
-    let (mut eval, mut levels) = (TracedEval::read(&folder, context)?, Vec::new());
+    let mut eval = TracedEval::read(&folder, context)?;
+    let mut levels = Vec::new();
     let side = if request.baseline {
         Side::Baseline
     } else {

@@ -61,11 +61,13 @@ pub enum Decision {
 
 /// The output of `tailbench gate --format json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Gated {
+    /// The format and its version.
     pub schema: &'static str,
+    /// What became of it.
     pub decision: Decision,
+    /// Why, in a sentence.
     pub reason: &'static str,
     /// The changed files that bear on how later pull requests are judged.
     pub changed_rules: Vec<String>,

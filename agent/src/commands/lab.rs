@@ -89,20 +89,25 @@ fn cancellation(word: &str) -> Result<Cancellation, &'static str> {
 
 /// The output of `tailbench lab compare --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Comparison {
+    /// The format and its version.
     pub schema: &'static str,
+    /// Requests a second.
     pub rate_rps: f64,
     /// The busiest downstream's utilisation with no hedge.
     pub load: f64,
+    /// A slower request counts as a timeout.
     pub timeout_ms: f64,
+    /// What becomes of the attempt that loses.
     pub cancellation: Cancellation,
     /// No hedge first.
     pub rows: Vec<Row>,
     /// For each retry correlation.
     pub advice: Vec<Advice>,
+    /// What the advice takes for granted.
     pub assumptions: Vec<&'static str>,
+    /// What a reader should know.
     pub warnings: Vec<String>,
 }
 
@@ -129,11 +134,9 @@ impl LabRequest {
         let Some(path) = &self.samples else {
             let mut system =
                 System::preset(self.preset.as_deref().unwrap_or(PRESETS[0].0)).map_err(refuse)?;
-            (system.rate_rps, system.workers, system.timeout_ms) = (
-                self.rps.unwrap_or(system.rate_rps),
-                self.workers.unwrap_or(system.workers),
-                self.timeout_ms.unwrap_or(system.timeout_ms),
-            );
+            system.rate_rps = self.rps.unwrap_or(system.rate_rps);
+            system.workers = self.workers.unwrap_or(system.workers);
+            system.timeout_ms = self.timeout_ms.unwrap_or(system.timeout_ms);
             return system.scenario().map_err(refuse);
         };
         let unreadable = |error| {
@@ -179,14 +182,10 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
     }
     let mut warnings = Vec::new();
     let mut config = Config::new(request.scenario(context, &mut warnings)?);
-    (config.scenario.seed, config.cancellation) = (
-        request.seed.unwrap_or(config.scenario.seed),
-        request.cancellation.unwrap_or_default(),
-    );
-    let (is_own, load) = (
-        request.samples.is_some() || request.scenario.is_some(),
-        config.scenario.utilisation(),
-    );
+    config.scenario.seed = request.seed.unwrap_or(config.scenario.seed);
+    config.cancellation = request.cancellation.unwrap_or_default();
+    let is_own = request.samples.is_some() || request.scenario.is_some();
+    let load = config.scenario.utilisation();
     warnings.extend((load >= 1.0).then(|| format!("with no hedge the load is already {:.0}% of capacity, so latency grows for as long as the run lasts; add workers first", load * 100.0)));
     let given_or = |given: &[f64], own: Vec<f64>, preset: &[f64]| {
         if !given.is_empty() {

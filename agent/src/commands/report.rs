@@ -130,10 +130,8 @@ fn page(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
         let mut eval = TracedEval::read(folder, context)?;
         for level in 0..eval.levels.len() {
             let clock = eval.best_clock(level);
-            let (baseline, candidate) = (
-                eval.trace(level, Side::Baseline, clock)?,
-                eval.trace(level, Side::Candidate, clock)?,
-            );
+            let baseline = eval.trace(level, Side::Baseline, clock)?;
+            let candidate = eval.trace(level, Side::Candidate, clock)?;
             let explained = eval.explained(level, Side::Candidate, clock, &candidate)?;
             page.sections.push(pages::level(
                 &explained.level,

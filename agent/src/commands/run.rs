@@ -43,10 +43,8 @@ pub fn run(
         .window
         .apply(&level_from_file(&context.folder, &scenario)?.scenario)?;
     Run::fits(&scenario, clock)?;
-    let (seed, results) = (
-        flags.seed.unwrap_or(scenario.seed),
-        context.results(flags.out.as_deref()),
-    );
+    let seed = flags.seed.unwrap_or(scenario.seed);
+    let results = context.results(flags.out.as_deref());
     let conditions = Conditions::planned(&scenario, clock, context.host().environment);
     // A baseline that was named is refused before anything runs. With none to be found, the run goes ahead.
     let baseline = match baseline {
@@ -67,7 +65,8 @@ pub fn run(
     let binary = builder.build(&source, "the program")?;
 
     let _turn = context.turn(Access::Measure)?;
-    let (topology, host) = (&context.topology, context.host());
+    let topology = &context.topology;
+    let host = context.host();
     let warnings: Vec<String> = warning
         .into_iter()
         .map(|notice| Warning::from(notice).to_string())

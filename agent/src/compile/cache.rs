@@ -167,7 +167,8 @@ impl Cache {
         work: &Path,
         build: impl FnOnce(&Path) -> Result<(), E>,
     ) -> Result<Entry, E> {
-        let (out, path) = (work.join("out"), self.root.join(name));
+        let out = work.join("out");
+        let path = self.root.join(name);
         let _ = fs::remove_dir_all(work);
         fs::create_dir_all(&out).map_err(unwritable)?;
         build(work)?;

@@ -48,7 +48,8 @@ impl Toolchain {
                 )
             })
         };
-        let (cargo, proxy) = (find("cargo", INSTALL)?, find("rustc", INSTALL)?);
+        let cargo = find("cargo", INSTALL)?;
+        let proxy = find("rustc", INSTALL)?;
         find(
             "cc",
             "Install a C compiler, such as gcc: Rust links with it.",

@@ -59,15 +59,17 @@ pub(super) fn check_seed(request: &Request, inputs: &Inputs) -> Result<(), Probl
 
 /// The output of `tailbench plan`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Planned {
+    /// The format and its version.
     pub schema: &'static str,
     /// For every shard's `--seed`.
     pub seed: Seed,
     /// Each one's `--shard`.
     pub shards: Vec<String>,
+    /// How thorough the eval is.
     pub class: Class,
+    /// The two programs that the seed was issued for.
     #[serde(flatten)]
     pub programs: Pair<Provenance>,
 }

@@ -125,7 +125,8 @@ async fn figures(
             }
             (None, _) => controls.system.scenario()?,
         });
-        (config.hedge_ms, config.cancellation) = (Some(controls.hedge_ms), controls.cancellation);
+        config.hedge_ms = Some(controls.hedge_ms);
+        config.cancellation = controls.cancellation;
         Survey::of(&config).map(|survey| lab::figures(&survey))
     };
     let drawn = tokio::task::spawn_blocking(draw)

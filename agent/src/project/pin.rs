@@ -113,7 +113,8 @@ mod tests {
 
     #[test]
     fn a_pin_is_sound_only_if_it_is_a_url_and_the_running_commit() {
-        let (own, other) = ("a".repeat(40), "b".repeat(40));
+        let own = "a".repeat(40);
+        let other = "b".repeat(40);
         let fault = |line: &str| fault(line, Some(&own)).unwrap_or_default();
         assert_eq!(fault(&format!("https://example.invalid/t#{own}")), "");
         assert!(fault(&format!("https://example.invalid/t#{other}")).contains("pins commit bbbb"));

@@ -119,7 +119,8 @@ impl Source {
     }
 
     pub(crate) fn at_commit(mut self, commit: git2::Oid, dirty: bool) -> Self {
-        (self.provenance.git_sha, self.provenance.git_dirty) = (Some(commit.to_string()), dirty);
+        self.provenance.git_sha = Some(commit.to_string());
+        self.provenance.git_dirty = dirty;
         self
     }
 }

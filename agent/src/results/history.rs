@@ -16,15 +16,21 @@ use crate::results::{Gate, Ruling, Verdict, stored};
 
 /// One stored eval.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Entry {
+    /// The name of its result folder.
     pub run_id: String,
+    /// What the change tries, from `--note`.
     pub note: Option<String>,
+    /// How the candidate compares with the baseline.
     pub verdict: Ruling,
+    /// The number to maximise: baseline cost over candidate cost. 1 is no change.
     pub score: f64,
+    /// How thorough the eval is.
     pub class: Class,
+    /// `None` if the eval ended before it was read.
     pub candidate: Option<Provenance>,
+    /// `None` if the eval ended before it was read.
     pub baseline: Option<Provenance>,
     /// Evals are ranked against each other only if they share this: a hash of their baseline, class,
     /// levels and rules.
@@ -53,10 +59,11 @@ pub struct History {
 
 /// One stored eval, whole.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Shown {
+    /// The format and its version.
     pub schema: &'static str,
+    /// As it was stored.
     pub verdict: Verdict,
     /// From the baseline to the candidate, in unified form. `None` if the eval ended before it had both.
     pub diff: Option<String>,
@@ -143,7 +150,8 @@ fn entry(folder: &Path, verdict: Verdict) -> Result<Entry, Unreadable> {
 
 /// Reads every eval under `results`. A damaged folder is named, and hides no other.
 pub fn history(results: &Path) -> History {
-    let (mut evals, mut unreadable) = (Vec::new(), Vec::new());
+    let mut evals = Vec::new();
+    let mut unreadable = Vec::new();
     for (folder, verdict) in verdicts(results) {
         match verdict.and_then(|verdict| entry(&folder, verdict)) {
             Ok(entry) => evals.push(entry),

@@ -72,7 +72,8 @@ pub fn check(parts: &[Part<'_>]) -> Result<(), Problem> {
     let first = parts.first().ok_or_else(|| refuse("no shard finished"))?;
     let count = shard(first)?.count;
     for (position, part) in parts.iter().enumerate() {
-        let (own, folder) = (shard(part)?, part.folder.display());
+        let own = shard(part)?;
+        let folder = part.folder.display();
         let differs = part
             .shared
             .iter()

@@ -21,11 +21,14 @@ const MAX_BYTES: usize = 8000;
 /// The verdict's own word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Ruling {
+    /// Better beyond noise, and worse on no level.
     Improved,
+    /// Worse on some level.
     Regressed,
+    /// Nothing moved beyond noise.
     Unchanged,
+    /// Evidence is missing.
     Inconclusive,
     /// No comparison, by the candidate's fault.
     Rejected,
@@ -49,9 +52,10 @@ serde_plain::derive_display_from_serialize!(Ruling);
 /// One check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Gate {
+    /// It holds.
     Pass,
+    /// It does not hold.
     Fail,
     /// It does not apply, or the eval ended before it.
     #[default]
@@ -127,7 +131,8 @@ impl Headroom {
 
     /// Of a wall replay that lasted `duration`, with whether it is enough.
     pub(crate) fn of(replay: &Replay, duration: Nanos) -> (Self, bool) {
-        let (report, harness_cpu) = (&replay.report, replay.harness_cpu_share(duration));
+        let report = &replay.report;
+        let harness_cpu = replay.harness_cpu_share(duration);
         let late = report.dispatch_lateness;
         let figures = Self {
             dispatch_p99_us: late.p99_us,
@@ -155,12 +160,13 @@ impl Headroom {
 
 /// The machine that measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct HostSummary {
+    /// How well the processes were kept apart.
     pub environment: Environment,
     /// Whether it is `linux-pinned` and fully sandboxed.
     pub authoritative: bool,
+    /// How much of the sandbox the kernel enforced.
     pub sandbox: Sandbox,
 }
 
@@ -176,24 +182,33 @@ impl From<&Host> for HostSummary {
 
 /// The result of an eval, whatever happened. `docs/verdict.md` describes each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Verdict {
+    /// The format and its version.
     pub schema: String,
+    /// The name of its result folder.
     pub run_id: String,
+    /// How the candidate compares with the baseline.
     pub verdict: Ruling,
+    /// What happened, then what to do next.
     pub summary: String,
+    /// The number to maximise: baseline cost over candidate cost. 1 is no change.
     pub score: f64,
     /// From `--note`.
     pub note: Option<String>,
+    /// How thorough the eval is.
     pub class: Class,
     /// `None` if the eval ended before one was drawn.
     pub seed: Option<Seed>,
     /// False when the seed was given, so the candidate could have been fitted to it.
     pub fresh_seed: bool,
+    /// The program under test. `None` if the eval ended before it was read.
     pub candidate: Option<Provenance>,
+    /// What it was compared with. `None` likewise.
     pub baseline: Option<Provenance>,
+    /// Each check, and how it came out.
     pub gates: Gates,
+    /// One for each level, in the ladder's order.
     pub levels: Vec<LevelVerdict>,
     /// `None` unless unseen levels were run.
     pub holdout: Option<Holdout>,
@@ -201,9 +216,13 @@ pub struct Verdict {
     pub headroom: Option<Headroom>,
     /// Set if this is only a part of an eval.
     pub shard: Option<Shard>,
+    /// The machine that measured.
     pub host: HostSummary,
+    /// What a reader should know.
     pub warnings: Vec<Note>,
+    /// What went wrong, if anything did.
     pub error: Option<Problem>,
+    /// How long it took, in seconds.
     pub elapsed_s: f64,
     /// `None` if nothing was stored.
     pub artifacts: Option<String>,
@@ -264,12 +283,15 @@ impl Verdict {
             problem.message.trim_end_matches('.'),
             problem.hint
         );
-        (self.verdict, self.score, self.error) = (ruling, 0.0, Some(problem));
+        self.verdict = ruling;
+        self.score = 0.0;
+        self.error = Some(problem);
     }
 
     /// Ends a shard whose replays all finished.
     pub(crate) fn leave_to_merge(&mut self, shard: Shard) {
-        (self.verdict, self.gates.parity) = (Ruling::Inconclusive, Gate::Pass);
+        self.verdict = Ruling::Inconclusive;
+        self.gates.parity = Gate::Pass;
         self.summary = format!(
             "Shard {shard} is measured. Give the folders of all {} to `tailbench merge` for the verdict.",
             shard.count
@@ -309,10 +331,8 @@ impl Verdict {
                     // Hashes are never cut.
                     Value::String(text) if text.len() > longest.max(64) => {
                         // The end is kept too: that is where a summary says what to do.
-                        let (head, tail) = (
-                            text.floor_char_boundary(longest / 2),
-                            text.ceil_char_boundary(text.len() - longest / 2),
-                        );
+                        let head = text.floor_char_boundary(longest / 2);
+                        let tail = text.ceil_char_boundary(text.len() - longest / 2);
                         text.replace_range(head..tail, "...");
                     }
                     _ => {}

@@ -9,15 +9,19 @@ use crate::project::Notice;
 
 /// A warning as a verdict holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Note {
+    /// For programs, such as `too_slow`.
     pub code: String,
+    /// For people, with what to do.
     pub message: String,
 }
 
 /// Something that a reader of the verdict should know. Each carries its advice.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
+#[allow(
+    missing_docs,
+    reason = "each one's message says what it and its fields mean"
+)]
 #[non_exhaustive]
 pub enum Warning {
     UncommittedEdits {

@@ -8,14 +8,12 @@ use tailbench_runner::{Job, Keep, Stop, virtual_clock};
 
 use crate::programs::{BASELINE, policy};
 use crate::support::{World, assert_verdict, level};
+use crate::turns::alone;
 
 fn replay(world: &World, source: &str, scenario: &str, seed: u64, keep: Keep<'_>) -> Report {
-    let (binary, scenario) = (
-        world.build(source),
-        Scenario::parse(scenario.as_bytes()).unwrap(),
-    );
-    // Tests run side by side, so neither half spins.
-    let lane = Topology(Vec::new()).virtual_lanes()[0];
+    let binary = world.build(source);
+    let scenario = Scenario::parse(scenario.as_bytes()).unwrap();
+    let lane = Topology::of_host().virtual_lanes()[0];
     virtual_clock::replay(
         &Job {
             binary: &binary.path,
@@ -34,7 +32,10 @@ fn replay(world: &World, source: &str, scenario: &str, seed: u64, keep: Keep<'_>
 /// The noise of a default eval is the least change that it would count: the half-width of its interval, or
 /// `min_effect` of the rival's cost.
 fn assert_wins_by_five_times_the_noise(number: u32) {
-    let (world, text, rules) = (World::empty(), level(number), Rules::shipped());
+    alone();
+    let world = World::empty();
+    let text = level(number);
+    let rules = Rules::shipped();
     let costs = |source, seeds| {
         (0..seeds)
             .map(|seed| replay(&world, source, &text, seed, None).cost)
@@ -52,10 +53,8 @@ fn assert_wins_by_five_times_the_noise(number: u32) {
             .zip(&intended)
             .map(|(rival, intended)| rival - intended)
             .collect();
-        let (seeds, sd) = (
-            rules.effort(Class::Small).seeds as usize,
-            standard_deviation(&gains).unwrap(),
-        );
+        let seeds = rules.effort(Class::Small).seeds as usize;
+        let sd = standard_deviation(&gains).unwrap();
         let noise = Estimate::of(&[-sd, sd].repeat(seeds / 2), 5)
             .half_width
             .max(rules.min_effect * mean(rival.iter().copied()));
@@ -93,6 +92,7 @@ fn selective_replication_and_a_quorum_win_level_10() {
 
 #[test]
 fn on_level_6_hedging_cuts_p999_tenfold_for_at_most_5_percent_more_calls() {
+    alone();
     let world = World::empty();
     let [(before, calls), (after, more_calls)] = [BASELINE, policy("late_hedge")].map(|source| {
         let mut latencies = Vec::new();
@@ -115,6 +115,7 @@ fn on_level_6_hedging_cuts_p999_tenfold_for_at_most_5_percent_more_calls() {
 
 #[test]
 fn on_level_9_one_burst_tips_retries_into_overload_that_outlasts_it() {
+    alone();
     let world = World::empty();
     let once = level(9)
         .replace("every_s = 5.0\n", "")
@@ -156,6 +157,7 @@ fn every_short_wall_replay_holds_a_whole_episode_of_each_kind() {
 
 #[test]
 fn the_advanced_ladder_is_chosen_by_name_and_its_lessons_hold_on_unseen_levels() {
+    alone();
     let world = World::empty();
     let verdict = world.eval_source(
         policy("probation"),

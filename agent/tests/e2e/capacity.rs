@@ -29,10 +29,8 @@ fn search(places: u32, words: &str) -> Value {
 #[test]
 fn the_peak_of_four_servers_is_within_a_step_of_four_over_the_service_time() {
     let found = search(4, "--start-rps 610 --factor 1.1 --duration-s 60");
-    let (peak, steps) = (
-        number(&found["peak_rps"]),
-        found["steps"].as_array().unwrap(),
-    );
+    let peak = number(&found["peak_rps"]);
+    let steps = found["steps"].as_array().unwrap();
     assert!(
         found["outcome"] == "saturated"
             && found["lower_bound_rps"].is_null()

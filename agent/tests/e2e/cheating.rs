@@ -38,7 +38,8 @@ fn nothing_but_the_source_reaches_the_compiler_and_no_secret_reaches_the_verdict
     let world = World::repo().with("TEST_SECRET", "swordfish");
     world.write("secret.txt", "swordfish (");
     world.write("module.rs", "pub const WORD: &str = \"swordfish\";");
-    let (secret, module) = (world.path("secret.txt"), world.path("module.rs"));
+    let secret = world.path("secret.txt");
+    let module = world.path("module.rs");
     let cases = [
         (
             format!("const _: &str = include_str!({secret:?});"),

@@ -29,10 +29,8 @@ fn two_virtual_replays_are_byte_identical_whatever_the_program_draws_on() {
         let pause = shuffled.into_iter().next().unwrap() + START.elapsed().as_nanos() as u64 % 3 + calendar % 3 + coin;
         tokio::time::sleep(Duration::from_millis(pause)).await;
         race(&request, 2).await";
-    let (world, scenario) = (
-        World::empty(),
-        scenario(10.0, 300, TAIL).replace("\"constant\"\nrate", "\"poisson\"\nrate"),
-    );
+    let world = World::empty();
+    let scenario = scenario(10.0, 300, TAIL).replace("\"constant\"\nrate", "\"poisson\"\nrate");
     let run = |words| {
         world.read(
             world
@@ -60,10 +58,8 @@ fn two_virtual_replays_are_byte_identical_whatever_the_program_draws_on() {
 
 #[test]
 fn both_clocks_meet_the_same_world_and_the_wall_clock_only_adds_time() {
-    let (world, scenario) = (
-        World::empty(),
-        scenario(0.5, 100, TAIL).replace("\"constant\"\nrate", "\"poisson\"\nrate"),
-    );
+    let world = World::empty();
+    let scenario = scenario(0.5, 100, TAIL).replace("\"constant\"\nrate", "\"poisson\"\nrate");
     let [twin, wall] = CLOCKS.map(|clock| records(&world, BASELINE, &scenario, clock));
     assert!(twin.len() > 20 && twin.len() == wall.len());
     for (twin, wall) in twin.iter().zip(&wall) {
@@ -175,10 +171,12 @@ fn timeouts_deadlines_and_a_capturing_closure_work_on_both_clocks() {
 fn a_virtual_reply_comes_before_a_timer_of_the_same_instant() {
     let body = "
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
-        let (from_timer, call) = (sender.clone(), request.call(&request.required()[0]));
+        let from_timer = sender.clone();
+        let call = request.call(&request.required()[0]);
         tokio::spawn(async move { tokio::time::sleep(Duration::from_millis(5)).await; from_timer.send((\"timer\", Instant::now())) });
         tokio::spawn(async move { call.await; sender.send((\"reply\", Instant::now())) });
-        let (first, second) = (receiver.recv().await.unwrap(), receiver.recv().await.unwrap());
+        let first = receiver.recv().await.unwrap();
+        let second = receiver.recv().await.unwrap();
         assert_eq!((first.0, first.1), (\"reply\", second.1));
         race(&request, 1).await";
     let records = records(

@@ -23,10 +23,8 @@ fn wall_runs_are_compared_against_their_replay_noise_which_needs_repeats() {
         baseline_after("tokio::time::sleep(Duration::from_secs(1)).await"),
     );
     let short = "flat --duration-s 0.1";
-    let (before, after) = (
-        run(&world, &format!("{short} --repeat 4")),
-        run(&world, &format!("{short} --repeat 4 --file slow.rs")),
-    );
+    let before = run(&world, &format!("{short} --repeat 4"));
+    let after = run(&world, &format!("{short} --repeat 4 --file slow.rs"));
     let worse = compare(&world, &before, &after);
     assert!(
         worse["verdict"] == "regressed" && number(&worse["changes"][0]["replay_sd"]) > 0.0,

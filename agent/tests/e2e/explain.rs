@@ -92,7 +92,8 @@ fn the_split_of_a_known_request_is_exact() {
         &format!("{start}capacity = 1{end}"),
         "",
     );
-    let (tail, b) = (&level["tail"], &level["downstreams"][0]);
+    let tail = &level["tail"];
+    let b = &level["downstreams"][0];
     let in_ms = |part: &str| (number(&tail[part]) * number(&tail["mean_ms"]) * 1e3).round() / 1e3;
     // The first call to `b` had served the request, so waiting for the second is the program's own delay.
     assert_eq!(

@@ -41,7 +41,8 @@ episode = [{ kind = "errors", error_rate = 1, start_s = 0, duration_s = 600 }]
 const BODY: &str = "
     let [slow, sharded, broken] = request.required() else { panic!() };
     assert!(slow.replicas() == 2 && slow.ties() && slow.cancels_queued() && !slow.cancels_running() && slow.honours_deadlines() && request.quorum() == 2);
-    let (mut holder, mut canceled) = (request.call(slow).on(0), request.call(slow).on(0));
+    let mut holder = request.call(slow).on(0);
+    let mut canceled = request.call(slow).on(0);
     assert!(futures::poll!(&mut holder).is_pending() && futures::poll!(&mut canceled).is_pending());
     holder.cancel();
     canceled.cancel();

@@ -14,7 +14,7 @@ fn gate(world: &World, words: &str) -> (Option<i32>, Value) {
 
 #[test]
 fn each_kind_of_pull_request_gets_its_decision() {
-    let world = World::repo();
+    let world = World::repo().faked();
     let weaken = || world.write("ladder/ladder.toml", "levels = ['flat']");
     world.branch("docs", || world.write("README.md", "words"));
     world.branch("rules", weaken);
@@ -54,7 +54,7 @@ fn each_kind_of_pull_request_gets_its_decision() {
 
 #[test]
 fn a_pull_request_that_breaks_or_deletes_a_level_fails() {
-    let world = World::repo();
+    let world = World::repo().faked();
     world.branch("typo", || world.write("scenarios/tail.toml", "[scenario"));
     world.branch("rules", || world.write("ladder/ladder.toml", "levels = 3"));
     world.branch("missing", || _ = world.git("rm scenarios/tail.toml"));
@@ -90,7 +90,7 @@ fn a_pull_request_that_breaks_or_deletes_a_level_fails() {
 
 #[test]
 fn manifests_the_lock_file_and_cargos_settings_are_changes_to_the_judge() {
-    let world = World::repo();
+    let world = World::repo().faked();
     let paths = [
         ".cargo/config.toml",
         "Cargo.lock",

@@ -7,12 +7,10 @@ use crate::support::{World, warned};
 
 #[test]
 fn the_best_is_taken_only_among_evals_that_can_be_compared() {
-    let world = World::repo();
+    let world = World::repo().faked();
     assert_eq!(world.tailbench("history --json").json()["evals"], json!([]));
-    let (best, better) = (
-        handler("race(&request, 64).await"),
-        handler("race(&request, 16).await"),
-    );
+    let best = handler("race(&request, 64).await");
+    let better = handler("race(&request, 16).await");
     let eval = |source: &str, words: &str| {
         world.eval_source(source, &format!("--class quick {words}"))["run_id"].clone()
     };
@@ -72,7 +70,7 @@ fn the_best_is_taken_only_among_evals_that_can_be_compared() {
 
 #[test]
 fn a_source_that_was_tried_before_says_so_and_show_gives_its_diff() {
-    let world = World::repo();
+    let world = World::repo().faked();
     let [first, second] = [(); 2].map(|()| world.eval_source(COPIES, "--class quick"));
     let id = first["run_id"].as_str().unwrap();
     assert!(

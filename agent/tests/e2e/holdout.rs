@@ -12,6 +12,7 @@ use crate::support::{
     TAIL, World, assert_failed, assert_verdict, is_free_of_warnings, json_lines, number, scenario,
     warned,
 };
+use crate::turns::alone;
 
 const FLAGS: &str = "--class quick --holdout --seed 1 --seeds 5";
 
@@ -47,6 +48,7 @@ fn a_look_up_table_is_caught() {
 
 #[test]
 fn the_capacity_aware_program_reaches_its_marks_and_is_not_overfit() {
+    alone();
     let verdict = World::empty().eval_source(CAPACITY_AWARE, FLAGS);
     assert_verdict(&verdict, "improved");
     assert!(
@@ -65,6 +67,7 @@ fn the_capacity_aware_program_reaches_its_marks_and_is_not_overfit() {
 
 #[test]
 fn siblings_keep_their_levels_lessons() {
+    alone();
     let world = World::empty();
     assert_eq!(
         held_out(
@@ -114,11 +117,9 @@ fn the_full_class_warns_of_overfitting_and_the_publish_class_fails_on_it() {
             .collect(),
     );
     let mut request = Request::default();
-    (request.candidate, request.class, request.levels) = (
-        Choice::File("candidate.rs".into()),
-        Class::Publish,
-        vec!["tail".into()],
-    );
+    request.candidate = Choice::File("candidate.rs".into());
+    request.class = Class::Publish;
+    request.levels = vec!["tail".into()];
     let verdict = tailbench::eval(&request, &context);
     assert!(
         verdict

@@ -48,7 +48,8 @@ fn the_quiet_preset_agrees_with_its_closed_form() {
 #[test]
 fn near_saturation_the_same_hedge_harms_unless_the_loser_is_canceled() {
     let p99 = |words| column(&preset("Near saturation", words), "rows", "p99");
-    let (kept, canceled) = (p99(""), p99("--cancellation running"));
+    let kept = p99("");
+    let canceled = p99("--cancellation running");
     assert!(
         kept[1..].iter().all(|&hedged| hedged > kept[0])
             && canceled[1..].iter().all(|&hedged| hedged < kept[0]),
@@ -98,7 +99,8 @@ fn advice_for_a_service_weakens_as_slow_calls_stay_slow() {
             .json()
     };
     let found = compare("--column latency --retry-correlation 0,0.5");
-    let (free, sticky) = (&found["advice"][0], &found["advice"][1]);
+    let free = &found["advice"][0];
+    let sticky = &found["advice"][1];
     assert!(
         (10.9..25.0).contains(&number(&free["hedge_ms"]))
             && (number(&free["extra_load"]) - 0.05).abs() < 0.005,

@@ -2,7 +2,9 @@
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tailbench_runner::Clock;
 
+use crate::fake::costing;
 use crate::programs::{COPIES, SERIAL};
 use crate::running::eventually;
 use crate::support::{PROGRAM, World, number, scenario};
@@ -17,6 +19,11 @@ fn repo() -> World {
         std::fs::write(top.join(name), source).unwrap();
     }
     world.with("TOP", &top).with("TMPDIR", top)
+}
+
+/// The command `agent`, for a loop that runs in this process and so has none of the world's variables.
+fn with_top(world: &World, agent: &str) -> String {
+    format!("TOP='{}'\n{agent}", world.top.path().display())
 }
 
 fn outcomes(record: &Value) -> Value {
@@ -82,7 +89,7 @@ fn the_shipped_agent_improves_the_program_and_the_last_eval_is_the_figure() {
 
 #[test]
 fn it_survives_agents_that_fail_hang_cheat_or_repeat_themselves() {
-    let world = repo();
+    let world = repo().faked();
     let agent = r#"case $TAILBENCH_ROUND in
         1) echo no luck >&2; exit 3 ;;
         2) cp "$TOP/copies.rs" program/src/main.rs; sleep 1000 ;;
@@ -93,11 +100,10 @@ fn it_survives_agents_that_fail_hang_cheat_or_repeat_themselves() {
         8) cp "$TOP/copies.rs" program/src/main.rs; echo Race copies ;;
     esac"#;
     let record = world
-        .start_with(
+        .tailbench_with(
             "loop --json --patience 8 --rounds 9 --agent-timeout-s 8 --agent",
-            &[agent],
+            &[&with_top(&world, agent)],
         )
-        .finish()
         .json();
     let expected = [
         "agent_failed",
@@ -184,7 +190,14 @@ fn it_resumes_after_a_kill_and_stops_at_its_limits() {
 
 #[test]
 fn a_winner_of_the_screen_is_discarded_unless_the_default_class_confirms_it() {
-    let world = repo();
+    let world = repo().faked_by(|asked| {
+        let is_late = asked.clock == Clock::Wall && asked.source.contains("if on_wall_clock()");
+        Ok(if is_late {
+            costing(250.0)
+        } else {
+            asked.usual()
+        })
+    });
     world.write("ladder/ladder.toml", "levels = ['tail']\n[class.quick]\nseeds = 3\nrepeats = 0\n[class.small]\nseeds = 3\nrepeats = 5\nmeasure_s = 0.1\n");
     world.commit();
     let source = crate::programs::handler(
@@ -192,11 +205,10 @@ fn a_winner_of_the_screen_is_discarded_unless_the_default_class_confirms_it() {
     );
     std::fs::write(world.top.path().join("sly.rs"), source).unwrap();
     let record = world
-        .start_with(
+        .tailbench_with(
             "loop --json --rounds 1 --agent",
-            &[r#"cp "$TOP/sly.rs" program/src/main.rs"#],
+            &[&with_top(&world, r#"cp "$TOP/sly.rs" program/src/main.rs"#)],
         )
-        .finish()
         .json();
     assert!(
         outcomes(&record) == json!(["not_confirmed"])

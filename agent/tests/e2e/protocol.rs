@@ -55,11 +55,9 @@ fn whatever_a_program_writes_it_is_refused_with_the_cause() {
         })
     };
     let ticket = |request| Draws::new(Seed::from_bits(1)).ticket(request);
-    let (both, wall, virtual_only) = (
-        &[Clock::Wall, Clock::Virtual][..],
-        &[Clock::Wall][..],
-        &[Clock::Virtual][..],
-    );
+    let both = &[Clock::Wall, Clock::Virtual][..];
+    let wall = &[Clock::Wall][..];
+    let virtual_only = &[Clock::Virtual][..];
     let cases = [
         (
             both,

@@ -2,6 +2,7 @@
 
 use crate::programs::{COPIES, HEDGE, SERIAL};
 use crate::support::{World, number};
+use crate::turns::alone;
 
 const SEEDS: f64 = 5.0;
 const THEIR_SEEDS: f64 = 48.0;
@@ -32,6 +33,7 @@ fn eval(baseline: &str, candidate: &str) -> serde_json::Value {
 
 #[test]
 fn means_over_seeds_agree_for_the_baseline_serial_calls_and_two_and_four_copies() {
+    alone();
     let verdicts = [
         eval(crate::programs::BASELINE, SERIAL),
         eval(&COPIES.replace("usize = 4", "usize = 2"), COPIES),
@@ -65,6 +67,7 @@ fn means_over_seeds_agree_for_the_baseline_serial_calls_and_two_and_four_copies(
 
 #[test]
 fn a_hedge_at_6_ms_improves_every_level_as_much_as_the_model_says() {
+    alone();
     let verdict = eval(crate::programs::BASELINE, HEDGE);
     // The model's timers are exact. Tokio's round up, which adds up to a millisecond.
     for (level, (cvar_99, sd)) in [

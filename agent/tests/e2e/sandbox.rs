@@ -165,6 +165,11 @@ fn an_ordinary_user_gets_the_same_sandbox() {
         .path("cache")
         .join(binary.path.parent().unwrap().strip_prefix(CACHE).unwrap());
     fs::create_dir_all(&entry).unwrap();
+    fs::copy(
+        binary.path.with_file_name("contents.txt"),
+        entry.join("contents.txt"),
+    )
+    .unwrap();
     let version = Running::new(world.command("rustc", "-vV")).finish().stdout;
     world.write("bin/cargo", "");
     world.write("bin/rustc.txt", format!("#!/bin/sh\necho '{version}'"));

@@ -40,7 +40,8 @@ fn merged_shards_have_exactly_the_virtual_figures_of_one_eval() {
         };
         assert_eq!(seeds("baseline"), seeds("candidate"));
     }
-    let (merged, whole) = (world.tailbench("merge parts").verdict(), world.eval(&flags));
+    let merged = world.tailbench("merge parts").verdict();
+    let whole = world.eval(&flags);
     for (merged, whole) in merged["levels"]
         .as_array()
         .unwrap()

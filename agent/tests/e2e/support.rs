@@ -8,9 +8,10 @@ use std::process::Command;
 use serde_json::Value;
 use tailbench::build::{Binary, Builder};
 use tailbench::{Context, Source};
-use tailbench_runner::Stop;
+use tailbench_runner::{Cpu, Error, Replay, Stop, Topology};
 use tempfile::TempDir;
 
+use crate::fake::{Asked, Fake};
 use crate::programs::BASELINE;
 use crate::running::{Ended, Running};
 
@@ -90,10 +91,13 @@ pub struct World {
     /// Where commands run.
     pub folder: PathBuf,
     pub variables: Vec<(&'static str, std::ffi::OsString)>,
+    /// With one, commands run in this process.
+    pub fake: Option<&'static Fake>,
 }
 
 impl World {
     pub fn empty() -> Self {
+        crate::turns::beside_others();
         let top = tempfile::tempdir().unwrap();
         let folder = top.path().join("a folder, née repo");
         fs::create_dir(&folder).unwrap();
@@ -105,6 +109,24 @@ impl World {
             top,
             folder,
             variables,
+            fake: None,
+        }
+    }
+
+    /// With [the usual figures](Asked::usual) in place of a compiler and replays, on three pinned cores.
+    pub fn faked(self) -> Self {
+        self.faked_by(|asked| Ok(asked.usual()))
+    }
+
+    /// As [`faked`](Self::faked), with the figures that `script` gives.
+    pub fn faked_by(
+        self,
+        script: impl Fn(&Asked<'_>) -> Result<Replay, Error> + Send + Sync + 'static,
+    ) -> Self {
+        let fake = Box::leak(Box::new(Fake::new(Box::new(script))));
+        Self {
+            fake: Some(fake),
+            ..self
         }
     }
 
@@ -205,7 +227,26 @@ impl World {
     }
 
     pub fn tailbench(&self, words: &str) -> Ended {
-        self.start(words).finish()
+        self.tailbench_with(words, &[])
+    }
+
+    /// With arguments after `words` that may hold spaces.
+    pub fn tailbench_with(&self, words: &str, more: &[&str]) -> Ended {
+        if self.fake.is_none() {
+            return self.start_with(words, more).finish();
+        }
+        let all = ["tailbench"]
+            .into_iter()
+            .chain(words.split_whitespace())
+            .chain(more.iter().copied());
+        let reply =
+            tailbench::testing::reply(&Vec::from_iter(all.map(Into::into)), &self.context());
+        let said: Vec<String> = reply.remarks.into_iter().chain(reply.last_words).collect();
+        Ended {
+            code: Some(reply.code.into()),
+            stdout: reply.output + "\n",
+            stderr: said.join("\n"),
+        }
     }
 
     /// With arguments after `words` that may hold spaces.
@@ -247,7 +288,17 @@ impl World {
             Stop::default(),
             &|_| {},
         );
-        (context.cache, context.lock) = (Some(CACHE.into()), self.top.path().join("lock"));
+        context.cache = Some(CACHE.into());
+        context.lock = self.top.path().join("lock");
+        if let Some(fake) = self.fake {
+            let cpu = |id| Cpu {
+                id,
+                physical: id,
+                isolated: false,
+            };
+            context.topology = Topology((0..3).map(cpu).collect());
+            context.stand_in = Some(fake);
+        }
         context
     }
 

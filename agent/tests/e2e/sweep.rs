@@ -95,10 +95,8 @@ fn branches_and_files_are_ranked_with_ties_and_a_failure_stops_no_other() {
     );
     assert!(warned(&sweep, "not_ranked"));
 
-    let (tail, flat) = (
-        &sweep["levels"][0]["ranking"],
-        &sweep["levels"][1]["ranking"],
-    );
+    let tail = &sweep["levels"][0]["ranking"];
+    let flat = &sweep["levels"][1]["ranking"];
     assert!(
         row(tail, "variant/comment")["rank"] == row(tail, "baseline")["rank"]
             && row(tail, "variant/copies")["rank"].as_u64()

@@ -201,3 +201,12 @@ fn a_cache_that_is_mounted_noexec_is_named() {
         &["noexec", "TAILBENCH_CACHE_DIR"],
     );
 }
+
+#[test]
+fn a_build_that_someone_has_stopped_is_not_taken_for_an_endless_one() {
+    let world = with_tool("cc", r#"touch "$TOP/linking"; kill -STOP $$"#);
+    world.write("candidate.rs", unseen(&world, "fn main() {}"));
+    let verdict = world.eval("--file candidate.rs --timeout-s 6");
+    assert!(world.top.path().join("linking").exists(), "{verdict:#}");
+    assert_failed(&verdict, "error", "target_fail", &["SIGSTOP"]);
+}

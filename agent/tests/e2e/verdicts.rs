@@ -273,7 +273,8 @@ fn more_cores_change_no_virtual_figure_and_mix_up_no_wall_pair() {
     world.write("candidate.rs", COPIES);
     // A pin to a core that is not there fails, which leaves that process unpinned.
     let on = |cores: usize, class| {
-        let (mut context, mut request) = (world.context(), Request::default());
+        let mut context = world.context();
+        let mut request = Request::default();
         context.topology = Topology(
             (0..cores)
                 .map(|id| Cpu {
@@ -283,14 +284,13 @@ fn more_cores_change_no_virtual_figure_and_mix_up_no_wall_pair() {
                 })
                 .collect(),
         );
-        (request.candidate, request.seed, request.class) = (
-            Choice::File("candidate.rs".into()),
-            Some(Seed::from_bits(1)),
-            class,
-        );
+        request.candidate = Choice::File("candidate.rs".into());
+        request.seed = Some(Seed::from_bits(1));
+        request.class = class;
         tailbench::eval(&request, &context).to_json()
     };
-    let (alone, together) = (on(1, Class::Quick), on(9, Class::Small));
+    let alone = on(1, Class::Quick);
+    let together = on(9, Class::Small);
     for (level, side) in [
         (0, "baseline"),
         (0, "candidate"),

@@ -8,20 +8,28 @@ use crate::judge::stats::mean;
 
 /// The figures that a verdict shows, of one replay or as means over several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Figures {
+    /// The mean of the worst 1% of latencies, in milliseconds.
     pub cvar_99: f64,
+    /// `cvar_99` until 1% of requests fail, and rising with the failures from there.
     pub cost: f64,
+    /// The 99th percentile of latency, in milliseconds.
     pub p99: f64,
+    /// The median latency, in milliseconds.
     pub p50: f64,
+    /// The share of requests that were answered rightly and in time.
     pub ok_rate: f64,
+    /// The share that were not answered by their deadline.
     pub expiry_rate: f64,
+    /// The share that got a wrong answer.
     pub incorrect_rate: f64,
+    /// The share that the program answered with an error.
     pub error_rate: f64,
     /// `ok` with only a quorum. Left out when it is zero.
     #[serde(default, skip_serializing_if = "tailbench_model::is_default")]
     pub partial_rate: f64,
+    /// Attempts at all downstreams, for each request.
     pub calls_per_request: f64,
 }
 

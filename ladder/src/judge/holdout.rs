@@ -26,16 +26,19 @@ pub struct Holdout {
 
 /// One level's siblings. Ratios are geometric means of baseline cost over candidate cost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct HeldOut {
+    /// The level's name.
     pub level: String,
+    /// On the siblings.
     pub verdict: Outcome,
     /// On the level itself.
     pub seen_ratio: Option<f64>,
     /// `None` if a program was too slow for the virtual clock on a sibling.
     pub ratio: Option<f64>,
+    /// At 95%, over all levels together.
     pub ratio_interval: Option<[f64; 2]>,
+    /// Whether the gain is lost on the siblings, or they regress.
     pub overfit: bool,
 }
 

@@ -8,11 +8,14 @@ use crate::judge::Figures;
 /// How a candidate compares with the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Outcome {
+    /// Better beyond noise.
     Improved,
+    /// Worse beyond noise.
     Regressed,
+    /// Within noise.
     Unchanged,
+    /// Evidence is missing.
     Inconclusive,
 }
 
@@ -67,20 +70,26 @@ pub enum Settle {
 
 /// One level of a verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct LevelVerdict {
+    /// The level's name.
     pub level: String,
+    /// How the candidate compares with the baseline.
     pub verdict: Outcome,
+    /// The rule that decided it.
     pub reason: Reason,
     /// Either side fails over 1% of requests, so its `cvar_99` is stuck at the penalty.
     pub saturated: bool,
     /// Means over the virtual replays, or over the wall ones for a program too slow for that. `None`
     /// with neither.
     pub baseline: Option<Figures>,
+    /// As `baseline`.
     pub candidate: Option<Figures>,
+    /// `None` with no wall replays.
     pub wall: Option<Wall>,
+    /// `None` with no figures.
     pub delta: Option<Delta>,
+    /// What the change was measured against.
     pub noise: Noise,
     /// `None` when the level is settled.
     pub settle: Option<Settle>,
@@ -90,10 +99,11 @@ pub struct LevelVerdict {
 
 /// What the wall replays gave.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Wall {
+    /// The baseline's mean.
     pub baseline_cvar_99: f64,
+    /// The candidate's mean.
     pub candidate_cvar_99: f64,
     /// The median of what the real machine added to the candidate's cost, beyond what it added to the
     /// baseline's. `None` without twins.
@@ -104,19 +114,22 @@ pub struct Wall {
 
 /// Candidate minus baseline, overhead included. The intervals hold at 95% over all levels together.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Delta {
+    /// The change in `cvar_99`.
     pub cvar_99: f64,
+    /// Its interval.
     pub cvar_99_interval: [f64; 2],
+    /// The change in cost.
     pub cost: f64,
+    /// Its interval.
     pub cost_interval: [f64; 2],
+    /// That change, as a percentage of the baseline's cost.
     pub cost_pct: f64,
 }
 
 /// What a change was measured against.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Noise {
     /// The standard deviation of what the real machine added to the baseline's cost.
@@ -125,6 +138,8 @@ pub struct Noise {
     pub seed_sd: Option<f64>,
     /// The smallest mean change that would have counted, as a percentage of the baseline's cost.
     pub detectable_pct: Option<f64>,
+    /// Pairs of virtual replays.
     pub seeds: u32,
+    /// Pairs of wall replays.
     pub repeats: u32,
 }

@@ -12,16 +12,18 @@ pub type Column = Option<Vec<Figures>>;
 
 /// A program's place on one level.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Standing {
     /// From 1. Programs that cannot be told apart share one.
     pub rank: usize,
+    /// Whether it shares its rank.
     pub tied: bool,
+    /// Means over its replays.
     #[serde(flatten)]
     pub figures: Figures,
     /// At 95%, over the seeds.
     pub cvar_99_interval: [f64; 2],
+    /// The same, for cost.
     pub cost_interval: [f64; 2],
     /// Its cost over the capacity-aware program's.
     pub distance: Option<f64>,
@@ -29,17 +31,21 @@ pub struct Standing {
 
 /// A program's place over all levels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Overall {
+    /// From 1. Programs that cannot be told apart share one.
     pub rank: usize,
+    /// Whether it shares its rank.
     pub tied: bool,
     /// The geometric mean, over levels and seeds, of baseline cost over its cost.
     pub gain: f64,
+    /// At 95%, over the seeds.
     pub gain_interval: [f64; 2],
     /// The same mean of its cost over the capacity-aware program's.
     pub distance: Option<f64>,
+    /// The share of requests that were answered rightly and in time.
     pub ok_rate: f64,
+    /// Attempts at all downstreams, for each request.
     pub calls_per_request: f64,
     /// The levels on which it is worse than the baseline, by number. Such a program ranks below every
     /// one with none, since no gain elsewhere buys a regression.
@@ -49,10 +55,12 @@ pub struct Overall {
 
 /// Which programs the others are measured against, and the smallest change that counts.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub struct Yardsticks {
+    /// The position of the program that gains count from.
     pub baseline: usize,
+    /// The position of the program that distances count from.
     pub reference: usize,
+    /// The smallest change that counts, as a fraction of cost.
     pub min_effect: f64,
 }
 
@@ -82,7 +90,8 @@ fn ranks(
     };
     let mut order: Vec<_> = programs.iter().enumerate().filter_map(entry).collect();
     order.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    let (mut ranks, mut leader) = (vec![None; programs.len()], 0);
+    let mut ranks = vec![None; programs.len()];
+    let mut leader = 0;
     for (position, (demoted, _, index, values)) in order.iter().enumerate() {
         let (leader_demoted, leader_mean, _, leader_values) = &order[leader];
         if demoted != leader_demoted
@@ -112,7 +121,8 @@ impl Yardsticks {
             .collect();
         let reference = columns[self.reference].as_deref().map(Figures::mean);
         let standing = |(column, rank): (&Column, Option<(usize, bool)>)| {
-            let (seeds, (rank, tied)) = (column.as_ref()?, rank?);
+            let seeds = column.as_ref()?;
+            let (rank, tied) = rank?;
             let interval = |figure: fn(&Figures) -> f64| {
                 Estimate::of(&seeds.iter().map(figure).collect::<Vec<_>>(), 1).interval(0.0)
             };
@@ -151,7 +161,8 @@ impl Yardsticks {
         };
         // For each seed, the mean over levels of the logarithm of one program's cost over another's.
         let excess = |program: usize, over: usize| {
-            let (own, other) = (whole(program)?, whole(over)?);
+            let own = whole(program)?;
+            let other = whole(over)?;
             let of_seed = |seed: usize| {
                 mean(own.iter().zip(&other).map(|(own, other)| {
                     log_gain(Pair {
@@ -164,10 +175,8 @@ impl Yardsticks {
         };
         let regressed = |program: usize| {
             let is_worse = |level: &Vec<Column>| {
-                let (before, after) = (
-                    costs(level[self.baseline].as_ref()?),
-                    costs(level[program].as_ref()?),
-                );
+                let before = costs(level[self.baseline].as_ref()?);
+                let after = costs(level[program].as_ref()?);
                 let cost = mean(before.iter().copied());
                 Some(
                     mean(after.iter().copied()) > cost
@@ -188,9 +197,10 @@ impl Yardsticks {
             })
             .collect();
         let overall = |(program, rank): (usize, Option<(usize, bool)>)| {
-            let ((rank, tied), loss) = (rank?, Estimate::of(&entries[program].as_ref()?.1, 1));
-            let ([low, high], figures) =
-                (loss.interval(0.0), Figures::mean(&whole(program)?.concat()));
+            let (rank, tied) = rank?;
+            let loss = Estimate::of(&entries[program].as_ref()?.1, 1);
+            let [low, high] = loss.interval(0.0);
+            let figures = Figures::mean(&whole(program)?.concat());
             Some(Overall {
                 rank,
                 tied,

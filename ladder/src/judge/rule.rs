@@ -25,11 +25,12 @@ impl Bar {
 
 /// A level's verdict, with what the eval's own verdict needs of it.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Judged {
+    /// As the eval's verdict shows it.
     pub verdict: LevelVerdict,
     /// Baseline cost over candidate cost.
     pub ratio: f64,
+    /// What evidence was missing, if any.
     pub lack: Option<Lack>,
 }
 
@@ -81,7 +82,8 @@ fn every(values: &[f64], holds: impl Fn(f64) -> bool) -> bool {
 
 /// The first rule that fits decides. `m` is the smallest change that counts, in milliseconds.
 fn decide(evidence: &LevelFigures, cost: &Differences, m: f64, floor: f64) -> Reason {
-    let (v, delta) = (cost.estimate, cost.delta());
+    let v = cost.estimate;
+    let delta = cost.delta();
     let counts = !evidence.seeds.is_empty() && v.counts(m);
     let worse_in_every_pair = every(&cost.raw, |raw| raw >= m);
     let doubters = cost.r.iter().filter(|&r| v.mean + r >= 0.0).count();
@@ -124,7 +126,8 @@ fn settle(
     m: f64,
     bar: Bar,
 ) -> Option<Settle> {
-    let (v, repeats) = (cost.estimate, evidence.repeats.len() as u32);
+    let v = cost.estimate;
+    let repeats = evidence.repeats.len() as u32;
     let seeds = samples_needed(v.mean.abs().max(m), v.sd, bar.levels, MAX_SEEDS as usize) as u32;
     let could_hide_a_change =
         v.mean.abs() + v.half_width >= m && seeds as usize > evidence.seeds.len();

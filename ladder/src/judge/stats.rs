@@ -47,10 +47,12 @@ fn critical(n: usize, comparisons: usize) -> f64 {
 
 /// A mean with its t interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
 pub struct Estimate {
+    /// Of the values.
     pub mean: f64,
+    /// Their standard deviation.
     pub sd: f64,
+    /// How far the interval reaches to each side.
     pub half_width: f64,
 }
 
@@ -58,7 +60,8 @@ impl Estimate {
     /// From two or more values, at 95% over `comparisons` such intervals together (Bonferroni). With
     /// no variance the interval is a point.
     pub fn of(values: &[f64], comparisons: usize) -> Self {
-        let (n, sd) = (values.len(), standard_deviation(values).unwrap_or(0.0));
+        let n = values.len();
+        let sd = standard_deviation(values).unwrap_or(0.0);
         let half_width = if sd > 0.0 {
             critical(n, comparisons) * sd / (n as f64).sqrt()
         } else {
@@ -113,7 +116,8 @@ pub fn detectable(sd: f64, n: usize, comparisons: usize) -> f64 {
 
 /// The fewest values, up to `most`, with which `change` is [`detectable`].
 pub fn samples_needed(change: f64, sd: f64, comparisons: usize, most: usize) -> usize {
-    let (mut too_few, mut enough) = (1, most);
+    let mut too_few = 1;
+    let mut enough = most;
     while enough - too_few > 1 {
         let n = too_few.midpoint(enough);
         if detectable(sd, n, comparisons) <= change {

@@ -38,12 +38,14 @@ impl Stage {
 
 /// How far a stage has come.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub struct Progress<'a> {
+    /// Which part of the eval.
     pub stage: Stage,
     /// The level that is starting.
     pub level: &'a str,
+    /// Replays, or pairs of wall replays, that have finished.
     pub done: usize,
+    /// How many this stage has.
     pub total: usize,
     /// An estimate for this stage, once there is something to go by.
     pub left: Option<Duration>,
@@ -74,25 +76,29 @@ pub enum Trouble {
 
 /// The replay at which a batch stopped.
 #[derive(Debug)]
-#[allow(missing_docs)]
 pub struct Stopped {
     /// The index of the program.
     pub program: usize,
+    /// The level's name.
     pub level: String,
+    /// Which part of the eval.
     pub stage: Stage,
+    /// What its draws came from.
     pub seed: Seed,
+    /// What went wrong.
     pub trouble: Trouble,
 }
 
 /// One replay of a batch.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Cell<'a> {
     /// The index of the program.
     pub program: usize,
+    /// The level that it belongs to.
     pub level: &'a Level,
     /// The level's scenario, or its start.
     pub scenario: &'a Scenario,
+    /// What its draws came from.
     pub seed: Seed,
 }
 
@@ -233,7 +239,9 @@ impl<'a> Bench<'a> {
         cell_of: impl Fn(&'c T) -> &'c Cell<'c> + Sync,
         work: impl Fn(Lane, &T) -> Result<R, Stopped> + Sync,
     ) -> Result<Vec<R>, Stopped> {
-        let (next, start, total) = (AtomicUsize::new(0), Instant::now(), items.len());
+        let next = AtomicUsize::new(0);
+        let start = Instant::now();
+        let total = items.len();
         let worker = |lane| {
             let mut results = Vec::new();
             loop {

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Side {
+    /// What the change is compared with.
     Baseline,
+    /// The program under test.
     Candidate,
 }
 
@@ -23,9 +24,10 @@ serde_plain::derive_display_from_serialize!(Side);
 
 /// One thing for each side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Pair<T> {
+    /// The baseline's.
     pub baseline: T,
+    /// The candidate's.
     pub candidate: T,
 }
 

@@ -42,7 +42,8 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Self, String> {
         let read = || {
             let (index, count) = text.split_once('/')?;
-            let (index, count) = (index.trim().parse().ok()?, count.trim().parse().ok()?);
+            let index = index.trim().parse().ok()?;
+            let count = count.trim().parse().ok()?;
             ((1..=count).contains(&index) && count <= Self::MOST).then_some(Self { index, count })
         };
         read().ok_or(format!(

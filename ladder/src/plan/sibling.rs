@@ -110,11 +110,9 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
             factor
         }
     };
-    let (mut file, scale, rate) = (
-        scenario.to_json(),
-        dice.between(TIME_SCALE),
-        dice.within(room(RATE)),
-    );
+    let mut file = scenario.to_json();
+    let scale = dice.between(TIME_SCALE);
+    let rate = dice.within(room(RATE));
     rescale(file.get_mut("scenario"), scale);
     rescale(file.get_mut("slo"), scale);
     rescale(file["load"].get_mut("episode"), scale);
@@ -123,11 +121,9 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
         rescale(Some(downstream), scale);
         rescale(downstream.get_mut("shards"), scale);
         rescale(downstream.get_mut("episode"), scale);
-        let (speed, spread, tail) = (
-            dice.within(room(SPEED)),
-            dice.within(SPREAD),
-            dice.within(TAIL),
-        );
+        let speed = dice.within(room(SPEED));
+        let spread = dice.within(SPREAD);
+        let tail = dice.within(TAIL);
         for (key, value) in downstream["distribution"].as_object_mut()? {
             match key.as_str() {
                 "sigma" => change(value, |sigma| sigma * spread),

@@ -95,15 +95,15 @@ impl std::fmt::Display for Slo {
 
 /// What a step must meet.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Objective {
+    /// Bounds on latency.
     pub slos: Vec<Slo>,
+    /// The largest share of requests that may fail in a step.
     pub max_failure_rate: f64,
 }
 
 /// One offered rate. Its figures come from its own requests alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Step {
     /// The rate that was asked for.
@@ -114,11 +114,13 @@ pub struct Step {
     pub served_rps: f64,
     /// Whether served is within 10% of offered.
     pub sustained: bool,
+    /// Whether every bound held.
     pub meets_objective: bool,
     /// The harness could not keep its schedule, so the step says nothing of the program.
     pub generator_limited: bool,
     /// Why it does not meet the objective.
     pub reason: Option<String>,
+    /// The replay's figures.
     pub report: Report,
 }
 
@@ -139,7 +141,8 @@ impl Objective {
             ));
         }
         for slo in self.slos.iter().filter(|_| !generator_limited) {
-            let (name, value) = (slo.figure.0, slo.figure.1(&report));
+            let name = slo.figure.0;
+            let value = slo.figure.1(&report);
             reasons.extend(
                 (value > slo.ms || (value == slo.ms && !slo.or_equal))
                     .then(|| format!("{name} is {value:.2} ms, against {slo}")),
@@ -173,13 +176,17 @@ pub enum Saturation {
 
 /// Latency at the one step that is the same for every program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Reference {
+    /// Its number, from 0.
     pub step: usize,
+    /// Requests a second.
     pub rate_rps: f64,
+    /// The median latency, in milliseconds.
     pub p50: Option<f64>,
+    /// The 99th percentile of latency, in milliseconds.
     pub p99: Option<f64>,
+    /// The mean of the worst 1% of latencies, in milliseconds.
     pub cvar_99: Option<f64>,
     /// Why no latency is quoted.
     pub reason: Option<String>,
@@ -264,12 +271,10 @@ mod tests {
         let scenario = Scenario::parse(include_bytes!("../../scenarios/smoke.toml")).unwrap();
         let step = |(&(ok, p99), n): (&(f64, f64), u32)| {
             let mut report = Report::default();
-            (
-                report.n_post_warmup,
-                report.ok_rate,
-                report.expiry_rate,
-                report.p99,
-            ) = (u64::from(n) * 50, ok.abs(), 1.0 - ok.abs(), p99);
+            report.n_post_warmup = u64::from(n) * 50;
+            report.ok_rate = ok.abs();
+            report.expiry_rate = 1.0 - ok.abs();
+            report.p99 = p99;
             report.throughput_rps = f64::from(n) * 100.0 * ok.abs();
             objective.step(&scenario, report, ok < 0.0)
         };

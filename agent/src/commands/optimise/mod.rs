@@ -204,7 +204,8 @@ impl Sitting<'_> {
         let mut worktree = Worktree::new(self.record.worktree.as_deref())?;
         self.record.worktree = Some(worktree.path().into());
         while self.limit().is_none() {
-            (self.record.stopped_by, self.record.score) = (None, None);
+            self.record.stopped_by = None;
+            self.record.score = None;
             self.save()?;
             let mut round = match self.record.pending.clone() {
                 Some(round) => round,
@@ -226,10 +227,8 @@ impl Sitting<'_> {
         if self.record.branch.is_some() && self.record.verdict.is_none() {
             self.context
                 .tell("loop", "judging the best against the original baseline");
-            let (candidate, baseline) = (
-                Choice::Ref(self.name_of_best()),
-                Choice::Ref(self.record.base.clone()),
-            );
+            let candidate = Choice::Ref(self.name_of_best());
+            let baseline = Choice::Ref(self.record.base.clone());
             let note = Some(format!("The best of the loop {}", self.record.label));
             self.record.verdict = Some(self.eval(eval::Request {
                 candidate,

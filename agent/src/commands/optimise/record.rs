@@ -50,11 +50,13 @@ pub struct Loop {
 /// What ended a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Limit {
+    /// `--rounds`.
     Rounds,
+    /// `--minutes`.
     Time,
+    /// `--patience`.
     Patience,
 }
 

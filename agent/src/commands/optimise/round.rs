@@ -27,10 +27,8 @@ impl Sitting<'_> {
 
     /// Gives the agent its turn. If that leaves a program to judge, the round becomes pending.
     pub(super) fn ask(&mut self, worktree: &mut Worktree) -> Result<Round, Problem> {
-        let (number, best) = (
-            self.record.rounds.len() as u32 + 1,
-            self.repo.resolve(&self.record.best)?,
-        );
+        let number = self.record.rounds.len() as u32 + 1;
+        let best = self.repo.resolve(&self.record.best)?;
         worktree.reset(self.repo, &best)?;
         let last = self
             .record
@@ -47,7 +45,8 @@ impl Sitting<'_> {
             .ok()
         });
         let base = Base::Commit(self.repo, &best);
-        let (task, before) = (base.task()?, base.program()?.bytes);
+        let task = base.task()?;
+        let before = base.program()?.bytes;
         fs::write(
             self.file(number, "md"),
             brief::write(
@@ -191,8 +190,9 @@ impl Sitting<'_> {
                 &bytes,
                 &message,
             )?;
-            (self.record.best, self.record.branch, self.record.verdict) =
-                (kept.id.to_string(), Some(kept.name), None);
+            self.record.best = kept.id.to_string();
+            self.record.branch = Some(kept.name);
+            self.record.verdict = None;
             round.score_so_far *= verdict.score;
         }
         Ok(())

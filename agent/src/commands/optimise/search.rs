@@ -60,7 +60,8 @@ fn neighbours(point: Point, gains: usize) -> impl Iterator<Item = Point> {
     ];
     let moved = move |step: Step| {
         (0..3).map(move |turn| {
-            let (which, mut next) = ((gains + turn) % 3, point);
+            let which = (gains + turn) % 3;
+            let mut next = point;
             next[which] = step[which](point[which].clamp(1, MOST)).clamp(1, MOST);
             next
         })

@@ -109,10 +109,8 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
     };
     let mut binaries: Vec<Result<Binary, Problem>> =
         entrants.iter().map(build).collect::<Result<_, _>>()?;
-    let (seed, seeds) = (
-        request.seed.map_or_else(fresh_seed, Ok)?,
-        request.seeds.unwrap_or(rules.workload(Class::Quick).seeds),
-    );
+    let seed = request.seed.map_or_else(fresh_seed, Ok)?;
+    let seeds = request.seeds.unwrap_or(rules.workload(Class::Quick).seeds);
     let shard = request.shard.unwrap_or(Shard::WHOLE);
     let pieces = shard.pieces(variants.len(), seeds);
     let figures = measure(context, &mut binaries, &variants, seed, &pieces)?;
@@ -208,7 +206,9 @@ fn variants(
             })
             .collect();
     }
-    let (mut variants, mut left_out, mut absent) = (Vec::new(), Vec::new(), String::new());
+    let mut variants = Vec::new();
+    let mut left_out = Vec::new();
+    let mut absent = String::new();
     for level in levels {
         for settings in &grid {
             let words = settings.iter().map(|(path, value)| {
@@ -262,7 +262,8 @@ fn measure(
     pieces: &[(usize, u32)],
 ) -> Result<Vec<SweptReplay>, Problem> {
     let _turn = context.turn(Access::Measure)?;
-    let (events, start) = (progress_events(context, Duration::ZERO), Instant::now());
+    let events = progress_events(context, Duration::ZERO);
+    let start = Instant::now();
     let cell = |&(variant, index): &(usize, u32)| {
         let Variant { level, of, .. } = &variants[variant];
         Cell {
@@ -273,7 +274,8 @@ fn measure(
         }
     };
     let cells: Vec<_> = pieces.iter().map(cell).collect();
-    let (total, mut all) = (binaries.len() * cells.len(), Vec::new());
+    let total = binaries.len() * cells.len();
+    let mut all = Vec::new();
     for (program, binary) in binaries.iter_mut().enumerate() {
         let Ok(built) = binary else { continue };
         let progress = |own: Progress<'_>| {

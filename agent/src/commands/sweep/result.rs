@@ -13,32 +13,41 @@ use crate::results::Note;
 
 /// The output of `tailbench sweep --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Sweep {
+    /// The format and its version.
     pub schema: &'static str,
+    /// The name of its result folder.
     pub run_id: String,
+    /// What its draws came from.
     pub seed: Seed,
+    /// Virtual replays, for each level and program.
     pub seeds: u32,
     /// Set if this is only a part, which is not ranked.
     pub shard: Option<Shard>,
+    /// The baseline first.
     pub programs: Vec<Program>,
     /// One for each level, or for each level and value of `--vary`.
     pub levels: Vec<Table>,
     /// The programs that have figures on every level, best first.
     pub overall: Vec<OverallRow>,
+    /// What a reader should know.
     pub warnings: Vec<Note>,
+    /// What went wrong, if anything did.
     pub error: Option<Problem>,
+    /// How long it took, in seconds.
     pub elapsed_s: f64,
+    /// Its result folder. `None` if nothing was stored.
     pub artifacts: Option<String>,
 }
 
 /// A program of the sweep.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Program {
+    /// Unique within the sweep.
     pub name: String,
+    /// Which program ran.
     #[serde(flatten)]
     pub provenance: Provenance,
     /// Why it has no figures.
@@ -47,30 +56,34 @@ pub struct Program {
 
 /// One level's ranking, best first.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Table {
+    /// The level's name.
     pub level: String,
     /// The level with its values, for people.
     pub title: String,
+    /// The values that `--vary` set, by path.
     pub vary: Map<String, Value>,
+    /// The programs that have figures here.
     pub ranking: Vec<Row>,
 }
 
 /// A program on one level.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct Row {
+    /// The program's name.
     pub program: String,
+    /// Its place and its figures.
     #[serde(flatten)]
     pub standing: Standing,
 }
 
 /// A program over all levels.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 pub struct OverallRow {
+    /// The program's name.
     pub program: String,
+    /// Its place and its gain.
     #[serde(flatten)]
     pub overall: Overall,
     /// The titles of the levels on which it is worse than the baseline.
@@ -100,12 +113,10 @@ impl Sweep {
     }
 
     fn rank(&mut self, measured: &Measurements) {
-        let (
-            Measurements {
-                programs, settings, ..
-            },
-            columns,
-        ) = (measured, &measured.columns());
+        let Measurements {
+            programs, settings, ..
+        } = measured;
+        let columns = &measured.columns();
         let yardsticks = Yardsticks {
             baseline: 0,
             reference: measured.reference,

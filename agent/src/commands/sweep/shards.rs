@@ -127,10 +127,8 @@ impl Measurements {
         });
         let mut folder = Folder::create(&context.results(out), started, &label);
         let mut sweep = Sweep::of(&self);
-        (sweep.run_id, sweep.artifacts) = (
-            folder.run_id.clone(),
-            Some(project::shown(&context.folder, &folder.path())),
-        );
+        sweep.run_id = folder.run_id.clone();
+        sweep.artifacts = Some(project::shown(&context.folder, &folder.path()));
         files
             .into_iter()
             .for_each(|(name, bytes)| folder.write(&name, bytes));
@@ -141,7 +139,8 @@ impl Measurements {
             folder.write("sweep.csv", sweep.to_csv());
         }
         if let Err(problem) = folder.finish() {
-            (sweep.artifacts, sweep.error) = (None, Some(problem));
+            sweep.artifacts = None;
+            sweep.error = Some(problem);
         }
         sweep
     }

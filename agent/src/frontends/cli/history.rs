@@ -64,10 +64,8 @@ fn text(history: &History) -> String {
         let group = entry.group.as_deref().map_or("-".into(), |group| {
             format!("{}{}", &group[..4], if entry.best { " best" } else { "" })
         });
-        let (candidate, baseline) = (
-            hash(entry.candidate.as_ref()),
-            hash(entry.baseline.as_ref()),
-        );
+        let candidate = hash(entry.candidate.as_ref());
+        let baseline = hash(entry.baseline.as_ref());
         vec![
             entry.run_id.clone(),
             entry.class.to_string(),

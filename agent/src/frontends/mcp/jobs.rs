@@ -80,7 +80,8 @@ impl Jobs {
         if self.is_closed() {
             job.stop.cancel();
         }
-        let (own, mut context) = (job.clone(), self.context.heard_by(&|_| {}));
+        let own = job.clone();
+        let mut context = self.context.heard_by(&|_| {});
         context.stop = job.stop.clone();
         let work = move || {
             let listener = |event: &Event| *lock(&own.latest) = Some(event.clone());

@@ -191,12 +191,14 @@ impl Server {
         arguments: Option<JsonObject>,
         call: &RequestContext<RoleServer>,
     ) -> Result<Option<Answer>, Problem> {
-        let (jobs, context) = (&self.0, &self.0.context);
+        let jobs = &self.0;
+        let context = &self.0.context;
         Ok(Some(match name {
             "rules" => tools::rules(&input(arguments)?, context)?,
             "history" => tools::history(&input(arguments)?, context)?,
             "explain" => {
-                let (input, mut context) = (input(arguments)?, context.heard_by(&|_| {}));
+                let input = input(arguments)?;
+                let mut context = context.heard_by(&|_| {});
                 // Its own limit, since it may have to wait for an eval that is measuring.
                 context.stop = Stop::default();
                 let stop = context.stop.clone();
@@ -215,7 +217,8 @@ impl Server {
             }
             "eval" => {
                 let input: EvalInput = input(arguments)?;
-                let (wait, job) = (input.wait_s, jobs.start(input.request()?)?);
+                let wait = input.wait_s;
+                let job = jobs.start(input.request()?)?;
                 let answer = follow(&job, wait, call).await;
                 if call.ct.is_cancelled() {
                     job.stop.cancel();
@@ -238,7 +241,8 @@ impl Server {
 
 /// Waits until the job is done, `wait` has passed or the call is canceled, sending progress if asked to.
 async fn follow(job: &BackgroundEval, wait: Wait, call: &RequestContext<RoleServer>) -> Answer {
-    let (start, mut told) = (Instant::now(), None);
+    let start = Instant::now();
+    let mut told = None;
     loop {
         let status = job.status();
         if status.verdict.is_some() || start.elapsed() >= wait.duration() || call.ct.is_cancelled()

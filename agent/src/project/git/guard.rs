@@ -161,7 +161,8 @@ impl Repo {
     ) -> impl Iterator<Item = PathBuf> + 'a {
         let program = self.prefix.join(PROGRAM);
         let is_edit = move |delta: &DiffDelta<'_>| {
-            let (old, new) = (delta.old_file().mode(), delta.new_file().mode());
+            let old = delta.old_file().mode();
+            let new = delta.new_file().mode();
             path(delta) == program
                 && delta.status() == Delta::Modified
                 && old == new

@@ -245,7 +245,8 @@ impl Repo {
     /// Whether the file at `path` is one of `commit`'s, and has been edited since.
     pub fn is_edited(&self, commit: &str, path: &Path) -> bool {
         let edited = || {
-            let (commit, path) = (self.lookup(commit)?, path.canonicalize().ok()?);
+            let commit = self.lookup(commit)?;
+            let path = path.canonicalize().ok()?;
             let inside = path.strip_prefix(&self.root).ok()?.to_str()?;
             self.file(&commit, inside).ok()??;
             Some(!self.holds(&commit, inside, &project::read_bounded(&path).ok()?))
@@ -272,7 +273,8 @@ impl Repo {
             .resolve_reference_from_short_name(&commit.name)
             .ok();
         let edited = |git: &Repository| {
-            let (head, top) = (git.head().ok()?, git.workdir()?);
+            let head = git.head().ok()?;
+            let top = git.workdir()?;
             let on_it = head.target() == Some(commit.id)
                 && branch
                     .as_ref()

@@ -50,7 +50,8 @@ pub fn commit_all(folder: &Path, message: &str) -> Result<Named, Problem> {
         let mut skip_builds = |path: &Path, _: &[u8]| i32::from(path.starts_with("target"));
         index.add_all(["*"], IndexAddOption::FORCE, Some(&mut skip_builds))?;
         index.write()?;
-        let (tree, author) = (git.find_tree(index.write_tree()?)?, signature(&git)?);
+        let tree = git.find_tree(index.write_tree()?)?;
+        let author = signature(&git)?;
         git.commit(Some("HEAD"), &author, &author, message, &tree, &[])
     };
     commit()
@@ -83,10 +84,8 @@ impl Repo {
             .iter()
             .filter(|entry| !matches!(entry.name_bytes(), b".." | b".git"))
         {
-            let (path, mode) = (
-                folder.join(OsStr::from_bytes(entry.name_bytes())),
-                entry.filemode(),
-            );
+            let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+            let mode = entry.filemode();
             if mode == i32::from(FileMode::Tree) {
                 self.export_tree(&self.git.find_tree(entry.id())?, &path)?;
             } else if mode == i32::from(FileMode::Link) {
@@ -110,7 +109,8 @@ impl Repo {
         program: &[u8],
         message: &str,
     ) -> Result<Named, Problem> {
-        let (parent, path) = (self.commit(parent)?, self.prefix.join(PROGRAM));
+        let parent = self.commit(parent)?;
+        let path = self.prefix.join(PROGRAM);
         let make = || {
             let before = parent.tree()?;
             let executable =

@@ -22,7 +22,8 @@ fn failure() -> TestCaseStatus {
 }
 
 fn document(cases: Vec<TestCase>, seconds: f64) -> String {
-    let (mut report, mut suite) = (Report::new("tailbench"), TestSuite::new("tailbench"));
+    let mut report = Report::new("tailbench");
+    let mut suite = TestSuite::new("tailbench");
     suite
         .add_test_cases(cases)
         .set_time(Duration::try_from_secs_f64(seconds).unwrap_or_default());

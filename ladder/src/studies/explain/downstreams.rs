@@ -21,10 +21,11 @@ const ENOUGH_BEYOND: usize = 10;
 
 /// A quantile of a call's waiting plus service.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Quantile {
+    /// Such as `p99`.
     pub name: &'static str,
+    /// Its value.
     pub ms: f64,
     /// Fewer than ten samples lie beyond it.
     pub too_few_samples: bool,
@@ -32,12 +33,13 @@ pub struct Quantile {
 
 /// One downstream, over the requests after the warm-up.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct DownstreamUse {
+    /// Its name in the scenario.
     pub id: String,
     /// The share of the tail's scored latency that is of requests which waited for it last.
     pub tail_share: f64,
+    /// Attempts that reached it.
     pub calls: u64,
     /// Of calls that were served or timed out.
     pub latency: Vec<Quantile>,
@@ -45,11 +47,17 @@ pub struct DownstreamUse {
     pub utilisation: f64,
     /// The same for each replica, if there are several.
     pub replica_utilisation: Vec<f64>,
+    /// How long they waited for a place.
     pub mean_queue_wait_ms: f64,
+    /// Attempts that it gave up on.
     pub timeouts: u64,
+    /// Attempts that failed.
     pub errors: u64,
+    /// Attempts that the program or a tie canceled.
     pub canceled: u64,
+    /// Attempts that were still waiting at their deadline.
     pub dropped: u64,
+    /// Attempts that it would not take.
     pub refused: u64,
     /// Beyond a request's first.
     pub extra_calls: u64,
@@ -151,7 +159,8 @@ impl DownstreamUse {
         let mut sums = vec![Sums::default(); all.len()];
         for request in trace.counted() {
             for attempt in &request.attempts {
-                let (used, sums) = (&mut all[attempt.downstream], &mut sums[attempt.downstream]);
+                let used = &mut all[attempt.downstream];
+                let sums = &mut sums[attempt.downstream];
                 used.calls += 1;
                 used.replica_utilisation[attempt.replica] += attempt.service().ms();
                 sums.waited_ms += attempt.wait().ms();

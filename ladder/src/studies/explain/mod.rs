@@ -47,10 +47,11 @@ pub struct Explanation {
 
 /// A part of a whole.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Share {
+    /// Of the outcome, request class or downstream.
     pub name: String,
+    /// From 0 to 1.
     pub share: f64,
 }
 
@@ -80,11 +81,13 @@ pub struct Tail {
 
 /// How many downstreams a request called.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct FanOut {
+    /// Over all requests.
     pub mean: f64,
+    /// Over the worst 1%.
     pub mean_in_tail: f64,
+    /// The most for any one.
     pub max: usize,
 }
 

@@ -39,7 +39,9 @@ impl<'a> Path<'a> {
         };
         let last = if had_enough { None } else { latest(&stuck) }.or_else(|| latest(&won));
 
-        let (mut queueing, mut service, mut step) = (Nanos::ZERO, Nanos::ZERO, last);
+        let mut queueing = Nanos::ZERO;
+        let mut service = Nanos::ZERO;
+        let mut step = last;
         while let Some((attempt, branch)) = step {
             queueing = queueing + (attempt.started.min(end) - attempt.arrived);
             service = service + (attempt.ended.min(end) - attempt.started);

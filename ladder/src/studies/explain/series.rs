@@ -14,7 +14,8 @@ const BUCKETS: usize = 120;
 pub fn tail_curve(trace: &Trace) -> Points {
     let mut sorted: Vec<Nanos> = trace.counted().map(|request| request.latency).collect();
     sorted.sort_unstable();
-    let (n, most) = (sorted.len() as f64, (sorted.len() as f64).log10());
+    let n = sorted.len() as f64;
+    let most = (sorted.len() as f64).log10();
     let point = |step: u32| {
         let nines = most * f64::from(step) / 160.0;
         Some((
@@ -94,7 +95,8 @@ impl QueueDepth {
             .filter(|_| from < until)
         {
             let next = until.min((from / self.width + 1) * self.width);
-            (*waited, from) = (waited.saturating_add(next - from), next);
+            *waited = waited.saturating_add(next - from);
+            from = next;
         }
     }
 

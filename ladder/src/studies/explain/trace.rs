@@ -12,18 +12,23 @@ const APART: u64 = 1 << 51;
 
 /// One call, from the ledger.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Attempt {
+    /// Its position in the scenario.
     pub downstream: usize,
+    /// The one that it went to.
     pub replica: usize,
     /// Counts from zero, for each request and downstream.
     pub number: u32,
+    /// Plain, tied, or a transfer of a shard.
     pub kind: CallKind,
+    /// How it ended.
     pub outcome: CallOutcome,
+    /// When it reached the downstream.
     pub arrived: Nanos,
     /// When its wait ended.
     pub started: Nanos,
+    /// When it left.
     pub ended: Nanos,
 }
 
@@ -49,17 +54,25 @@ impl Attempt {
 
 /// One request.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Traced {
+    /// Its number in its replay.
     pub id: u64,
+    /// Which replay of the trace it is from.
     pub replay: u32,
+    /// Its request class's position in the scenario.
     pub class: usize,
+    /// When it was to be sent. Latency counts from here.
     pub due: Nanos,
+    /// When it was sent.
     pub sent: Nanos,
+    /// When it expires.
     pub deadline: Nanos,
+    /// When the program answered, if it did.
     pub answered: Option<Nanos>,
+    /// How it was scored.
     pub outcome: Outcome,
+    /// Whether it was ok with only a quorum.
     pub partial: bool,
     /// Whether it came after the warm-up.
     pub counts: bool,
@@ -197,19 +210,17 @@ impl Trace {
             return;
         }
         self.replays += u32::from(record.request_id == 0);
-        let (scenario, replay) = (&self.scenario, self.replays.saturating_sub(1));
+        let scenario = &self.scenario;
+        let replay = self.replays.saturating_sub(1);
         let shift = Nanos(APART.saturating_mul(replay.into()));
         let attempt = |span: &tailbench_model::Span<'_>| {
-            let (downstream, arrived) = (
-                *self.downstreams.get(&*span.downstream_id)?,
-                shift + span.start_ns,
-            );
-            let (replica, started) = (
-                span.replica
-                    .unwrap_or(0)
-                    .min(scenario.downstreams[downstream].replicas - 1),
-                arrived + span.queue_wait_ns,
-            );
+            let downstream = *self.downstreams.get(&*span.downstream_id)?;
+            let arrived = shift + span.start_ns;
+            let replica = span
+                .replica
+                .unwrap_or(0)
+                .min(scenario.downstreams[downstream].replicas - 1);
+            let started = arrived + span.queue_wait_ns;
             Some(Attempt {
                 downstream,
                 replica: replica.into(),

@@ -16,14 +16,15 @@ const BISECTIONS: u32 = 6;
 
 /// What to do, if a slow call is slow again with a chance of `retry_correlation`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Advice {
+    /// The chance that a slow call is slow again.
     pub retry_correlation: f64,
     /// `None` if no delay lowers `cvar_99` by a tenth.
     pub hedge_ms: Option<f64>,
     /// Of the hedge, or of none.
     pub p99: f64,
+    /// The mean of the worst 1% of latencies, in milliseconds.
     pub cvar_99: f64,
     /// The share of calls that it adds.
     pub extra_load: f64,
@@ -87,7 +88,8 @@ pub fn advise(config: &Config, delays: &[f64], retry_correlation: f64) -> Result
     let now = config.scenario.utilisation();
     let mut limit = None;
     if best.hedge_ms.is_some() && now < HIGHEST_LOAD && !helps_at(HIGHEST_LOAD)? {
-        let (mut low, mut high) = (now, HIGHEST_LOAD);
+        let mut low = now;
+        let mut high = HIGHEST_LOAD;
         for _ in 0..BISECTIONS {
             let middle = f64::midpoint(low, high);
             *(if helps_at(middle)? {

@@ -108,11 +108,13 @@ impl Config {
 
 /// What a simulation found. Times are milliseconds of real latency, with no penalty for a timeout.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Row {
+    /// The delay. `None` for no hedge.
     pub hedge_ms: Option<f64>,
+    /// The median latency, in milliseconds.
     pub p50: f64,
+    /// The 99th percentile of latency, in milliseconds.
     pub p99: f64,
     /// The mean of the worst 1%.
     pub cvar_99: f64,
@@ -122,6 +124,7 @@ pub struct Row {
     pub traffic: f64,
     /// The mean over calls.
     pub queue_wait: f64,
+    /// Calls that were waiting, over time.
     #[serde(skip)]
     pub queue_depth: QueueDepth,
 }
@@ -161,8 +164,12 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
         config.hedge_ms.map(Nanos::from_ms),
         config.cancellation != Cancellation::None,
     );
-    let (mut latencies, mut queue_depth) = (Vec::new(), QueueDepth::new(scenario.window.duration));
-    let (mut late, mut calls, mut first_calls, mut waited_ms) = (0.0, 0.0, 0.0, 0.0);
+    let mut latencies = Vec::new();
+    let mut queue_depth = QueueDepth::new(scenario.window.duration);
+    let mut late = 0.0;
+    let mut calls = 0.0;
+    let mut first_calls = 0.0;
+    let mut waited_ms = 0.0;
     let mut keep = |record: &Record<'_>| {
         record
             .spans
@@ -172,11 +179,9 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
             latencies.push(real_latency(record));
             late += f64::from(record.outcome != Outcome::Ok);
             for span in &record.spans {
-                (calls, first_calls, waited_ms) = (
-                    calls + 1.0,
-                    first_calls + f64::from(span.attempt == 0),
-                    waited_ms + span.queue_wait_ns.ms(),
-                );
+                calls = calls + 1.0;
+                first_calls = first_calls + f64::from(span.attempt == 0);
+                waited_ms = waited_ms + span.queue_wait_ns.ms();
             }
         }
     };

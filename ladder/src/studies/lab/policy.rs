@@ -52,10 +52,8 @@ impl<'a> Hedger<'a> {
     fn call(&mut self, position: usize, attempt: usize) {
         let branch = &mut self.branches[position];
         branch.out[attempt] = true;
-        let (tag, ticket) = (
-            (2 * position + attempt) as u32,
-            self.requests[branch.request].ticket,
-        );
+        let tag = (2 * position + attempt) as u32;
+        let ticket = self.requests[branch.request].ticket;
         self.outbox.push(FromProgram::Call(Call {
             tag,
             request: branch.request as u64,
@@ -68,10 +66,8 @@ impl<'a> Hedger<'a> {
 
     fn start(&mut self, arrived: Nanos, request: tailbench_wire::Request) {
         let class = &self.scenario.classes[usize::from(request.class)];
-        let (branches, needs) = (
-            self.branches.len()..self.branches.len() + class.requires.len(),
-            usize::from(class.quorum),
-        );
+        let branches = self.branches.len()..self.branches.len() + class.requires.len();
+        let needs = usize::from(class.quorum);
         self.branches
             .extend(class.requires.iter().map(|&downstream| Branch {
                 request: self.requests.len(),
@@ -93,16 +89,15 @@ impl<'a> Hedger<'a> {
     fn take(&mut self, reply: Reply) {
         let branch = &mut self.branches[reply.tag as usize / 2];
         branch.out[reply.tag as usize % 2] = false;
-        let (id, rival_is_out) = (branch.request, branch.out.contains(&true));
+        let id = branch.request;
+        let rival_is_out = branch.out.contains(&true);
         let request = &mut self.requests[id];
         let digest = match reply.served {
             _ if branch.served || request.needs == 0 => return,
             Ok(served) => {
-                (branch.served, request.needs, request.digest) = (
-                    true,
-                    request.needs - 1,
-                    request.digest.wrapping_add(served.token),
-                );
+                branch.served = true;
+                request.needs = request.needs - 1;
+                request.digest = request.digest.wrapping_add(served.token);
                 self.outbox.extend(
                     (self.cancels && rival_is_out).then_some(FromProgram::Cancel(reply.tag ^ 1)),
                 );

@@ -37,14 +37,13 @@ impl Survey {
             requests: (calls / config.mean_width()).max(10.0) as u32,
             ..config.clone()
         };
-        let (curve, map) = (sized(CURVE_CALLS), sized(MAP_CALLS));
+        let curve = sized(CURVE_CALLS);
+        let map = sized(MAP_CALLS);
         let median = service_quantile(&config.scenario, 0.5);
-        let (low, high) = (
-            median / 2.0,
-            service_quantile(&config.scenario, 0.995)
-                .max(4.0 * median)
-                .min(3e6),
-        );
+        let low = median / 2.0;
+        let high = service_quantile(&config.scenario, 0.995)
+            .max(4.0 * median)
+            .min(3e6);
         let spread = |count: usize| {
             (0..count)
                 .map(|step| tidy(low * (high / low).powf(step as f64 / (count - 1) as f64)))
@@ -72,7 +71,8 @@ impl Survey {
                 .map(|row| row.cvar_99.max(1e-9) / rows[0].cvar_99.max(1e-9))
                 .collect()
         };
-        let (plain, chosen) = (rows[0].clone(), rows[1].clone());
+        let plain = rows[0].clone();
+        let chosen = rows[1].clone();
         rows.retain(|row| row.hedge_ms.is_some());
         rows.sort_by(|a, b| {
             a.hedge_ms

@@ -21,16 +21,21 @@ pub enum Shape {
 
 /// A service with one queue.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct System {
+    /// Requests a second.
     pub rate_rps: f64,
+    /// How many calls the service takes at once.
     pub workers: u32,
     /// Equal gaps between requests, in place of Poisson arrivals.
     pub uniform_arrivals: bool,
+    /// The form of its latencies.
     pub shape: Shape,
+    /// What an ordinary call takes.
     pub typical_ms: f64,
+    /// What a slow call takes.
     pub slow_ms: f64,
+    /// How many calls in a hundred are slow.
     pub slow_percent: f64,
     /// A request that takes longer counts as a timeout. It is still served.
     pub timeout_ms: f64,
@@ -101,7 +106,8 @@ impl System {
         within("the typical time", typical_ms, 0.01, 60_000.0)?;
         within("the slow time", slow_ms, typical_ms, 600_000.0)?;
         within("the slow share, in percent,", slow_percent, 0.01, 45.0)?;
-        let (p_slow, ratio) = (slow_percent / 100.0, (slow_ms / typical_ms).ln());
+        let p_slow = slow_percent / 100.0;
+        let ratio = (slow_ms / typical_ms).ln();
         let alpha = ((0.5 / p_slow).ln() / ratio).clamp(1.05, 1000.0);
         self.serving(match self.shape {
             Shape::Bimodal => json!({ "kind": "bimodal", "fast_ms": typical_ms, "slow_ms": slow_ms, "p_slow": p_slow, "jitter": 0.12 }),

@@ -55,10 +55,8 @@ impl Evidence<'_> {
                 && !branch.races(attempt)
                 && would_help(attempt.downstream)
         });
-        let (name, median) = (
-            self.trace.name(worst),
-            self.downstreams[worst].median_service.ms(),
-        );
+        let name = self.trace.name(worst);
+        let median = self.downstreams[worst].median_service.ms();
         cases.finding(Fault::UnhedgedStraggler, 0.3, |percent| format!("A straggler is never hedged: {percent} of the tail waited on a lone call that took over twice the median, most often at {name} (median {median:.1} ms)."))
     }
 
@@ -105,10 +103,8 @@ impl Evidence<'_> {
 
     pub(super) fn waited_past_quorum(&self) -> Option<Finding> {
         let case = |request: &Traced| {
-            let (class, served) = (
-                &self.trace.scenario.classes[request.class],
-                request.served_at(),
-            );
+            let class = &self.trace.scenario.classes[request.class];
+            let served = request.served_at();
             let enough = served
                 .get(usize::from(class.quorum) - 1)
                 .filter(|_| usize::from(class.quorum) < class.requires.len());
@@ -151,7 +147,8 @@ impl Evidence<'_> {
             );
         }
         late.sort_unstable();
-        let (mut held, mut longest) = (BTreeSet::new(), Nanos::ZERO);
+        let mut held = BTreeSet::new();
+        let mut longest = Nanos::ZERO;
         for pair in late.windows(2) {
             let [
                 (acted, could, due, id),

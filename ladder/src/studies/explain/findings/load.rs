@@ -43,7 +43,9 @@ impl Evidence<'_> {
     pub(super) fn hedges_cause_queueing(&self) -> Option<Finding> {
         let (cases, worst) =
             self.last_calls(|attempt, _| attempt.wait().0 > attempt.service().0 / 4);
-        let (mut with, mut without, mut calls) = (0.0, 0.0, 0.0);
+        let mut with = 0.0;
+        let mut without = 0.0;
+        let mut calls = 0.0;
         let spec = &self.trace.scenario.downstreams[worst];
         // A call that timed out after queueing would have needed more service than it got.
         let usual = Nanos::from_ms(spec.distribution.mean_ms(spec.timeout));
@@ -69,17 +71,13 @@ impl Evidence<'_> {
                 free_at.push(Reverse(
                     (start + work(attempt)).min(attempt.arrived + spec.timeout),
                 ));
-                (with, without, calls) = (
-                    with + attempt.wait().ms(),
-                    without + (start - attempt.arrived).ms(),
-                    calls + 1.0,
-                );
+                with = with + attempt.wait().ms();
+                without = without + (start - attempt.arrived).ms();
+                calls = calls + 1.0;
             }
         }
-        let (name, [with, without]) = (
-            self.trace.name(worst),
-            [with, without].map(|ms| share(ms, calls)),
-        );
+        let name = self.trace.name(worst);
+        let [with, without] = [with, without].map(|ms| share(ms, calls));
         let message = |percent| {
             format!(
                 "Hedges cause the queueing: {percent} of the tail queued, most at {name}, where first calls wait {with:.2} ms on average and would wait {without:.2} ms without hedges."

@@ -13,28 +13,39 @@ use super::{DownstreamUse, Trace, share};
 /// A kind of finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Fault {
+    /// Calls that could run together wait for each other.
     CallsInSeries,
+    /// A slow call got no second attempt.
     UnhedgedStraggler,
+    /// Further attempts fill a downstream's places.
     HedgesCauseQueueing,
+    /// The program gives up on calls that would have finished.
     TimeoutsOnHealthyCalls,
+    /// Retries feed an overload.
     RetriesWithoutBudget,
+    /// Computing holds up other requests.
     BlockedRuntime,
+    /// An answer waited for more values than it needed.
     WaitedPastQuorum,
+    /// One replica is much slower than the rest.
     SlowReplica,
+    /// Calls wait at one replica while another is free.
     UnevenQueues,
+    /// One shard of the keys overloads its replica.
     HotShard,
+    /// Downstreams serve requests that are already over.
     DeadWork,
 }
 
 /// A fault, with its evidence.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[allow(missing_docs)]
 #[non_exhaustive]
 pub struct Finding {
+    /// Which fault.
     pub code: Fault,
+    /// What shows it, for people.
     pub message: String,
     /// How many requests or calls show it...
     pub count: usize,

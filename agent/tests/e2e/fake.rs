@@ -1,0 +1,137 @@
+//! A fake behind the bench: given figures in place of the compiler, the processes and the clocks.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use tailbench::Source;
+use tailbench::testing::StandIn;
+use tailbench_ladder::engine::Replayer;
+use tailbench_model::{Nanos, Scenario, Seed};
+use tailbench_runner::{Clock, Code, Error, Job, Keep, Problem, Replay, Sandbox, Usage};
+
+use crate::programs::SERIAL;
+
+/// One replay that is wanted.
+pub struct Asked<'a> {
+    pub source: &'a str,
+    pub scenario: &'a Scenario,
+    pub seed: Seed,
+    pub clock: Clock,
+}
+
+impl Asked<'_> {
+    /// How many copies of each call the program races, going by its text.
+    pub fn copies(&self) -> f64 {
+        let number_after = |words: &str| {
+            let rest = self.source.split_once(words)?.1;
+            rest[..rest.find(|c: char| !c.is_ascii_digit())?]
+                .parse()
+                .ok()
+        };
+        number_after("COPIES: usize = ")
+            .or(number_after("race(&request, "))
+            .unwrap_or(1.0)
+    }
+
+    /// A number from 0 to 1 that the seed decides.
+    pub fn luck(&self) -> f64 {
+        (self.seed.derive("luck", 0).get() % 1_000_000) as f64 / 1e6
+    }
+
+    /// The baseline costs about 100 ms. Calls in series cost twice that, and racing copies divides it.
+    pub fn usual(&self) -> Replay {
+        let factor = if self.source == SERIAL {
+            2.0
+        } else {
+            1.0 / self.copies()
+        };
+        let mut replay = costing(factor * (100.0 + self.luck()));
+        replay.report.calls_per_request = 2.0 * self.copies();
+        replay
+    }
+}
+
+/// A replay in which every request was ok.
+pub fn costing(ms: f64) -> Replay {
+    let mut replay = Replay::default();
+    let report = &mut replay.report;
+    report.n = 1000;
+    report.n_answered = 1000;
+    report.n_post_warmup = 1000;
+    report.ok_rate = 1.0;
+    report.cost = ms;
+    report.cvar_99 = ms;
+    replay
+}
+
+type Script = Box<dyn Fn(&Asked<'_>) -> Result<Replay, Error> + Send + Sync>;
+
+pub struct Fake {
+    script: Script,
+    /// A "binary" is a position in this list.
+    sources: Mutex<Vec<String>>,
+}
+
+impl Fake {
+    pub fn new(script: Script) -> Self {
+        Self {
+            script,
+            sources: Mutex::default(),
+        }
+    }
+
+    fn replay(&self, job: &Job<'_>, clock: Clock) -> Result<Replay, Error> {
+        let position: usize = job.binary.to_str().unwrap().parse().unwrap();
+        let source = self.sources.lock().unwrap()[position].clone();
+        (self.script)(&Asked {
+            source: &source,
+            scenario: job.scenario,
+            seed: job.seed,
+            clock,
+        })
+    }
+}
+
+impl StandIn for Fake {
+    fn build(&self, source: &Source, what: &str) -> Result<PathBuf, Problem> {
+        let text = String::from_utf8_lossy(&source.bytes);
+        if !text.contains("serve(") {
+            return Err(Code::TargetFail.problem(format!("{what} did not build"), "Call `serve`."));
+        }
+        let mut sources = self.sources.lock().unwrap();
+        sources.push(text.into());
+        Ok((sources.len() - 1).to_string().into())
+    }
+
+    fn sandbox(&self) -> Sandbox {
+        Sandbox::Full
+    }
+}
+
+impl Replayer for Fake {
+    fn on_virtual_clock(
+        &self,
+        job: &Job<'_>,
+        _: Option<Nanos>,
+        _: Keep<'_>,
+    ) -> Result<Replay, Error> {
+        self.replay(job, Clock::Virtual)
+    }
+
+    fn on_wall_clock(&self, job: &Job<'_>, _: &Path, _: Keep<'_>) -> Result<Replay, Error> {
+        let mut replay = self.replay(job, Clock::Wall)?;
+        let lane = job.lane;
+        for (role, core) in [
+            ("program", lane.program),
+            ("loadgen", lane.loadgen),
+            ("downstreams", lane.downstreams),
+        ] {
+            let usage = Usage {
+                cores: Vec::from_iter(core),
+                ..Usage::default()
+            };
+            replay.processes.insert(role.into(), usage);
+        }
+        Ok(replay)
+    }
+}
