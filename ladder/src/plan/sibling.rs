@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn siblings_share_no_name_order_or_budget_and_keep_the_scarcity() {
-        let level = Scenario::parse(include_bytes!("../../scenarios/level5.toml")).unwrap();
+        let level = Scenario::parse(include_bytes!("../../../scenarios/level5.toml")).unwrap();
         // 227.5 calls a second hold one of six places for 0.92 × 3 + 0.08 × 70 ms each.
         assert!((level.utilisation() - 0.317).abs() < 0.001);
         let siblings: Vec<_> = (0..50)

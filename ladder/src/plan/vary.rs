@@ -170,7 +170,7 @@ mod tests {
     fn apply(flag: &str) -> Result<Scenario, NotVaried> {
         let vary: Vary = flag.parse().unwrap();
         varied(
-            &Scenario::parse(include_bytes!("../../scenarios/level4.toml")).unwrap(),
+            &Scenario::parse(include_bytes!("../../../scenarios/level4.toml")).unwrap(),
             &[(&vary.path, &vary.values[vary.values.len() - 1])],
         )
     }

@@ -268,7 +268,7 @@ mod tests {
             slos: vec!["p99 < 25 ms".parse().unwrap()],
             max_failure_rate,
         };
-        let scenario = Scenario::parse(include_bytes!("../../scenarios/smoke.toml")).unwrap();
+        let scenario = Scenario::parse(include_bytes!("../../../scenarios/smoke.toml")).unwrap();
         let step = |(&(ok, p99), n): (&(f64, f64), u32)| {
             let mut report = Report::default();
             report.n_post_warmup = u64::from(n) * 50;
