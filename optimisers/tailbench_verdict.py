@@ -125,6 +125,7 @@ def _read(output: str) -> Judged:
     for level in verdict["levels"]:
         if level["candidate"]:
             figures[f"{level['level']}_cost_ms"] = level["candidate"]["cost"]
+            figures[f"{level['level']}_extra_load"] = level["candidate"].get("extra_load", 0.0)
         if level.get("diagnosis"):
             lines.append(f"{level['level']}: {level['diagnosis']}")
     for error in (verdict["error"] or {}).get("diagnostics", [])[1:]:

@@ -27,7 +27,7 @@ mod results;
 pub use commands::gate::{Decision, Gated, gate};
 pub use commands::init::init;
 pub use eval::{Planned, Request, eval, merge, plan};
-pub use project::{Choice, Context, Event, Severity, Source};
+pub use project::{Choice, Context, Event, LoadLimit, Severity, Source};
 #[doc(hidden)]
 pub use released::*;
 pub use results::{

@@ -22,7 +22,12 @@ pub use studies::{explain, lab};
 /// What the `tailbench` crate builds an eval from. It may change in any release.
 #[doc(hidden)]
 pub mod engine {
-    pub use crate::judge::{Bar, LevelFigures, judge_level};
+    pub use crate::judge::{
+        Bar, LevelFigures, USUAL_EXTRA_LOAD, is_cleared_by_the_wall, judge_level, may_be_worse,
+    };
     pub use crate::measure::{Done, Kind, Place, Processes, ReplaySet, Replayer};
+    pub use crate::plan::policies::best_on;
     pub use crate::plan::{Schedule, Workload};
+    pub use crate::studies::explain::blocked_on_wall;
+    pub use crate::studies::lab::advise_within;
 }

@@ -95,7 +95,7 @@ pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
     judge_level(
         name,
         &figures,
-        Bar::new(standard.min_effect, standard.levels),
+        &Bar::new(standard.min_effect, standard.levels),
     )
 }
 
@@ -125,6 +125,7 @@ impl Plan {
         } = self.effort;
         let workload = Workload {
             seeds,
+            max_seeds: seeds,
             repeats,
             window,
         };
@@ -157,7 +158,7 @@ impl Plan {
             holdout: false,
             ..self.schedule()
         }
-        .run(bench, launcher)?;
+        .run(bench, launcher, |_, _| false)?;
         let level = |level| Pair::from_fn(|side| Measured::from_set(&set, level, side));
         Ok((0..self.levels.len()).map(level).collect())
     }
@@ -301,7 +302,7 @@ impl Holdout {
             judged,
             &to_set(measured, siblings),
             count,
-            Bar::new(standard.min_effect, standard.levels),
+            &Bar::new(standard.min_effect, standard.levels),
         )
     }
 }

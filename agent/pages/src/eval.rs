@@ -146,6 +146,11 @@ fn figures(levels: &[LevelVerdict]) -> Markup {
             both(|figures| format!("{:.2}", figures.ok_rate * 100.0)),
             both(|figures| number(figures.partial_rate * 100.0)),
             both(|figures| number(figures.calls_per_request)),
+            both(|figures| {
+                figures
+                    .extra_load
+                    .map_or("-".into(), |extra| number(extra * 100.0))
+            }),
             level.noise.seed_sd.map(number),
             level.noise.replay_sd.map(number),
         ];
@@ -162,6 +167,7 @@ fn figures(levels: &[LevelVerdict]) -> Markup {
             "ok %",
             "partial %",
             "calls",
+            "extra load %",
             "seed noise ms",
             "replay noise ms",
         ],

@@ -44,8 +44,7 @@ fn progress(group: &[&Entry]) -> Chart {
         steps.push((count, best));
     }
     let title = format!(
-        "The best {} so far, in group {}",
-        group[0].kind,
+        "The best so far on {}",
         group[0].group.as_deref().unwrap_or_default()
     );
     Chart::new(title, ("evals", Scale::Linear), ("score", Scale::Linear))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tailbench_ladder::engine::{Kind, ReplaySet};
+use tailbench_ladder::engine::{Kind, ReplaySet, blocked_on_wall};
 use tailbench_ladder::explain::{Explanation, Fault, Trace};
 use tailbench_ladder::{Level, Side};
 use tailbench_model::Report;
@@ -212,24 +212,16 @@ impl<'a> TracedEval<'a> {
         trace: &Trace,
     ) -> Result<LevelExplained, Problem> {
         let mut explanation = Explanation::of(trace);
-        let blocked = |explanation: &Explanation| {
-            explanation
-                .findings
-                .iter()
-                .find(|finding| finding.code == Fault::BlockedRuntime)
-                .cloned()
-        };
-        if clock == Clock::Virtual && blocked(&explanation).is_none() {
-            let on_wall = |side| {
-                self.wall_trace(level, side)
-                    .map(|trace| blocked(&Explanation::of(&trace)))
-            };
-            // What held the other program up about as often was the host.
-            let other = on_wall(Side::BOTH[1 - side as usize])?.map_or(0, |finding| finding.count);
-            explanation.findings.splice(
-                0..0,
-                on_wall(side)?.filter(|finding| finding.count > 2 * other),
+        let is_blocked = explanation
+            .findings
+            .iter()
+            .any(|finding| finding.code == Fault::BlockedRuntime);
+        if clock == Clock::Virtual && !is_blocked {
+            let blocked = blocked_on_wall(
+                &self.wall_trace(level, side)?,
+                &self.wall_trace(level, side.other())?,
             );
+            explanation.findings.splice(0..0, blocked);
         }
         explanation.findings.retain(|_| self.hints);
         Ok(LevelExplained {

@@ -6,14 +6,14 @@ use clap::ArgGroup;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tailbench_ladder::lab::{
-    Advice, Config, PRESETS, Row, System, advise, candidate_delays, simulate_each,
+    Advice, Config, PRESETS, Row, System, advise_within, candidate_delays, simulate_each,
 };
 use tailbench_model::samples::{self, Unit};
 use tailbench_model::{Cancellation, Scenario, Seed};
 use tailbench_runner::{Code, Problem, project};
 
-use crate::project::Context;
 use crate::project::base::level_from_file;
+use crate::project::{Context, LoadLimit};
 
 const PRESET_DELAYS: [f64; 3] = [50.0, 100.0, 200.0];
 const CORRELATIONS: [f64; 4] = [0.0, 0.25, 0.5, 0.75];
@@ -77,6 +77,9 @@ pub struct LabRequest {
         allow_negative_numbers = true
     )]
     pub retry_correlation: Vec<f64>,
+    /// The most load that an advised hedge may add.
+    #[command(flatten)]
+    pub load: LoadLimit,
     /// Draw another workload
     #[arg(long, value_name = "S")]
     pub seed: Option<Seed>,
@@ -101,6 +104,8 @@ pub struct Comparison {
     pub timeout_ms: f64,
     /// What becomes of the attempt that loses.
     pub cancellation: Cancellation,
+    /// From `--max-extra-load`. No delay that adds more is advised.
+    pub max_extra_load: Option<f64>,
     /// No hedge first.
     pub rows: Vec<Row>,
     /// For each retry correlation.
@@ -216,9 +221,14 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
     usual.truncate(MOST_VALUES);
     let advise = |correlation| {
         context.stop.check()?;
-        advise(&config, &delays, correlation).map_err(refuse)
+        advise_within(&config, &delays, correlation, request.load.max_extra_load).map_err(refuse)
     };
-    let advice: Vec<Advice> = given_or(&request.retry_correlation, usual, &[])
+    let for_a_preset: &[f64] = if request.load.max_extra_load.is_some() {
+        &[0.0]
+    } else {
+        &[]
+    };
+    let advice: Vec<Advice> = given_or(&request.retry_correlation, usual, for_a_preset)
         .into_iter()
         .map(advise)
         .collect::<Result<_, _>>()?;
@@ -228,6 +238,7 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
         load,
         timeout_ms: config.scenario.budget.ms(),
         cancellation: config.cancellation,
+        max_extra_load: request.load.max_extra_load,
         rows,
         assumptions: if advice.is_empty() {
             Vec::new()

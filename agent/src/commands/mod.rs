@@ -7,7 +7,6 @@ pub mod explain;
 pub mod gate;
 pub mod init;
 pub mod lab;
-pub mod limit;
 pub mod optimise;
 pub mod report;
 pub mod run;

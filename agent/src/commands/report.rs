@@ -10,6 +10,7 @@ use tailbench_runner::{Code, Problem};
 use super::explain::{TracedEval, TracedRun};
 use crate::project::Context;
 use crate::results::Verdict;
+use crate::results::formats::table;
 use crate::results::history::{self, history};
 use crate::results::run_folder::RunFolder;
 use crate::results::stored::{self, Stored};
@@ -181,9 +182,12 @@ fn index(results: &Path) -> String {
         {
             entry.kind = format!("{} eval", eval.class);
             entry.outcome = eval.verdict.to_string();
-            entry.score = Some(eval.score);
+            if eval.extra_load.is_some() {
+                entry.outcome += &format!(", {}% extra load", table::extra_load(eval.extra_load));
+            }
+            entry.score = eval.pooled_score.or(Some(eval.score));
             entry.note = eval.note.clone().unwrap_or_default();
-            entry.group = eval.group.clone();
+            entry.group = eval.group_name.clone();
             entry.keepable = eval.keepable;
             entry.best = eval.best;
         } else if let Ok(report) = RunFolder::read(&folder).and_then(|run| run.report(0)) {

@@ -74,6 +74,10 @@ impl Message {
             .children
             .iter()
             .any(|child| child.message.contains("consider importing"))
+            && !self
+                .children
+                .iter()
+                .any(|child| child.message.contains("configured out"))
         {
             return None;
         }

@@ -31,7 +31,6 @@ pub fn cure(error: &str) -> Option<&'static str> {
         "missing crate",
         "can't find crate",
         "configured out",
-        "in `tokio`",
     ]) {
         Some(CRATES)
     } else if says(&["-F unsafe-code"]) {

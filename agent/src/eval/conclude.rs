@@ -1,8 +1,8 @@
 //! From what was measured to the verdict's levels, gates and warnings.
 
-use tailbench_ladder::engine::{ReplaySet, judge_level};
+use tailbench_ladder::engine::{ReplaySet, is_cleared_by_the_wall, judge_level, may_be_worse};
 use tailbench_ladder::{
-    Class, Holdout, Judged, Level, LevelVerdict, Outcome, Side, overall, score,
+    Class, Holdout, Judged, Level, LevelVerdict, Outcome, Reason, Side, overall, score,
 };
 use tailbench_runner::Code;
 
@@ -19,16 +19,22 @@ pub fn conclude(
     context: &Context<'_>,
     verdict: &mut Verdict,
 ) {
+    let bar = inputs.bar();
     let mut judged: Vec<Judged> = Vec::new();
-    for (position, level) in inputs.levels.iter().enumerate() {
-        measurement
-            .replays
-            .drop_incomplete(position, inputs.workload.seeds);
-        let mut one = judge_level(
-            &level.name,
-            &measurement.replays.figures(position),
-            inputs.bar(),
-        );
+    // Levels that did not regress, and that the candidate has not cleared either.
+    let mut doubts = Vec::new();
+    for (position, Level { name, .. }) in inputs.levels.iter().enumerate() {
+        let replays = &mut measurement.replays;
+        replays.keep_seeds(position, bar.seeds_wanted(&replays.figures(position).seeds));
+        let figures = replays.figures(position);
+        let mut one = judge_level(name, &figures, &bar);
+        let is_too_slow = replays.too_slow(position, Side::Candidate).is_some()
+            && one.verdict.reason == Reason::TooSlow;
+        if may_be_worse(&one) {
+            doubts.push(format!("it looks over a tenth worse on {name}"));
+        } else if is_too_slow && !is_cleared_by_the_wall(&figures, &bar) {
+            doubts.push(format!("it is too slow for the virtual clock on {name}, and the wall clock did not clear it"));
+        }
         one.verdict.diagnosis = diagnosis(inputs, measurement, position, &one.verdict);
         judged.push(one);
     }
@@ -39,7 +45,8 @@ pub fn conclude(
     verdict.host = (&measurement.host).into();
     verdict.holdout = inputs
         .holdout
-        .then(|| Holdout::of(&judged, replays, inputs.workload.seeds, inputs.bar()));
+        .then(|| Holdout::of(&judged, replays, inputs.workload.seeds, &bar));
+    let looks_worse = judged.iter().position(may_be_worse);
     verdict.levels = judged.into_iter().map(|judged| judged.verdict).collect();
 
     let broken = broken_limits(inputs, &verdict.levels);
@@ -54,20 +61,19 @@ pub fn conclude(
         .iter()
         .any(|level| inputs.rules.limits(&level.name).any());
     verdict.headroom = headroom.map(|(figures, _)| figures);
+    let is_undecided = verdict
+        .holdout
+        .as_ref()
+        .is_some_and(|holdout| holdout.undecided);
     let gates = &mut verdict.gates;
     gates.parity = Gate::Pass;
-    gates.regression = Gate::of(true, outcome != Outcome::Regressed);
+    gates.regression = Gate::of(true, outcome != Outcome::Regressed && doubts.is_empty());
     gates.limits = Gate::of(has_limits, broken.is_empty());
-    gates.holdout = Gate::of(inputs.holdout, overfit.is_empty());
+    gates.holdout = Gate::of(inputs.holdout && !is_undecided, overfit.is_empty());
     gates.headroom = headroom.map_or(Gate::Skip, |(_, is_enough)| Gate::of(true, is_enough));
-    verdict.summary = summary::write(
-        outcome,
-        &verdict.levels,
-        inputs.workload.repeats > 0,
-        verdict.gates,
-    );
+    verdict.summary = summary::write(outcome, verdict, looks_worse);
 
-    let failures = gate_failures(verdict, inputs.demands, &broken, &overfit);
+    let failures = gate_failures(verdict, inputs.demands, doubts, &broken, &overfit);
     if !failures.is_empty() {
         let message = format!("the gate failed: {}", failures.join(", and "));
         verdict.error = Some(
@@ -77,6 +83,7 @@ pub fn conclude(
     let mut warnings = warnings(&inputs.levels, replays);
     warnings.extend((!broken.is_empty()).then_some(Warning::BrokenLimit { broken }));
     warnings.extend((!overfit.is_empty()).then_some(Warning::Overfit { levels: overfit }));
+    warnings.extend(is_undecided.then_some(Warning::HoldoutUndecided));
     for warning in warnings {
         verdict.warn(context, warning);
     }
@@ -116,6 +123,7 @@ fn broken_limits(inputs: &Inputs, levels: &[LevelVerdict]) -> Vec<String> {
 fn gate_failures(
     verdict: &Verdict,
     demands: Demands,
+    doubts: Vec<String>,
     broken: &[String],
     overfit: &[String],
 ) -> Vec<String> {
@@ -130,6 +138,7 @@ fn gate_failures(
             summary::names(&verdict.levels, Outcome::Regressed)
         ));
     }
+    failures.extend(doubts);
     failures.extend(
         broken
             .first()
@@ -154,6 +163,9 @@ fn gate_failures(
             "the candidate is overfit to {}",
             overfit.join(", ")
         ));
+    }
+    if publish && verdict.gates.holdout == Gate::Skip {
+        failures.push("the unseen levels could not show that the gain carries over".into());
     }
     if publish && !verdict.host.authoritative {
         failures.push("the processes could not be pinned".into());

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use tailbench_ladder::engine::{Kind, Place, ReplaySet};
-use tailbench_ladder::explain::{Explanation, Fault, Trace};
+use tailbench_ladder::engine::{Kind, Place, ReplaySet, blocked_on_wall};
+use tailbench_ladder::explain::{Explanation, Trace};
 use tailbench_ladder::{Level, LevelVerdict, Reason, Side};
 use tailbench_model::{Report, Scenario, Seed};
-use tailbench_runner::{Clock, Error, Problem, records};
+use tailbench_runner::{Clock, Error, Problem};
 
 use super::inputs::Inputs;
 use super::measure::Measurement;
@@ -41,10 +41,7 @@ pub fn trace_walls(
 ) -> Result<Trace, Problem> {
     let mut trace = Trace::new(scenario);
     for (index, done) in replays.of(position, side, Kind::Wall) {
-        let file = wall_records(side, name, index);
-        records::read_from(Ok(&done.records[..]), file.as_ref(), |record| {
-            trace.add(record)
-        })?;
+        trace.add_records(&done.records, &wall_records(side, name, index))?;
     }
     Ok(trace)
 }
@@ -82,20 +79,11 @@ pub fn diagnosis(
     }
     let level = &inputs.levels[position];
     let scenario = level.shortened(inputs.workload.window);
-    let trace = trace_walls(
-        &measurement.replays,
-        position,
-        Side::Candidate,
-        &level.name,
-        &scenario,
-    )
-    .ok()?;
-    let explanation = Explanation::of(&trace);
-    let is_blocked = explanation
-        .findings
-        .iter()
-        .any(|finding| finding.code == Fault::BlockedRuntime);
-    from_virtual
-        .filter(|_| !is_blocked)
-        .or_else(|| Some(explanation.diagnosis()))
+    let walls =
+        |side| trace_walls(&measurement.replays, position, side, &level.name, &scenario).ok();
+    let own = walls(Side::Candidate)?;
+    let blocked = blocked_on_wall(&own, &walls(Side::Baseline)?).map(|finding| finding.message);
+    blocked
+        .or(from_virtual)
+        .or_else(|| Some(Explanation::of(&own).diagnosis()))
 }

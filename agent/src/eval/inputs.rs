@@ -9,7 +9,7 @@ use tailbench_runner::{Clock, Code, Host, Problem, Run};
 use super::Request;
 use crate::project::base::check_comparable;
 use crate::project::git::Named;
-use crate::project::{Choice, Context, Need, Notice, Project, Source, pin};
+use crate::project::{Choice, Context, Need, Notice, Project, Source, limit, pin};
 use crate::results::{Demands, Gate, Verdict, Warning};
 
 pub const MAX_NOTE: usize = 500;
@@ -22,6 +22,8 @@ pub struct Inputs {
     pub holdout: bool,
     pub whole_ladder: bool,
     pub demands: Demands,
+    /// From the flag. The rules have it already.
+    pub max_extra_load: Option<f64>,
 }
 
 impl Inputs {
@@ -33,7 +35,7 @@ impl Inputs {
     }
 
     pub fn bar(&self) -> Bar {
-        Bar::new(self.rules.min_effect, self.levels.len())
+        Bar::new(self.rules.min_effect, self.levels.len()).looking_as(&self.workload)
     }
 }
 
@@ -87,17 +89,20 @@ pub fn gather(
     let has = |name: &String| levels.iter().any(|level| level.name == *name);
     let is_whole = |ladder: &[String]| ladder.len() == levels.len() && ladder.iter().all(has);
     let whole_ladder = request.scenario.is_none() && project.rules.every_ladder().any(is_whole);
+    let mut rules = project.rules;
+    rules.limit_extra_load(request.max_extra_load);
     Ok(Inputs {
         sources: Pair {
             baseline,
             candidate,
         },
-        rules: project.rules,
+        rules,
         levels,
         workload,
         holdout: request.holdout || matches!(request.class, Class::Full | Class::Publish),
         whole_ladder,
         demands: request.demands,
+        max_extra_load: request.max_extra_load,
     })
 }
 
@@ -161,6 +166,12 @@ fn guarded(
 }
 
 fn check_counts(request: &Request) -> Result<(), Problem> {
+    if let Some(Err(why)) = request
+        .max_extra_load
+        .map(|most| limit::share(&most.to_string()))
+    {
+        return Err(Code::InvalidCli.problem(why, "Correct `max_extra_load`."));
+    }
     // A longer one would be cut to keep the verdict small, so it is refused whole.
     if request
         .note
@@ -191,8 +202,7 @@ fn check_counts(request: &Request) -> Result<(), Problem> {
 
 fn workload(request: &Request, rules: &Rules) -> Result<Workload, Problem> {
     let class = rules.workload(request.class);
-    let mut workload = class;
-    workload.seeds = request.seeds.unwrap_or(class.seeds);
+    let mut workload = request.seeds.map_or(class, |seeds| class.fixed(seeds));
     workload.repeats = request.repeats.unwrap_or(class.repeats);
     if request.class == Class::Publish
         && (workload.seeds < class.seeds || workload.repeats < class.repeats)

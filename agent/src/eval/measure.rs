@@ -4,7 +4,7 @@ use tailbench_ladder::engine::ReplaySet;
 use tailbench_ladder::{Bench, Class, Pair, Shard, Side, Stage, Stopped, Trouble};
 use tailbench_model::Seed;
 use tailbench_runner::cores::Environment;
-use tailbench_runner::{Access, Code, Error, Host, Problem};
+use tailbench_runner::{Access, Code, Error, Host, Problem, Provenance};
 
 use super::inputs::Inputs;
 use super::measuring::{explain, fresh_seed, progress_events};
@@ -38,18 +38,11 @@ pub(super) fn measure(
         verdict.warn(context, Warning::WeakSandbox(measurement.host.sandbox));
     }
     let given = given_seed(request, context, verdict);
-    let results = context.results(request.out.as_deref());
-    let mut tries = history::tries(&results, &inputs.sources.candidate.provenance);
-    if let Some(last) = tries.pop() {
-        verdict.warn(
-            context,
-            Warning::TriedBefore {
-                times: tries.len() + 1,
-                last: Box::new(last),
-            },
-        );
+    if let Some(warning) = tried_before(request, &inputs.sources.candidate.provenance, context) {
+        verdict.warn(context, warning);
     }
 
+    verdict.seed = given;
     let builder = Builder::new(context)?;
     measurement.rustc = Some(builder.rustc());
     let build = |side| {
@@ -65,8 +58,9 @@ pub(super) fn measure(
     // Drawn after the build, so that nothing compiled can depend on it.
     let seed = given.map_or_else(fresh_seed, Ok)?;
     verdict.seed = Some(seed);
-    verdict.fresh_seed = given.is_none()
-        || (request.shard.is_some() && shards::was_issued(seed, request.class, inputs));
+    verdict.fresh_seed = given.is_none();
+    verdict.issued_seed =
+        request.shard.is_some() && shards::was_issued(seed, request.class, inputs);
     let mut schedule = inputs.schedule(seed);
     schedule.shard = request.shard.unwrap_or(Shard::WHOLE);
     schedule.salt = request.salt;
@@ -78,8 +72,13 @@ pub(super) fn measure(
     let wall_time = schedule.wall_time() / context.topology.wall_lanes().len() as u32;
     let progress = progress_events(context, wall_time);
     let bench = context.bench(vec![&baseline.path, &candidate.path], &progress);
+    let bar = inputs.bar();
+    let is_open = |replays: &ReplaySet, level| {
+        let seeds = replays.figures(level).seeds;
+        bar.seeds_wanted(&seeds) as usize > seeds.len()
+    };
     measurement.replays = schedule
-        .run(&bench, &context.launcher)
+        .run(&bench, &context.launcher, is_open)
         .map_err(|stopped| failure(&stopped, &bench, verdict, &mut measurement.logs))?;
     if inputs.rules.hints {
         measurement.diagnoses = diagnose::on_virtual_clock(
@@ -103,6 +102,33 @@ pub(super) fn measure(
         }
     }
     Ok(())
+}
+
+/// Earlier tries of this source that make another a search for luck. Confirming a winner in a larger class is not one.
+fn tried_before(
+    request: &Request,
+    candidate: &Provenance,
+    context: &Context<'_>,
+) -> Option<Warning> {
+    let mut tries = history::tries(
+        &[
+            context.results(None),
+            context.results(request.out.as_deref()),
+        ],
+        candidate,
+    );
+    tries.retain(|earlier| {
+        let is_own_shard =
+            earlier.shard.is_some() && request.shard.is_some() && earlier.seed == request.seed;
+        let is_confirmed_now =
+            earlier.verdict == Ruling::Improved && (earlier.class as u8) < request.class as u8;
+        !is_own_shard && !is_confirmed_now
+    });
+    let times = tries.len();
+    Some(Warning::TriedBefore {
+        times,
+        last: Box::new(tries.pop()?),
+    })
 }
 
 /// The seed that the request gives, if that is to be used.

@@ -24,7 +24,7 @@ use self::measure::measure;
 pub use self::request::Request;
 pub use self::shards::{Planned, merge, plan};
 use self::store::{Materials, store};
-use crate::project::{Context, Event, Severity};
+use crate::project::{Context, Event, Severity, tally};
 use crate::results::stored::Unreadable;
 use crate::results::verdict::tenths;
 use crate::results::{Ruling, Verdict};
@@ -32,6 +32,7 @@ use crate::results::{Ruling, Verdict};
 /// Runs an eval. Whatever happens, a bug in tailbench included, the verdict says so.
 pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
     conduct(request, context, |context, verdict, materials| {
+        tally::count_an_eval(&context.folder);
         context.stop.allow(request.timeout.unwrap_or(Duration::MAX));
         check_host(request.class, &materials.measurement.host)?;
         let inputs = gather(request, context, verdict, &mut materials.candidate)?;
@@ -95,6 +96,7 @@ fn conduct(
         verdict.fail(ruling, problem);
     }
     verdict.elapsed_s += tenths(clock.elapsed());
+    verdict.waited_s += tenths(context.waited());
     let level = if verdict.error.is_some() {
         Severity::Error
     } else {

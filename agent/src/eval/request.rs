@@ -25,12 +25,14 @@ pub struct Request {
     pub scenario: Option<PathBuf>,
     /// Wall replays, in place of the class's.
     pub repeats: Option<u32>,
-    /// Virtual seeds, in place of the class's.
+    /// Exactly this many virtual seeds, in place of the class's.
     pub seeds: Option<u32>,
     /// In place of a fresh secret one.
     pub seed: Option<Seed>,
     /// Whether to judge on unseen siblings of the levels too. The full and publish classes always do.
     pub holdout: bool,
+    /// A limit on extra load, beside any in the rules.
+    pub max_extra_load: Option<f64>,
     /// Which verdicts are errors.
     pub demands: Demands,
     /// Only this part, for [`merge`](crate::eval::merge). It needs a `seed`.

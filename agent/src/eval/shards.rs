@@ -21,8 +21,8 @@ use crate::results::shard_set::{self, Part};
 use crate::results::stored::Unreadable;
 use crate::results::{Demands, Gate, Ruling, Verdict};
 
-/// The low bits of an issued seed are a hash of the others, of both programs and of the class. So any
-/// host can tell that it was drawn after they were written.
+/// The low bits of an issued seed are a hash of the others, of both programs and of the class. So any host can
+/// tell a seed that was meant for other programs. The hash has no key, so it is no proof that a seed is fresh.
 const CHECK_BITS: u64 = 0xffff;
 
 fn issue(random: Seed, class: Class, inputs: &Inputs) -> Seed {
@@ -105,10 +105,19 @@ fn part(shard: &StoredEval) -> Part<'_> {
         ("baseline", hash(&verdict.baseline)),
         (
             "class",
-            json!([verdict.class, plan.seeds, plan.repeats, plan.holdout]),
+            json!([
+                verdict.class,
+                plan.seeds,
+                plan.max_seeds,
+                plan.repeats,
+                plan.holdout
+            ]),
         ),
         ("levels", json!([order, plan.conditions()])),
-        ("rules", json!(shard.file("ladder.toml").ok())),
+        (
+            "rules",
+            json!([shard.file("ladder.toml").ok(), plan.max_extra_load]),
+        ),
         ("tailbench version", json!(plan.versions.tailbench)),
         ("seed", json!(verdict.seed)),
     ];
@@ -138,11 +147,11 @@ fn join(
         };
         return Ok(());
     }
-    // A shard that was canceled or met a fault of its host does not stand in the way of its rerun.
+    // A shard that was canceled, met a fault of its host or is of an earlier try does not stand in the way of a rerun.
     let finished = folders
         .iter()
         .zip(&verdicts)
-        .filter(|(_, verdict)| verdict.verdict != Ruling::Error);
+        .filter(|(_, verdict)| is_finished(verdict));
     let mut shards: Vec<StoredEval> = finished
         .map(|(folder, _)| StoredEval::read(folder))
         .collect::<Result<_, _>>()?;
@@ -156,6 +165,9 @@ fn join(
         note: verdict.note.take().or(first.verdict.note.clone()),
         shard: None,
         artifacts: None,
+        // The first release called an issued seed fresh.
+        fresh_seed: false,
+        issued_seed: first.verdict.issued_seed || first.verdict.fresh_seed,
         ..first.verdict.clone()
     };
     let measurement = &mut materials.measurement;
@@ -185,6 +197,7 @@ fn inputs_of(shard: &StoredEval, demands: Demands) -> Result<Inputs, Unreadable>
     let rules = shard.rules()?;
     let mut workload = rules.workload(shard.verdict.class);
     workload.seeds = shard.plan.seeds;
+    workload.max_seeds = shard.plan.max_seeds.unwrap_or(shard.plan.seeds);
     workload.repeats = shard.plan.repeats;
     Ok(Inputs {
         sources: Pair {
@@ -197,6 +210,7 @@ fn inputs_of(shard: &StoredEval, demands: Demands) -> Result<Inputs, Unreadable>
         holdout: shard.plan.holdout,
         whole_ladder: shard.plan.whole_ladder,
         demands,
+        max_extra_load: shard.plan.max_extra_load,
     })
 }
 
@@ -219,6 +233,7 @@ fn add_conditions(
         whole.gates.guard = Gate::Skip;
     }
     whole.elapsed_s = whole.elapsed_s.max(verdict.elapsed_s);
+    whole.waited_s = whole.waited_s.max(verdict.waited_s);
     for note in &verdict.warnings {
         if whole.warnings.iter().all(|known| known.code != note.code) {
             whole.warnings.push(note.clone());
@@ -229,7 +244,11 @@ fn add_conditions(
     }
 }
 
-/// A candidate that one shard rejects is rejected, whatever the others found.
+fn is_finished(verdict: &Verdict) -> bool {
+    !matches!(verdict.verdict, Ruling::Error | Ruling::Rejected)
+}
+
+/// A candidate that one shard rejects is rejected, whatever the other shards of that seed found.
 fn rejection(verdicts: &[Verdict]) -> Option<&Verdict> {
     let hash = |verdict: &Verdict| {
         verdict
@@ -237,11 +256,15 @@ fn rejection(verdicts: &[Verdict]) -> Option<&Verdict> {
             .clone()
             .map(|candidate| candidate.program_sha256)
     };
-    let rejected = verdicts
-        .iter()
-        .find(|verdict| verdict.shard.is_some() && verdict.verdict == Ruling::Rejected)?;
-    verdicts
-        .iter()
-        .all(|verdict| hash(verdict) == hash(rejected))
-        .then_some(rejected)
+    let finished = || verdicts.iter().filter(|verdict| is_finished(verdict));
+    let stands = |rejected: &&Verdict| {
+        let is_of_this_try =
+            finished().next().is_none() || finished().any(|other| other.seed == rejected.seed);
+        let is_of_one_program = verdicts.iter().all(|other| hash(other) == hash(rejected));
+        rejected.shard.is_some()
+            && rejected.verdict == Ruling::Rejected
+            && is_of_this_try
+            && is_of_one_program
+    };
+    verdicts.iter().find(stands)
 }

@@ -13,7 +13,7 @@ use super::inputs::Inputs;
 use super::measure::Measurement;
 use crate::project::{Context, Source};
 use crate::results::eval_folder::{EvalFile, PlannedLevel, ReplayLine, SiblingLine, wall_records};
-use crate::results::{Gate, Verdict, Warning};
+use crate::results::{Gate, Verdict, Warning, history};
 
 /// What an eval has to store beside its verdict, however far it got.
 pub struct Materials {
@@ -64,6 +64,9 @@ pub fn store(
     }
     folder.write("events.jsonl", events);
     folder.write_json("verdict.json", &verdict.to_json());
+    if verdict.shard.is_some() && out.is_some() && project::root(&context.folder).is_some() {
+        history::note_shard(&context.results(None), verdict);
+    }
     if let Err(problem) = folder.finish() {
         verdict.artifacts = None;
         match verdict.error {
@@ -111,6 +114,8 @@ fn write_plan(folder: &mut Folder, inputs: &Inputs, measurement: &Measurement, s
         schema: "tailbench.eval.v1".into(),
         started: format!("{started:.0}"),
         seeds: inputs.workload.seeds,
+        max_seeds: Some(inputs.workload.max_seeds).filter(|&most| most > inputs.workload.seeds),
+        max_extra_load: inputs.max_extra_load,
         repeats: inputs.workload.repeats,
         holdout: inputs.holdout,
         min_effect: inputs.rules.min_effect,

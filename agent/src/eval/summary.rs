@@ -1,8 +1,9 @@
-//! The verdict in two sentences: what happened, and what to do next.
+//! The verdict in words: what happened, any heavy load, and what to do next.
 
+use tailbench_ladder::engine::USUAL_EXTRA_LOAD;
 use tailbench_ladder::{LevelVerdict, Outcome, Reason, Settle};
 
-use crate::results::{Gate, Gates};
+use crate::results::{Gate, Verdict};
 
 /// The levels that came out as `outcome`.
 pub fn names(levels: &[LevelVerdict], outcome: Outcome) -> String {
@@ -26,28 +27,50 @@ fn with_changes(levels: &[LevelVerdict], outcome: Outcome) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
-pub fn write(
-    outcome: Outcome,
-    levels: &[LevelVerdict],
-    used_wall_clock: bool,
-    gates: Gates,
-) -> String {
-    let (what, next) = match outcome {
+/// `looks_worse` is the position of an open level that rules out `improved`.
+pub fn write(outcome: Outcome, verdict: &Verdict, looks_worse: Option<usize>) -> String {
+    let levels = &verdict.levels;
+    let used_wall_clock = levels.iter().any(|level| level.noise.repeats > 0);
+    let (what, mut next) = match outcome {
         Outcome::Improved => improved(levels, used_wall_clock),
         Outcome::Regressed => regressed(levels),
-        Outcome::Inconclusive => inconclusive(levels),
+        Outcome::Inconclusive => inconclusive(levels, looks_worse),
+        Outcome::Unchanged if having(levels, Outcome::Improved).next().is_some() => (
+            format!(
+                "Unchanged: cost fell on {}, but small rises elsewhere take that back",
+                with_changes(levels, Outcome::Improved)
+            ),
+            "Try a change that costs the other levels nothing".into(),
+        ),
         Outcome::Unchanged => unchanged(levels, used_wall_clock),
     };
-    let next = match outcome {
-        Outcome::Improved if gates.limits == Gate::Fail => {
-            "It breaks a limit of ladder.toml, so fix that before you keep it"
-        }
-        Outcome::Improved if gates.holdout == Gate::Fail => {
-            "The gain does not carry over to unseen levels, so make the program learn what it now assumes"
-        }
-        _ => &next,
-    };
-    format!("{what}. {next}.")
+    let is_undecided = verdict
+        .holdout
+        .as_ref()
+        .is_some_and(|holdout| holdout.undecided);
+    let heavy = verdict
+        .extra_load()
+        .filter(|(extra, _)| *extra > USUAL_EXTRA_LOAD);
+    if verdict.gates.limits == Gate::Fail && outcome != Outcome::Regressed {
+        next = "It breaks a limit, so it is not one to keep until you fix that".into();
+    } else if outcome == Outcome::Improved && verdict.gates.holdout == Gate::Fail {
+        next = "The gain does not carry over to unseen levels, so make the program learn what it now assumes".into();
+    } else if outcome == Outcome::Improved && is_undecided {
+        next = "The unseen levels could not show that the gain carries over, so run it with more --seeds".into();
+    } else if outcome == Outcome::Improved
+        && used_wall_clock
+        && heavy.is_some()
+        && verdict.gates.limits == Gate::Skip
+    {
+        next += ", if the downstreams can take that load";
+    }
+    let load = heavy.map(|(extra, level)| {
+        format!(
+            " It adds {:.0}% to a downstream's load on {level}.",
+            extra * 100.0
+        )
+    });
+    format!("{what}.{} {next}.", load.unwrap_or_default())
 }
 
 fn improved(levels: &[LevelVerdict], used_wall_clock: bool) -> (String, String) {
@@ -85,7 +108,7 @@ fn regressed(levels: &[LevelVerdict]) -> (String, String) {
     (what, next)
 }
 
-fn inconclusive(levels: &[LevelVerdict]) -> (String, String) {
+fn inconclusive(levels: &[LevelVerdict], looks_worse: Option<usize>) -> (String, String) {
     let first = |reason| levels.iter().find(|level| level.reason == reason);
     let repeat = |level: &LevelVerdict| match level.settle {
         Some(Settle::Repeat(repeats)) => format!(" with --repeat {repeats}"),
@@ -105,6 +128,27 @@ fn inconclusive(levels: &[LevelVerdict]) -> (String, String) {
             "the host disturbed the wall replays",
             format!("Run again on a quieter host, or{}", repeat(level)),
         )
+    } else if let Some(level) = looks_worse
+        .map(|position| &levels[position])
+        .filter(|level| level.reason == Reason::TooFewSeeds)
+    {
+        let what = format!(
+            "Inconclusive: {} looks {:.0}% worse, on too few seeds to be sure, and no gain counts meanwhile",
+            level.level,
+            change(level)
+        );
+        return (
+            what,
+            format!(
+                "Look for what goes wrong there on some seeds, or settle it{}",
+                more_seeds(levels)
+            ),
+        );
+    } else if first(Reason::NotConfirmed).is_none() {
+        (
+            "the mean moved by over a tenth, on too few seeds to be sure",
+            format!("Settle it{}", more_seeds(levels)),
+        )
     } else {
         let again = first(Reason::NotConfirmed).map(repeat).unwrap_or_default();
         (
@@ -119,6 +163,16 @@ fn inconclusive(levels: &[LevelVerdict]) -> (String, String) {
         ),
         next,
     )
+}
+
+fn more_seeds(levels: &[LevelVerdict]) -> String {
+    let open = levels
+        .iter()
+        .filter(|level| level.reason == Reason::TooFewSeeds);
+    match open.filter_map(|level| level.settle).max() {
+        Some(Settle::Seeds(seeds)) => format!(" with --seeds {seeds}"),
+        _ => String::new(),
+    }
 }
 
 fn unchanged(levels: &[LevelVerdict], used_wall_clock: bool) -> (String, String) {

@@ -56,7 +56,14 @@ fn level(
         [failed, queueing, service, own_delay, slowest_branch].map(|share| share * 100.0);
     let outcomes: Vec<String> = outcomes
         .iter()
-        .map(|part| format!("{} {:.2}%", part.name, part.share * 100.0))
+        .map(|part| {
+            let name = if part.name == "partial" {
+                "ok with only a quorum"
+            } else {
+                &part.name
+            };
+            format!("{name} {:.2}%", part.share * 100.0)
+        })
         .collect();
     let cut = if explanation.truncated {
         ", cut short to bound memory"

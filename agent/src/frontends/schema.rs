@@ -42,6 +42,7 @@ pub const SCHEMAS: &[Named] = &[
     ("explain", of::<crate::commands::explain::Explained>),
     ("lab", of::<crate::commands::lab::Comparison>),
     ("loop", of::<optimise::Loop>),
+    ("loops", of::<optimise::Ranking>),
     ("plan", of::<Planned>),
     ("gate", of::<Gated>),
 ];

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use tailbench_ladder::engine::{Processes, Replayer};
 use tailbench_ladder::{Bench, Progress};
@@ -32,6 +33,8 @@ pub struct Context<'a> {
     /// For tests. No command sets it.
     #[doc(hidden)]
     pub stand_in: Option<&'static dyn StandIn>,
+    /// Milliseconds spent waiting for turns on the host.
+    waited_ms: AtomicU64,
 }
 
 /// Takes the place of the compiler, the processes and the kernel, so that a test can give the figures.
@@ -60,6 +63,7 @@ impl<'a> Context<'a> {
             cache: default_cache(),
             lock: HostLock::path(),
             stand_in: None,
+            waited_ms: AtomicU64::new(0),
             listener,
         }
     }
@@ -74,6 +78,7 @@ impl<'a> Context<'a> {
             cache: self.cache.clone(),
             lock: self.lock.clone(),
             stand_in: self.stand_in,
+            waited_ms: AtomicU64::new(0),
             listener,
         }
     }
@@ -155,7 +160,16 @@ impl<'a> Context<'a> {
                 "waiting for another tailbench on this host to finish",
             )
         };
-        Ok(HostLock::acquire(&self.lock, access, &self.stop, waiting)?)
+        let start = Instant::now();
+        let turn = HostLock::acquire(&self.lock, access, &self.stop, waiting);
+        self.waited_ms
+            .fetch_add(start.elapsed().as_millis() as u64, Relaxed);
+        Ok(turn?)
+    }
+
+    /// How long [`turn`](Self::turn) has waited in all.
+    pub(crate) fn waited(&self) -> Duration {
+        Duration::from_millis(self.waited_ms.load(Relaxed))
     }
 }
 

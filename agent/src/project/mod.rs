@@ -4,9 +4,11 @@ pub mod base;
 pub mod context;
 mod event;
 pub mod git;
+pub mod limit;
 pub mod pin;
 pub mod shipped;
 mod source;
+pub mod tally;
 
 use std::path::{Path, PathBuf};
 
@@ -17,6 +19,7 @@ use self::base::{Base, level_from_file};
 pub use self::context::Context;
 pub use self::event::{Event, Severity};
 use self::git::{Named, Repo};
+pub use self::limit::LoadLimit;
 pub use self::source::{Choice, Source};
 
 /// Something about the repository that may make a result other than the user expects.

@@ -21,6 +21,20 @@ pub fn file(path: &str) -> Option<&'static [u8]> {
 /// The page for the optimising agent.
 pub const AGENTS: &str = include_str!("../../starter/agents.md");
 
+/// The line of that page which says what limit holds.
+const NO_LIMIT: &str = "**No limit on extra load is set here**";
+
+/// That page, for a repository with this limit.
+pub fn task(max_extra_load: Option<f64>) -> String {
+    match max_extra_load {
+        Some(most) => AGENTS.replace(
+            NO_LIMIT,
+            &format!("**The limit on extra load here is {most}**"),
+        ),
+        None => AGENTS.into(),
+    }
+}
+
 /// The rules and every scenario, by path.
 pub fn files() -> Vec<(PathBuf, Vec<u8>)> {
     let mut files = tree("scenarios", &SCENARIOS);

@@ -22,6 +22,12 @@ pub struct EvalFile {
     pub schema: String,
     pub started: String,
     pub seeds: u32,
+    /// The most that an open level could get, if that is more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_seeds: Option<u32>,
+    /// From `--max-extra-load`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_extra_load: Option<f64>,
     pub repeats: u32,
     pub holdout: bool,
     pub min_effect: f64,
@@ -146,9 +152,12 @@ impl StoredEval {
         Ok(source)
     }
 
+    /// With the limit that a flag added.
     pub fn rules(&self) -> Result<Rules, Unreadable> {
-        Rules::parse(&self.file("ladder.toml")?)
-            .map_err(|invalid| self.damaged("ladder.toml", invalid))
+        let rules = Rules::parse(&self.file("ladder.toml")?);
+        let mut rules = rules.map_err(|invalid| self.damaged("ladder.toml", invalid))?;
+        rules.limit_extra_load(self.plan.max_extra_load);
+        Ok(rules)
     }
 
     pub fn levels(&self) -> Result<Vec<Level>, Unreadable> {

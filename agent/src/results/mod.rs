@@ -6,6 +6,7 @@ pub mod history;
 pub mod run_folder;
 pub mod shard_set;
 pub mod stored;
+pub mod terms;
 pub mod verdict;
 mod warning;
 

@@ -127,12 +127,14 @@ pub fn folders(parent: &Path) -> Vec<PathBuf> {
         .map(|entry| entry.path())
         .filter(|folder| !is_partial(folder))
         .collect();
-    // Ids order results to the second. Within one, `-10` must follow `-9`.
-    folders.sort_by_cached_key(|folder| {
-        let id = id(folder);
-        (id.split('-').next().map(String::from), id.len(), id)
-    });
+    folders.sort_by_cached_key(|folder| order(folder));
     folders
+}
+
+/// Ids order results to the second. Within one, `-10` must follow `-9`.
+pub fn order(folder: &Path) -> impl Ord + use<> {
+    let id = id(folder);
+    (id.split('-').next().map(String::from), id.len(), id)
 }
 
 /// A result's id, which is its folder's name.

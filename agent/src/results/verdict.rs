@@ -57,7 +57,7 @@ pub enum Gate {
     Pass,
     /// It does not hold.
     Fail,
-    /// It does not apply, or the eval ended before it.
+    /// It does not apply, the eval ended before it, or the evidence could not tell.
     #[default]
     Skip,
 }
@@ -85,7 +85,7 @@ pub struct Gates {
     /// In each wall replay, at most 0.1% of dispatches were over 1 ms late, and the harness used at most
     /// 80% of a core.
     pub headroom: Gate,
-    /// No level regressed.
+    /// No level regressed, and none is left in doubt that the candidate could have cleared.
     pub regression: Gate,
     /// The limits of `ladder.toml` hold.
     pub limits: Gate,
@@ -202,6 +202,10 @@ pub struct Verdict {
     pub seed: Option<Seed>,
     /// False when the seed was given, so the candidate could have been fitted to it.
     pub fresh_seed: bool,
+    /// Whether the seed has the mark by which `tailbench plan` issues one for these programs. That guards against a
+    /// mix-up, and does not prove it fresh: a program can be altered until any seed has the mark.
+    #[serde(default, skip_serializing_if = "tailbench_model::is_default")]
+    pub issued_seed: bool,
     /// The program under test. `None` if the eval ended before it was read.
     pub candidate: Option<Provenance>,
     /// What it was compared with. `None` likewise.
@@ -224,6 +228,9 @@ pub struct Verdict {
     pub error: Option<Problem>,
     /// How long it took, in seconds.
     pub elapsed_s: f64,
+    /// The part of `elapsed_s` that it waited for other commands on the host.
+    #[serde(default)]
+    pub waited_s: f64,
     /// `None` if nothing was stored.
     pub artifacts: Option<String>,
 }
@@ -241,6 +248,7 @@ impl Verdict {
             class,
             seed: None,
             fresh_seed: false,
+            issued_seed: false,
             candidate: None,
             baseline: None,
             gates: Gates::default(),
@@ -252,6 +260,7 @@ impl Verdict {
             warnings: Vec::new(),
             error: None,
             elapsed_s: 0.0,
+            waited_s: 0.0,
             artifacts: None,
         }
     }
@@ -305,7 +314,22 @@ impl Verdict {
 
     /// Whether the candidate is an improvement that passed the limits and any unseen levels.
     pub fn is_keepable(&self) -> bool {
-        self.verdict == Ruling::Improved && self.is_valid() && self.gates.holdout != Gate::Fail
+        let is_undecided = self
+            .holdout
+            .as_ref()
+            .is_some_and(|holdout| holdout.undecided);
+        self.verdict == Ruling::Improved
+            && self.is_valid()
+            && self.gates.holdout != Gate::Fail
+            && !is_undecided
+    }
+
+    /// The candidate's highest extra load, and the level that has it.
+    pub fn extra_load(&self) -> Option<(f64, &str)> {
+        let levels = self.levels.iter();
+        let loads =
+            levels.filter_map(|level| Some((level.candidate?.extra_load?, level.level.as_str())));
+        loads.max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// The process's exit status.

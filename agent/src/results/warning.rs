@@ -73,6 +73,7 @@ pub enum Warning {
         why: String,
     },
     ToolPin(String),
+    HoldoutUndecided,
 }
 
 impl Warning {
@@ -96,6 +97,7 @@ impl Warning {
             Self::NotVaried { .. } => "not_varied",
             Self::NotStored(_) => "not_stored",
             Self::ToolPin(_) => "tool_pin",
+            Self::HoldoutUndecided => "holdout_undecided",
         }
     }
 }
@@ -110,7 +112,10 @@ impl fmt::Display for Warning {
             }
             Self::EmbeddedBaseline { why } => write!(f, "The embedded ladder is used, and the embedded baseline unless --base-file is given, because {why}."),
             Self::SameProgram => f.write_str("The candidate and the baseline are the same source. If you made an edit, check that it was saved and is on the ref that you named."),
-            Self::TriedBefore { times, last } => write!(f, "This source was tried {times} time(s) before, last in {} ({}: {}). Confirming it in a larger class is sound; repeating it until it passes finds only noise.", last.run_id, last.class, last.verdict),
+            Self::TriedBefore { times, last } => {
+                let outcome = if last.shard.is_some() { "in shards".into() } else { last.verdict.to_string() };
+                write!(f, "This source was tried {times} time(s) before, last in {} ({}: {outcome}). Repeating it until it passes finds only noise.", last.run_id, last.class)
+            }
             Self::IgnoredKey(what) => write!(f, "{what}."),
             Self::IgnoredSeed => f.write_str("--seed is ignored: the publish class always draws a fresh one."),
             Self::WeakSandbox(sandbox) => f.write_str(sandbox.gap().unwrap_or_default()),
@@ -126,11 +131,12 @@ impl fmt::Display for Warning {
                 "The candidate's CPU time for each request grows with its history: from {early_us:.0} µs to {late_us:.0} µs over a replay of {level}. Short wall replays cannot see that. Bound its state, or check with --class full."
             ),
             Self::NoisyHost { levels } => write!(f, "The host disturbed more wall replays than may be repeated, on {}, so the verdict cannot be improved. Run again when it is quieter.", levels.join(", ")),
-            Self::BrokenLimit { broken } => write!(f, "The candidate breaks limits of ladder.toml: {}.", broken.join("; ")),
+            Self::BrokenLimit { broken } => write!(f, "The candidate breaks its limits: {}.", broken.join("; ")),
             Self::Overfit { levels } => write!(f, "The result on {} does not carry over to siblings with other names and numbers. Learn from calls, not from names, budgets or constants that fit one level.", levels.join(", ")),
             Self::NotRanked { program, why } => write!(f, "{program} is not ranked: {why}."),
             Self::NotVaried { levels, why } => write!(f, "--vary leaves out {}: {why}", levels.join(", ")),
             Self::ToolPin(fault) => write!(f, ".tailbench-version {fault}. The repository's owner can run `tailbench init --upgrade .` and commit that."),
+            Self::HoldoutUndecided => f.write_str("The unseen levels vary too much to show that the gain carries over, which is no pass. Run it with more --seeds."),
             Self::NotStored(why) => write!(f, "This verdict was not stored: {why}."),
         }
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::downstreams::ledger::Page;
-use crate::record::{Outcome, RECORD_SCHEMA, Record, Span};
+use crate::record::{CallOutcome, Outcome, RECORD_SCHEMA, Record, Span};
 use crate::requests::{Answer, Sent};
 use crate::scenario::Scenario;
 use crate::time::Nanos;
@@ -61,6 +61,10 @@ pub struct Report {
     pub partial_rate: f64,
     /// The mean number of attempts at downstreams for a request.
     pub calls_per_request: f64,
+    /// Attempts over required calls, less one, at the downstream where that is highest. Instances count as one,
+    /// and a refused attempt as none. `None` in a result of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_load: Option<f64>,
     /// Answers of any kind, warm-up included.
     pub n_answered: u64,
     /// Incorrect answers, warm-up included.
@@ -133,6 +137,9 @@ pub struct Tally<'a> {
     outcomes: [u64; 5],
     partial: u64,
     calls: u64,
+    /// After the warm-up: attempts by downstream, and requests by class.
+    attempts: Vec<u64>,
+    requests: Vec<u64>,
     report: Report,
 }
 
@@ -146,13 +153,75 @@ impl<'a> Tally<'a> {
             outcomes: [0; 5],
             partial: 0,
             calls: 0,
+            attempts: vec![0; scenario.downstreams.len()],
+            requests: vec![0; scenario.classes.len()],
             report: Report::default(),
         }
     }
 
     /// Adds a stored record.
     pub fn add(&mut self, record: &Record<'_>) {
+        let scenario = self.scenario;
+        let taken = record
+            .spans
+            .iter()
+            .filter(|span| span.outcome != CallOutcome::Refused);
+        let attempts = taken.filter_map(|span| {
+            let found = scenario
+                .downstreams
+                .iter()
+                .position(|known| known.id == span.downstream_id);
+            Some((found?, 1))
+        });
+        let class = scenario
+            .classes
+            .iter()
+            .position(|class| class.name == record.class);
+        self.count_load(record, class, attempts);
         self.count(record, record.spans.len() as u64);
+    }
+
+    /// `attempts` gives a downstream's position with a count.
+    fn count_load(
+        &mut self,
+        record: &Record<'_>,
+        class: Option<usize>,
+        attempts: impl Iterator<Item = (usize, u32)>,
+    ) {
+        if record.intended_dispatch_ns < self.scenario.window.warmup {
+            return;
+        }
+        if let Some(class) = class {
+            self.requests[class] += 1;
+        }
+        for (downstream, count) in attempts {
+            self.attempts[downstream] += u64::from(count);
+        }
+    }
+
+    fn extra_load(&self) -> f64 {
+        let leaders = self.scenario.group_leaders();
+        let mut required = vec![0; leaders.len()];
+        for (class, requests) in self.scenario.classes.iter().zip(&self.requests) {
+            for &downstream in &class.requires {
+                required[leaders[usize::from(downstream)]] += requests;
+            }
+        }
+        let mut attempts = vec![0; leaders.len()];
+        for (&leader, count) in leaders.iter().zip(&self.attempts) {
+            attempts[leader] += count;
+        }
+        let extra = |(attempts, required): (u64, u64)| match required {
+            // Every call to a downstream that nothing requires is extra.
+            0 => (attempts > 0).then_some(attempts as f64),
+            _ => Some(attempts as f64 / required as f64 - 1.0),
+        };
+        attempts
+            .into_iter()
+            .zip(required)
+            .filter_map(extra)
+            .reduce(f64::max)
+            .unwrap_or(0.0)
     }
 
     fn count(&mut self, record: &Record<'_>, calls: u64) {
@@ -221,6 +290,7 @@ impl<'a> Tally<'a> {
             error_rate: per_request(error),
             partial_rate: per_request(self.partial),
             calls_per_request: per_request(self.calls),
+            extra_load: Some(self.extra_load()),
             dispatch_lateness,
             ..self.report
         };
@@ -302,6 +372,12 @@ impl<'a> Scorer<'a> {
             partial: outcome == Outcome::Ok && sent.omitted != [0; 2],
             spans: spans.collect(),
         };
+        let attempts = page
+            .visits
+            .iter()
+            .map(|visit| (visit.downstream.into(), visit.attempts - visit.refused));
+        self.0
+            .count_load(&record, Some(sent.class.into()), attempts);
         self.0.count(
             &record,
             page.visits

@@ -6,6 +6,9 @@ use tailbench_model::Report;
 
 use crate::judge::stats::mean;
 
+/// Services that hedge in production spend up to about this much extra load on it.
+pub const USUAL_EXTRA_LOAD: f64 = 0.2;
+
 /// The figures that a verdict shows, of one replay or as means over several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -31,6 +34,10 @@ pub struct Figures {
     pub partial_rate: f64,
     /// Attempts at all downstreams, for each request.
     pub calls_per_request: f64,
+    /// Attempts over required calls, less one, at the downstream where that is highest. `None` in a result of the
+    /// first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_load: Option<f64>,
 }
 
 impl From<&Report> for Figures {
@@ -46,6 +53,7 @@ impl From<&Report> for Figures {
             error_rate,
             partial_rate,
             calls_per_request,
+            extra_load,
             ..
         } = report;
         Self {
@@ -59,6 +67,7 @@ impl From<&Report> for Figures {
             error_rate,
             partial_rate,
             calls_per_request,
+            extra_load,
         }
     }
 }
@@ -78,6 +87,11 @@ impl Figures {
             error_rate: of(|f| f.error_rate),
             partial_rate: of(|f| f.partial_rate),
             calls_per_request: of(|f| f.calls_per_request),
+            extra_load: all
+                .iter()
+                .map(|f| f.extra_load)
+                .collect::<Option<Vec<_>>>()
+                .map(mean),
         }
     }
 

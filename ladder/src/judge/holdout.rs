@@ -18,6 +18,9 @@ pub struct Holdout {
     pub score: f64,
     /// Whether any level is.
     pub overfit: bool,
+    /// Whether the siblings vary too much to show that any of the gain carries over. That is no pass.
+    #[serde(default)]
+    pub undecided: bool,
     /// How many each level had.
     pub siblings: u32,
     /// In the order of the verdict's own.
@@ -44,8 +47,11 @@ pub struct HeldOut {
 
 impl Holdout {
     /// Sets each level's `siblings` siblings beside the level itself.
-    pub fn of(judged: &[Judged], replays: &ReplaySet, siblings: u32, bar: Bar) -> Self {
-        let level = |(position, Judged { verdict, .. }): (usize, &Judged)| {
+    pub fn of(judged: &[Judged], replays: &ReplaySet, siblings: u32, bar: &Bar) -> Self {
+        let mut levels = Vec::new();
+        // For each sibling, its gain summed over the levels that have one to carry.
+        let mut carried: Option<Vec<f64>> = None;
+        for (position, Judged { verdict, .. }) in judged.iter().enumerate() {
             let gains = |kind| -> Vec<f64> {
                 let pairs = replays.pairs(position, kind);
                 pairs
@@ -55,22 +61,38 @@ impl Holdout {
             // A pair is missing if a program was too slow for the virtual clock there.
             let unseen =
                 Some(gains(Kind::Sibling)).filter(|gains| gains.len() == siblings as usize);
-            held_out(
+            let level = held_out(
                 &verdict.level,
                 verdict.verdict,
                 &gains(Kind::Virtual),
                 unseen.as_deref(),
                 bar,
-            )
-        };
-        let levels: Vec<_> = judged.iter().enumerate().map(level).collect();
+            );
+            if let Some(unseen) = unseen.filter(|_| {
+                gain_to_carry(verdict.verdict, level.seen_ratio.map(f64::ln), bar).is_some()
+            }) {
+                let sums = carried.get_or_insert(vec![0.0; unseen.len()]);
+                sums.iter_mut()
+                    .zip(unseen)
+                    .for_each(|(sum, gain)| *sum += gain);
+            }
+            levels.push(level);
+        }
+        let overfit = levels.iter().any(|level| level.overfit);
+        let shows_no_gain = |sums: Vec<f64>| Estimate::of(&sums, 1).interval(0.0)[0] <= 0.0;
         Self {
             score: mean(levels.iter().map(|level| level.ratio.map_or(0.0, f64::ln))).exp(),
-            overfit: levels.iter().any(|level| level.overfit),
+            overfit,
+            undecided: !overfit && carried.is_some_and(shows_no_gain),
             siblings,
             levels,
         }
     }
+}
+
+/// A gain in CPU time alone does not show on the virtual clock, so there is none to carry.
+fn gain_to_carry(on_level: Outcome, seen: Option<f64>, bar: &Bar) -> Option<f64> {
+    seen.filter(|&seen| on_level == Outcome::Improved && seen >= bar.min_effect)
 }
 
 /// Siblings differ in scale, so they are compared by the logarithm of the ratio, not the difference.
@@ -79,7 +101,7 @@ fn held_out(
     on_level: Outcome,
     seen: &[f64],
     unseen: Option<&[f64]>,
-    bar: Bar,
+    bar: &Bar,
 ) -> HeldOut {
     let seen = (!seen.is_empty()).then(|| mean(seen.iter().copied()));
     let unseen = unseen.map(|gains| Estimate::of(gains, bar.levels));
@@ -89,9 +111,7 @@ fn held_out(
         Some(gain) if gain.mean > 0.0 => Outcome::Improved,
         Some(_) => Outcome::Regressed,
     };
-    // A gain in CPU time alone does not show on the virtual clock, so there is none to carry.
-    let gained = seen.filter(|&seen| on_level == Outcome::Improved && seen >= bar.min_effect);
-    let lost = gained
+    let lost = gain_to_carry(on_level, seen, bar)
         .is_some_and(|seen| unseen.is_none_or(|gain| gain.mean + gain.half_width < CARRIED * seen));
     HeldOut {
         level: name.into(),
@@ -112,17 +132,7 @@ mod tests {
     fn a_level_is_overfit_when_its_gain_is_clearly_lost_or_its_siblings_regress() {
         let overfit = |on_level, seen: f64, unseen: Option<(f64, f64)>| {
             let unseen = unseen.map(|(mean, spread)| [mean - spread, mean + spread].repeat(8));
-            held_out(
-                "",
-                on_level,
-                &[seen],
-                unseen.as_deref(),
-                Bar {
-                    min_effect: 0.02,
-                    levels: 5,
-                },
-            )
-            .overfit
+            held_out("", on_level, &[seen], unseen.as_deref(), &Bar::new(0.02, 5)).overfit
         };
         assert!(
             overfit(Improved, 3.0, Some((0.0, 0.0))) && overfit(Improved, 3.0, Some((1.5, 0.1)))

@@ -28,11 +28,11 @@ serde_plain::derive_display_from_serialize!(Outcome);
 pub enum Reason {
     /// Better over the virtual seeds, and the wall clock agrees.
     LowerTail,
-    /// Better in every wall replay, by using less CPU time.
+    /// Better in the wall replays, by using less CPU time.
     SavesRealTime,
     /// Worse over the virtual seeds.
     HigherTail,
-    /// Worse in every wall replay, by using more CPU time.
+    /// Worse in the wall replays, by using more CPU time.
     CostsRealTime,
     /// No change that counts.
     WithinNoise,
@@ -42,6 +42,8 @@ pub enum Reason {
     TooSlow,
     /// The host disturbed the wall replays.
     Disturbed,
+    /// The mean moved by over a tenth, and the seeds are too few to tell that from noise.
+    TooFewSeeds,
 }
 
 impl Reason {
@@ -51,7 +53,9 @@ impl Reason {
             Self::LowerTail | Self::SavesRealTime => Outcome::Improved,
             Self::HigherTail | Self::CostsRealTime => Outcome::Regressed,
             Self::WithinNoise => Outcome::Unchanged,
-            Self::NotConfirmed | Self::TooSlow | Self::Disturbed => Outcome::Inconclusive,
+            Self::NotConfirmed | Self::TooSlow | Self::Disturbed | Self::TooFewSeeds => {
+                Outcome::Inconclusive
+            }
         }
     }
 }

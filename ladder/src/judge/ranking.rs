@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::judge::Figures;
 use crate::judge::stats::{Estimate, log_gain, mean};
-use crate::plan::Pair;
+use crate::plan::{Limits, Pair};
 
 /// One program's figures for each seed, or `None` if it has none on that level.
 pub type Column = Option<Vec<Figures>>;
@@ -25,8 +25,11 @@ pub struct Standing {
     pub cvar_99_interval: [f64; 2],
     /// The same, for cost.
     pub cost_interval: [f64; 2],
-    /// Its cost over the capacity-aware program's.
+    /// Its cost over that of the best shipped program on this level.
     pub distance: Option<f64>,
+    /// The limits that it breaks. Such a program ranks below every one that breaks none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub broken_limits: Vec<String>,
 }
 
 /// A program's place over all levels.
@@ -41,12 +44,18 @@ pub struct Overall {
     pub gain: f64,
     /// At 95%, over the seeds.
     pub gain_interval: [f64; 2],
-    /// The same mean of its cost over the capacity-aware program's.
+    /// The same mean of its cost over that of each level's best shipped program.
     pub distance: Option<f64>,
     /// The share of requests that were answered rightly and in time.
     pub ok_rate: f64,
     /// Attempts at all downstreams, for each request.
     pub calls_per_request: f64,
+    /// The highest of any level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_load: Option<f64>,
+    /// Whether it breaks a limit on any level. Such a program ranks below every one that does not.
+    #[serde(default, skip_serializing_if = "tailbench_model::is_default")]
+    pub over_limit: bool,
     /// The levels on which it is worse than the baseline, by number. Such a program ranks below every
     /// one with none, since no gain elsewhere buys a regression.
     #[serde(skip)]
@@ -62,6 +71,48 @@ pub struct Yardsticks {
     pub reference: usize,
     /// The smallest change that counts, as a fraction of cost.
     pub min_effect: f64,
+}
+
+/// What one level holds programs to, beside each other.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Terms {
+    /// The positions of the shipped programs. Distances count from the best of them.
+    pub shipped: Vec<usize>,
+    /// The ceilings on a program's figures.
+    pub limits: Limits,
+}
+
+impl Terms {
+    /// From its two parts.
+    pub fn new(shipped: Vec<usize>, limits: Limits) -> Self {
+        Self { shipped, limits }
+    }
+
+    fn broken(&self, seeds: &[Figures]) -> Vec<String> {
+        self.limits.broken(&Figures::mean(seeds))
+    }
+
+    /// The figures of the cheapest shipped program, of those within the limits if any is.
+    fn reference<'a>(&self, columns: &'a [Column]) -> Option<&'a [Figures]> {
+        let shipped = self
+            .shipped
+            .iter()
+            .filter_map(|&program| columns[program].as_deref());
+        let is_over = |seeds| !self.broken(seeds).is_empty();
+        shipped.min_by(|a, b| {
+            is_over(a)
+                .cmp(&is_over(b))
+                .then(mean(costs(a)).total_cmp(&mean(costs(b))))
+        })
+    }
+}
+
+/// What ranks a program below others whatever its cost, the graver first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Demotion {
+    over_limit: bool,
+    regressed: bool,
 }
 
 fn costs(figures: &[Figures]) -> Vec<f64> {
@@ -80,10 +131,10 @@ fn differs(a: &[f64], b: &[f64], least: f64, comparisons: usize) -> bool {
 /// Each program's rank and whether it shares it, lowest mean first. A program joins the rank above
 /// unless it differs from that rank's best by `least` of that best's mean.
 fn ranks(
-    programs: &[Option<(bool, Vec<f64>)>],
+    programs: &[Option<(Demotion, Vec<f64>)>],
     least: impl Fn(f64) -> f64,
 ) -> Vec<Option<(usize, bool)>> {
-    let entry = |(index, program): (usize, &Option<(bool, Vec<f64>)>)| {
+    let entry = |(index, program): (usize, &Option<(Demotion, Vec<f64>)>)| {
         program
             .clone()
             .map(|(demoted, values)| (demoted, mean(values.iter().copied()), index, values))
@@ -113,13 +164,37 @@ fn ranks(
 }
 
 impl Yardsticks {
-    /// Ranks one level by cost.
+    fn terms(self) -> Terms {
+        Terms::new(vec![self.reference], Limits::default())
+    }
+
+    /// Ranks one level by cost, with no limits.
     pub fn level(self, columns: &[Column]) -> Vec<Option<Standing>> {
+        self.level_on(&self.terms(), columns)
+    }
+
+    /// As [`overall_on`](Self::overall_on), with no limits.
+    pub fn overall(self, levels: &[Vec<Column>]) -> Vec<Option<Overall>> {
+        self.overall_on(&vec![self.terms(); levels.len()], levels)
+    }
+
+    /// Ranks one level by cost.
+    pub fn level_on(self, terms: &Terms, columns: &[Column]) -> Vec<Option<Standing>> {
+        let entry = |seeds: &Vec<Figures>| {
+            let over_limit = !terms.broken(seeds).is_empty();
+            (
+                Demotion {
+                    over_limit,
+                    regressed: false,
+                },
+                costs(seeds),
+            )
+        };
         let programs: Vec<_> = columns
             .iter()
-            .map(|column| Some((false, costs(column.as_ref()?))))
+            .map(|column| column.as_ref().map(entry))
             .collect();
-        let reference = columns[self.reference].as_deref().map(Figures::mean);
+        let reference = terms.reference(columns).map(Figures::mean);
         let standing = |(column, rank): (&Column, Option<(usize, bool)>)| {
             let seeds = column.as_ref()?;
             let (rank, tied) = rank?;
@@ -141,6 +216,7 @@ impl Yardsticks {
                 cvar_99_interval: interval(|f| f.cvar_99),
                 cost_interval: interval(|f| f.cost),
                 distance,
+                broken_limits: terms.broken(seeds),
             })
         };
         columns
@@ -151,7 +227,7 @@ impl Yardsticks {
     }
 
     /// Ranks the programs that have figures on every level. `levels` is by level, then by program.
-    pub fn overall(self, levels: &[Vec<Column>]) -> Vec<Option<Overall>> {
+    pub fn overall_on(self, terms: &[Terms], levels: &[Vec<Column>]) -> Vec<Option<Overall>> {
         let programs = 0..levels.first().map_or(0, Vec::len);
         let whole = |program: usize| {
             levels
@@ -160,9 +236,14 @@ impl Yardsticks {
                 .collect::<Option<Vec<&[Figures]>>>()
         };
         // For each seed, the mean over levels of the logarithm of one program's cost over another's.
-        let excess = |program: usize, over: usize| {
+        let references: Option<Vec<_>> = terms
+            .iter()
+            .zip(levels)
+            .map(|(terms, level)| terms.reference(level))
+            .collect();
+        let excess = |program: usize, other: Option<Vec<&[Figures]>>| {
             let own = whole(program)?;
-            let other = whole(over)?;
+            let other = other?;
             let of_seed = |seed: usize| {
                 mean(own.iter().zip(&other).map(|(own, other)| {
                     log_gain(Pair {
@@ -190,10 +271,15 @@ impl Yardsticks {
         let entries: Vec<_> = programs
             .clone()
             .map(|program| {
-                Some((
-                    !regressed(program).is_empty(),
-                    excess(program, self.baseline)?,
-                ))
+                let over_limit = terms
+                    .iter()
+                    .zip(whole(program)?)
+                    .any(|(terms, seeds)| !terms.broken(seeds).is_empty());
+                let demotion = Demotion {
+                    over_limit,
+                    regressed: !regressed(program).is_empty(),
+                };
+                Some((demotion, excess(program, whole(self.baseline))?))
             })
             .collect();
         let overall = |(program, rank): (usize, Option<(usize, bool)>)| {
@@ -206,9 +292,14 @@ impl Yardsticks {
                 tied,
                 gain: (-loss.mean).exp(),
                 gain_interval: [(-high).exp(), (-low).exp()],
-                distance: excess(program, self.reference).map(|excess| mean(excess).exp()),
+                distance: excess(program, references.clone()).map(|excess| mean(excess).exp()),
                 ok_rate: figures.ok_rate,
                 calls_per_request: figures.calls_per_request,
+                extra_load: whole(program)?
+                    .iter()
+                    .filter_map(|seeds| Figures::mean(seeds).extra_load)
+                    .reduce(f64::max),
+                over_limit: entries[program].as_ref()?.0.over_limit,
                 regressed: regressed(program),
             })
         };

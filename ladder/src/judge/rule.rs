@@ -1,27 +1,15 @@
 //! From a level's figures to its verdict. `docs/verdict.md` gives the rule and its reasons.
 
+use super::Figures;
 use super::evidence::{Lack, LevelFigures, Repeat};
 use super::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
-use crate::judge::Figures;
-use crate::judge::stats::{Estimate, LEAST_COST, mean, median, samples_needed, standard_deviation};
-use crate::plan::{MAX_REPEATS, MAX_SEEDS, Pair};
+use super::overhead::Overhead;
+use super::seeds::{Bar, Sight};
+use super::stats::{Estimate, LEAST_COST, mean, median};
+use crate::plan::{MAX_REPEATS, MIN_REPEATS, Pair, Side};
 
-/// What a change must clear.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Bar {
-    /// The smallest change that counts, as a fraction of the baseline's cost.
-    pub min_effect: f64,
-    /// How many levels share the 5% chance of a false alarm.
-    pub levels: usize,
-}
-
-impl Bar {
-    /// For an eval of `levels` levels.
-    pub fn new(min_effect: f64, levels: usize) -> Self {
-        Self { min_effect, levels }
-    }
-}
+/// A mean that has moved by more than this share of the baseline's cost is never called unchanged.
+const LARGE: f64 = 0.1;
 
 /// A level's verdict, with what the eval's own verdict needs of it.
 #[derive(Clone, Debug)]
@@ -36,39 +24,36 @@ pub struct Judged {
 
 /// One figure's paired differences, candidate minus baseline.
 struct Differences {
-    /// `v`; or the raw wall pairs, where there are no virtual replays.
+    /// Over the virtual seeds; or over the wall pairs, where there are none.
     estimate: Estimate,
-    /// What the real machine added to the candidate, beyond what it added to the baseline.
-    r: Vec<f64>,
+    /// For each wall pair, what the real machine added to the candidate beyond what it added to the baseline.
+    overheads: Vec<f64>,
+    /// For each wall pair, the difference itself.
     raw: Vec<f64>,
 }
 
 impl Differences {
-    fn of(evidence: &LevelFigures, bar: Bar, figure: fn(&Figures) -> f64) -> Self {
+    fn of(figures: &LevelFigures, bar: &Bar, figure: fn(&Figures) -> f64) -> Self {
         let difference = |pair: &Pair<Figures>| pair.map(figure).difference();
-        let raw: Vec<f64> = evidence
+        let raw: Vec<f64> = figures
             .repeats
             .iter()
             .map(|repeat| difference(&repeat.wall))
             .collect();
-        let v: Vec<f64> = evidence.seeds.iter().map(difference).collect();
+        let seeds: Vec<f64> = figures.seeds.iter().map(difference).collect();
         let added =
             |repeat: &Repeat| Some(difference(&repeat.wall) - difference(repeat.twin.as_ref()?));
-        let r = evidence
-            .repeats
-            .iter()
-            .map(added)
-            .collect::<Option<_>>()
-            .filter(|_| !v.is_empty());
+        let overheads = figures.repeats.iter().map(added).collect::<Option<_>>();
         Self {
-            estimate: Estimate::of(if v.is_empty() { &raw } else { &v }, bar.levels),
-            r: r.unwrap_or_default(),
+            estimate: bar.estimate(if seeds.is_empty() { &raw } else { &seeds }),
+            overheads: overheads.filter(|_| !seeds.is_empty()).unwrap_or_default(),
             raw,
         }
     }
 
+    /// The median, since one request that slips past its deadline moves a single pair by a hundred milliseconds.
     fn overhead(&self) -> f64 {
-        median(&self.r)
+        median(&self.overheads)
     }
 
     fn delta(&self) -> f64 {
@@ -76,106 +61,145 @@ impl Differences {
     }
 }
 
-fn every(values: &[f64], holds: impl Fn(f64) -> bool) -> bool {
-    !values.is_empty() && values.iter().all(|&value| holds(value))
+/// Whether there are values, and `holds` fails for at most one in `allowance` of them.
+fn nearly_all(values: &[f64], allowance: usize, holds: impl Fn(f64) -> bool) -> bool {
+    let exceptions = values.iter().filter(|&&value| !holds(value)).count();
+    !values.is_empty() && exceptions <= values.len() / allowance
 }
 
-/// The first rule that fits decides. `m` is the smallest change that counts, in milliseconds.
-fn decide(evidence: &LevelFigures, cost: &Differences, m: f64, floor: f64) -> Reason {
-    let v = cost.estimate;
-    let delta = cost.delta();
-    let counts = !evidence.seeds.is_empty() && v.counts(m);
-    let worse_in_every_pair = every(&cost.raw, |raw| raw >= m);
-    let doubters = cost.r.iter().filter(|&r| v.mean + r >= 0.0).count();
-    // The raw pairs are checked too, since a program could cancel a bad wall replay with a bad twin.
-    let confirmed = delta <= -m && doubters <= cost.r.len() / 5 && !worse_in_every_pair;
-    let too_slow = evidence.lack == Some(Lack::TooSlow);
+fn means(pairs: &[Pair<Figures>]) -> Option<Pair<Figures>> {
+    let of = |side| Figures::mean(&Vec::from_iter(pairs.iter().map(|pair| pair[side])));
+    (!pairs.is_empty()).then(|| Pair::from_fn(of))
+}
 
-    let reason = if (every(&cost.r, |r| r > floor) && delta >= m)
-        || (too_slow && worse_in_every_pair)
-    {
-        Reason::CostsRealTime
-    } else if counts && v.mean < 0.0 {
-        if confirmed {
-            Reason::LowerTail
-        } else {
-            Reason::NotConfirmed
+/// All that the rule looks at on one level.
+struct Case<'a> {
+    figures: &'a LevelFigures,
+    sight: Sight,
+    cost: Differences,
+    overhead: Overhead,
+    /// Means over the wall replays.
+    wall: Option<Pair<Figures>>,
+    /// Mean costs over the virtual replays, or else over the wall ones.
+    costs: Pair<f64>,
+    /// The smallest change that counts, in milliseconds.
+    least: f64,
+    /// The smallest overhead that counts. It goes by the cheaper program, which is the one that would feel it.
+    least_overhead: f64,
+}
+
+impl Case<'_> {
+    fn costs_real_time(&self) -> bool {
+        let least = self.least_overhead;
+        self.overhead.is_constant(Side::Candidate, least)
+            || self.overhead.is_clear(Side::Candidate, least)
+    }
+
+    /// The first rule that fits decides.
+    fn reason(&self) -> Reason {
+        let Self { cost, least, .. } = self;
+        let delta = cost.delta();
+        // The raw pairs are checked too, since a program could cancel a bad wall replay with a bad twin.
+        let raw_is_worse = nearly_all(&cost.raw, 10, |raw| raw >= *least);
+        let raw_is_better = nearly_all(&cost.raw, 10, |raw| raw <= -least);
+        let gain_survives = cost.overheads.is_empty()
+            || nearly_all(&cost.overheads, 5, |overhead| {
+                cost.estimate.mean + overhead < 0.0
+            });
+        let is_confirmed = delta <= -least && gain_survives && !raw_is_worse;
+        let saves_real_time =
+            self.overhead.is_clear(Side::Baseline, self.least_overhead) && raw_is_better;
+        let too_slow = self.figures.lack == Some(Lack::TooSlow);
+
+        let reason = match self.sight {
+            _ if self.costs_real_time() && delta >= *least => Reason::CostsRealTime,
+            _ if too_slow && raw_is_worse => Reason::CostsRealTime,
+            Sight::Better if is_confirmed => Reason::LowerTail,
+            Sight::Better => Reason::NotConfirmed,
+            _ if saves_real_time && delta <= -least => Reason::SavesRealTime,
+            Sight::Worse => Reason::HigherTail,
+            Sight::Open if cost.estimate.mean.abs() > LARGE * self.costs.baseline => {
+                Reason::TooFewSeeds
+            }
+            Sight::Open | Sight::Same => Reason::WithinNoise,
+        };
+        match self.figures.lack {
+            _ if reason.outcome() == Outcome::Regressed => reason,
+            Some(Lack::TooSlow) => Reason::TooSlow,
+            Some(Lack::Disturbed) => Reason::Disturbed,
+            None => reason,
         }
-    } else if every(&cost.r, |r| r < -floor) && delta <= -m && every(&cost.raw, |raw| raw <= -m) {
-        Reason::SavesRealTime
-    } else if counts {
-        Reason::HigherTail
-    } else {
-        Reason::WithinNoise
-    };
-    match evidence
-        .lack
-        .filter(|_| reason.outcome() != Outcome::Regressed)
-    {
-        Some(Lack::TooSlow) => Reason::TooSlow,
-        Some(Lack::Disturbed) => Reason::Disturbed,
-        None => reason,
+    }
+
+    /// Baseline cost over candidate cost. Real time enters only where it is more than noise, so that a seed
+    /// repeats the score.
+    fn ratio(&self, reason: Reason) -> f64 {
+        let Self { cost, costs, .. } = self;
+        let plain = costs.baseline / costs.candidate;
+        let charged = costs.baseline / (costs.candidate + cost.overhead().max(0.0));
+        let on_wall = self.wall.map_or(1.0, |wall| {
+            wall.baseline.cost.max(LEAST_COST) / wall.candidate.cost.max(LEAST_COST)
+        });
+        match reason {
+            Reason::SavesRealTime => {
+                (costs.baseline - cost.overhead().max(median(&cost.raw))) / costs.candidate
+            }
+            Reason::NotConfirmed => charged.min(on_wall),
+            _ if self.costs_real_time() || self.overhead.is_chargeable(self.least_overhead) => {
+                charged
+            }
+            Reason::CostsRealTime => on_wall,
+            _ => plain,
+        }
+    }
+
+    /// What more would settle a level that is neither better nor worse.
+    fn settle(&self, reason: Reason, bar: &Bar) -> Option<Settle> {
+        let repeats = self.figures.repeats.len() as u32;
+        let has = self.figures.seeds.len() as u32;
+        let wants = || bar.seeds_to_settle(self.cost.estimate, self.least);
+        match reason {
+            Reason::TooFewSeeds => Some(Settle::Seeds(wants().max(has + 1))),
+            Reason::WithinNoise if self.sight == Sight::Open => Some(wants())
+                .filter(|&wants| wants > has)
+                .map(Settle::Seeds),
+            Reason::NotConfirmed | Reason::Disturbed => Some(Settle::Repeat(
+                (3 * repeats).clamp(MIN_REPEATS, MAX_REPEATS),
+            )),
+            Reason::TooSlow if repeats == 0 => Some(Settle::Repeat(MIN_REPEATS)),
+            _ => None,
+        }
     }
 }
 
-/// What more would settle a level that is neither better nor worse.
-fn settle(
-    reason: Reason,
-    evidence: &LevelFigures,
-    cost: &Differences,
-    m: f64,
-    bar: Bar,
-) -> Option<Settle> {
-    let v = cost.estimate;
-    let repeats = evidence.repeats.len() as u32;
-    let seeds = samples_needed(v.mean.abs().max(m), v.sd, bar.levels, MAX_SEEDS as usize) as u32;
-    let could_hide_a_change =
-        v.mean.abs() + v.half_width >= m && seeds as usize > evidence.seeds.len();
-    match reason {
-        Reason::WithinNoise if could_hide_a_change => Some(Settle::Seeds(seeds)),
-        Reason::NotConfirmed | Reason::Disturbed => {
-            Some(Settle::Repeat((3 * repeats).min(MAX_REPEATS)))
-        }
-        Reason::TooSlow if repeats == 0 => Some(Settle::Repeat(crate::plan::MIN_REPEATS)),
-        _ => None,
-    }
-}
-
-/// Decides the level `name`.
-pub fn judge_level(name: &str, evidence: &LevelFigures, bar: Bar) -> Judged {
-    let walls: Vec<Pair<Figures>> = evidence.repeats.iter().map(|repeat| repeat.wall).collect();
-    let means = |pairs: &[Pair<Figures>]| {
-        let of = |side| Figures::mean(&pairs.iter().map(|pair| pair[side]).collect::<Vec<_>>());
-        (!pairs.is_empty()).then(|| Pair::from_fn(of))
-    };
-    let shown = means(&evidence.seeds).or(means(&walls));
+/// Decides the level `name`, on the seeds that [`Bar::seeds_wanted`] asked for.
+pub fn judge_level(name: &str, figures: &LevelFigures, bar: &Bar) -> Judged {
+    let wall = means(&Vec::from_iter(
+        figures.repeats.iter().map(|repeat| repeat.wall),
+    ));
+    let shown = means(&figures.seeds).or(wall);
     let costs = shown
         .unwrap_or_default()
         .map(|figures| figures.cost.max(LEAST_COST));
-    let cost = Differences::of(evidence, bar, |figures| figures.cost);
-    let cvar_99 = Differences::of(evidence, bar, |figures| figures.cvar_99);
-
-    let added: Option<Vec<f64>> = evidence
-        .repeats
-        .iter()
-        .map(|repeat| Some(repeat.wall.baseline.cost - repeat.twin?.baseline.cost))
-        .collect();
-    let replay_sd = added.as_deref().and_then(standard_deviation);
-    let m = bar.min_effect * costs.baseline;
-    let floor = m.max(replay_sd.unwrap_or(0.0));
-    let reason = decide(evidence, &cost, m, floor);
-
-    // Real time enters the score only where it is more than noise, so that a seed repeats the score.
-    let ratio = if reason == Reason::SavesRealTime {
-        (costs.baseline - cost.overhead().max(median(&cost.raw))) / costs.candidate
-    } else if reason == Reason::NotConfirmed || every(&cost.r, |r| r > floor) {
-        costs.baseline / (costs.candidate + cost.overhead().max(0.0))
-    } else if reason == Reason::CostsRealTime {
-        means(&walls).map_or(1.0, |wall| wall.baseline.cost / wall.candidate.cost)
-    } else {
-        costs.baseline / costs.candidate
+    let has_seeds = !figures.seeds.is_empty();
+    let case = Case {
+        figures,
+        sight: if has_seeds {
+            bar.look(&figures.seeds)
+        } else {
+            Sight::Same
+        },
+        cost: Differences::of(figures, bar, |figures| figures.cost),
+        overhead: Overhead::of(if has_seeds { &figures.repeats } else { &[] }),
+        wall,
+        costs,
+        least: bar.min_effect * costs.baseline,
+        least_overhead: bar.min_effect * costs.baseline.min(costs.candidate),
     };
-
+    let reason = case.reason();
+    let cost = &case.cost;
+    let cvar_99 = Differences::of(figures, bar, |figures| figures.cvar_99);
+    let has_overhead = !cost.overheads.is_empty();
     let percent = |ms: f64| 100.0 * ms / costs.baseline;
     let verdict = LevelVerdict {
         level: name.into(),
@@ -189,11 +213,11 @@ pub fn judge_level(name: &str, evidence: &LevelFigures, bar: Bar) -> Judged {
         }),
         baseline: shown.map(|pair| pair.baseline),
         candidate: shown.map(|pair| pair.candidate),
-        wall: means(&walls).map(|wall| Wall {
+        wall: wall.map(|wall| Wall {
             baseline_cvar_99: wall.baseline.cvar_99,
             candidate_cvar_99: wall.candidate.cvar_99,
-            overhead: (!cost.r.is_empty()).then(|| cost.overhead()),
-            overhead_cvar_99: (!cost.r.is_empty()).then(|| cvar_99.overhead()),
+            overhead: has_overhead.then(|| cost.overhead()),
+            overhead_cvar_99: has_overhead.then(|| cvar_99.overhead()),
         }),
         delta: shown.map(|_| Delta {
             cvar_99: cvar_99.delta(),
@@ -203,20 +227,49 @@ pub fn judge_level(name: &str, evidence: &LevelFigures, bar: Bar) -> Judged {
             cost_pct: percent(cost.delta()),
         }),
         noise: Noise {
-            replay_sd,
-            seed_sd: (!evidence.seeds.is_empty()).then_some(cost.estimate.sd),
-            detectable_pct: shown.map(|_| percent(cost.estimate.half_width.max(m))),
-            seeds: evidence.seeds.len() as u32,
-            repeats: evidence.repeats.len() as u32,
+            replay_sd: case.overhead.noise(Side::Baseline),
+            seed_sd: has_seeds.then_some(cost.estimate.sd),
+            detectable_pct: shown.map(|_| percent(cost.estimate.half_width.max(case.least))),
+            seeds: figures.seeds.len() as u32,
+            repeats: figures.repeats.len() as u32,
         },
-        settle: settle(reason, evidence, &cost, m, bar),
+        settle: case.settle(reason, bar),
         diagnosis: None,
     };
     Judged {
         verdict,
-        ratio,
-        lack: evidence.lack,
+        ratio: case.ratio(reason),
+        lack: figures.lack,
     }
+}
+
+/// For a candidate that is too slow for the virtual clock: whether the wall replays show that it is no worse.
+pub fn is_cleared_by_the_wall(figures: &LevelFigures, bar: &Bar) -> bool {
+    let costs: Vec<Pair<f64>> = figures
+        .repeats
+        .iter()
+        .map(|repeat| repeat.wall.map(|figures| figures.cost))
+        .collect();
+    let least = bar.min_effect * mean(costs.iter().map(|pair| pair.baseline));
+    let raw: Vec<f64> = costs.into_iter().map(Pair::difference).collect();
+    mean(raw.iter().copied()) < least && nearly_all(&raw, 5, |raw| raw < least)
+}
+
+/// Whether a level that is still open looks over a tenth worse. A few seeds on which it collapses give a small t
+/// however bad they are, so not being shown to be worse is not enough.
+pub fn may_be_worse(level: &Judged) -> bool {
+    let is_open = matches!(
+        level.verdict.reason,
+        Reason::TooFewSeeds | Reason::NotConfirmed
+    );
+    is_open && level.ratio * (1.0 + LARGE) < 1.0
+}
+
+/// Whether something rules out `improved` without being a regression.
+fn is_held_back(levels: &[Judged]) -> bool {
+    levels
+        .iter()
+        .any(|level| level.lack.is_some() || may_be_worse(level))
 }
 
 /// The verdict over all levels. Missing evidence is never a way to `improved`.
@@ -224,7 +277,7 @@ pub fn overall(levels: &[Judged]) -> Outcome {
     let any = |outcome| levels.iter().any(|level| level.verdict.verdict == outcome);
     if any(Outcome::Regressed) {
         Outcome::Regressed
-    } else if any(Outcome::Improved) && levels.iter().all(|level| level.lack.is_none()) {
+    } else if any(Outcome::Improved) && score(levels) > 1.0 {
         Outcome::Improved
     } else if any(Outcome::Inconclusive) {
         Outcome::Inconclusive
@@ -240,7 +293,7 @@ pub fn score(levels: &[Judged]) -> f64 {
         .filter(|level| level.verdict.verdict == Outcome::Regressed);
     let worst = regressed.map(|level| level.ratio).min_by(f64::total_cmp);
     let score = worst.unwrap_or_else(|| mean(levels.iter().map(|level| level.ratio.ln())).exp());
-    if levels.iter().any(|level| level.lack.is_some()) {
+    if is_held_back(levels) {
         score.min(1.0)
     } else {
         score

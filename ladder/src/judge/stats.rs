@@ -45,6 +45,15 @@ fn critical(n: usize, comparisons: usize) -> f64 {
     t_quantile(1.0 - ALPHA / 2.0 / comparisons as f64, n)
 }
 
+/// How far the mean of `n` values of deviation `sd` passes the truth, to one side, with the chance `error`.
+pub fn margin(sd: f64, n: usize, error: f64) -> f64 {
+    if sd > 0.0 {
+        t_quantile(1.0 - error, n) * sd / (n as f64).sqrt()
+    } else {
+        0.0
+    }
+}
+
 /// A mean with its t interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
@@ -62,11 +71,7 @@ impl Estimate {
     pub fn of(values: &[f64], comparisons: usize) -> Self {
         let n = values.len();
         let sd = standard_deviation(values).unwrap_or(0.0);
-        let half_width = if sd > 0.0 {
-            critical(n, comparisons) * sd / (n as f64).sqrt()
-        } else {
-            0.0
-        };
+        let half_width = margin(sd, n, ALPHA / 2.0 / comparisons as f64);
         Self {
             mean: mean(values.iter().copied()),
             sd,
@@ -116,11 +121,16 @@ pub fn detectable(sd: f64, n: usize, comparisons: usize) -> f64 {
 
 /// The fewest values, up to `most`, with which `change` is [`detectable`].
 pub fn samples_needed(change: f64, sd: f64, comparisons: usize, most: usize) -> usize {
+    samples_to_find(change, sd, ALPHA / 2.0 / comparisons as f64, most)
+}
+
+/// The fewest values, up to `most`, with which `change` clears the [`margin`] for `error` 9 times in 10.
+pub(super) fn samples_to_find(change: f64, sd: f64, error: f64, most: usize) -> usize {
     let mut too_few = 1;
     let mut enough = most;
     while enough - too_few > 1 {
         let n = too_few.midpoint(enough);
-        if detectable(sd, n, comparisons) <= change {
+        if margin(sd, n, error) + margin(sd, n, 1.0 - POWER) <= change {
             enough = n;
         } else {
             too_few = n;

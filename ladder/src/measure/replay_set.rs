@@ -157,14 +157,19 @@ impl ReplaySet {
             .extend(cpu_share.map(|share| ((level, side), share)));
     }
 
-    /// If a program was too slow for some of its `seeds` on `level`, none of them counts.
-    pub fn drop_incomplete(&mut self, level: usize, seeds: u32) {
+    /// Keeps each program's first `seeds` virtual replays on `level`. If it was too slow for some of those, none counts.
+    pub fn keep_seeds(&mut self, level: usize, seeds: u32) {
         for side in Side::BOTH {
-            if self.of(level, side, Kind::Virtual).count() < seeds as usize {
-                self.replays.retain(|place, _| {
-                    (place.level, place.side, place.kind) != (level, side, Kind::Virtual)
-                });
-            }
+            let found = self
+                .of(level, side, Kind::Virtual)
+                .filter(|(index, _)| *index < seeds)
+                .count();
+            let kept = if found < seeds as usize { 0 } else { seeds };
+            let is_own = |place: &Place| {
+                (place.level, place.side, place.kind) == (level, side, Kind::Virtual)
+            };
+            self.replays
+                .retain(|place, _| !is_own(place) || place.index < kept);
         }
     }
 }

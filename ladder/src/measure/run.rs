@@ -8,7 +8,7 @@ use tailbench_runner::cores::Lane;
 use tailbench_runner::records::Gzipped;
 
 use super::{Bench, Cell, Done, Kind, Place, ReplaySet, Stage, Stopped};
-use crate::plan::{Pair, Schedule, Side};
+use crate::plan::{Pair, Schedule, Shard, Side};
 
 const PARITY: Window = Window {
     duration: Nanos::from_secs(2.0),
@@ -24,7 +24,15 @@ type Task<'a> = (Place, Cell<'a>);
 
 impl Schedule {
     /// Measures both programs on every level. `bench` holds the baseline, then the candidate.
-    pub fn run(&self, bench: &Bench<'_>, launcher: &Path) -> Result<ReplaySet, Stopped> {
+    ///
+    /// After each batch of seeds, `is_open` is asked of each level whether it needs the next. A shard cannot know
+    /// that, so it runs its share of the most that a level could need.
+    pub fn run(
+        &self,
+        bench: &Bench<'_>,
+        launcher: &Path,
+        is_open: impl Fn(&ReplaySet, usize) -> bool,
+    ) -> Result<ReplaySet, Stopped> {
         let starts = self.scenarios(Some(PARITY));
         run_virtual(
             bench,
@@ -34,9 +42,22 @@ impl Schedule {
 
         let whole = self.scenarios(None);
         let short = self.scenarios(self.workload.window);
-        let seeds = self.tasks(&whole, Kind::Virtual, "virtual", self.workload.seeds);
-        let twins = self.tasks(&short, Kind::Twin, "wall", self.workload.repeats);
-        let mut set = run_virtual(bench, Stage::Virtual, &[seeds, twins].concat())?;
+        let mut waiting = self.tasks(&whole, Kind::Virtual, "virtual", self.workload.max_seeds);
+        let mut twins = self.tasks(&short, Kind::Twin, "wall", self.workload.repeats);
+        let mut set = ReplaySet::default();
+        for seeds in self.workload.looks() {
+            let mut batch: Vec<Task<'_>> = waiting
+                .extract_if(.., |(place, _)| place.index < seeds)
+                .collect();
+            batch.append(&mut twins);
+            set.union(run_virtual(bench, Stage::Virtual, &batch)?);
+            if self.shard == Shard::WHOLE {
+                let open: Vec<bool> = (0..self.levels.len())
+                    .map(|level| is_open(&set, level))
+                    .collect();
+                waiting.retain(|(place, _)| open[place.level]);
+            }
+        }
         let walls = self.tasks(&short, Kind::Wall, "wall", self.workload.repeats);
         set.union(run_wall(bench, launcher, &walls)?);
         for (position, level) in self.levels.iter().enumerate() {

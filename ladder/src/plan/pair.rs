@@ -18,6 +18,11 @@ pub enum Side {
 impl Side {
     /// In the order of their numbers.
     pub const BOTH: [Self; 2] = [Self::Baseline, Self::Candidate];
+
+    /// The opposite one.
+    pub fn other(self) -> Self {
+        Self::BOTH[1 - self as usize]
+    }
 }
 
 serde_plain::derive_display_from_serialize!(Side);

@@ -39,3 +39,13 @@ pub const ADVANCED_POLICIES: [(&str, &str); 5] = [
     policy!("retry_budget"),
     policy!("selective_replication"),
 ];
+
+/// The name and source of the program that does best on a shipped level, leaving aside [`REFERENCE`].
+pub fn best_on(level: &str) -> Option<(&'static str, &'static str)> {
+    let number: usize = level.strip_prefix("level")?.parse().ok()?;
+    match number {
+        1..=4 => Some(policy!("copies")),
+        5 => Some(TUNABLE),
+        _ => ADVANCED_POLICIES.get(number.checked_sub(6)?).copied(),
+    }
+}

@@ -94,7 +94,12 @@ impl Schedule {
             .iter()
             .map(|level| replay_s(&level.scenario))
             .sum();
-        let seeds = self.workload.seeds * if self.holdout { 3 } else { 1 } + self.workload.repeats;
+        let siblings = if self.holdout {
+            2 * self.workload.seeds
+        } else {
+            0
+        };
+        let seeds = self.workload.max_seeds + siblings + self.workload.repeats;
         Duration::from_secs(120)
             + self.wall_time() * 3
             + Duration::from_secs_f64(one_seed_s * f64::from(seeds))

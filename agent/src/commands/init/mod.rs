@@ -7,7 +7,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use tailbench_runner::project::PROGRAM;
+use tailbench_runner::project::{LADDER, PROGRAM};
 use tailbench_runner::{Code, Problem};
 
 pub use self::upgrade::{Change, upgrade};
@@ -16,7 +16,7 @@ use crate::project::{git, pin, shipped};
 
 /// Makes `folder`, which must be new or empty, a git repository with the baseline on `main`.
 pub fn init(folder: &Path) -> Result<(), Problem> {
-    create(folder, Pin::built().as_ref())
+    create(folder, Pin::built().as_ref(), None)
 }
 
 fn pin_file(pin: Option<&Pin>) -> Vec<u8> {
@@ -30,8 +30,12 @@ fn unwritable(folder: &Path, error: io::Error) -> Problem {
     )
 }
 
-/// As [`init`], with the tool that the repository's gate is to install.
-pub fn create(folder: &Path, pin: Option<&Pin>) -> Result<(), Problem> {
+/// As [`init`], with the tool that the repository's gate is to install, and a limit for its rules.
+pub fn create(
+    folder: &Path,
+    pin: Option<&Pin>,
+    max_extra_load: Option<f64>,
+) -> Result<(), Problem> {
     let refuse = |why: &dyn std::fmt::Display| {
         Code::InvalidInput.problem(
             format!("cannot use {}: {why}", folder.display()),
@@ -44,11 +48,18 @@ pub fn create(folder: &Path, pin: Option<&Pin>) -> Result<(), Problem> {
         Err(error) if error.kind() == ErrorKind::NotFound => false,
         Err(error) => return Err(refuse(&error)),
     };
-    let mut files = starter::files();
+    let mut files = starter::files(max_extra_load);
     files.insert(starter::LIST.into(), starter::write_list(&files).into());
     files.insert(pin::FILE.into(), pin_file(pin));
     files.insert(PROGRAM.into(), tailbench_ladder::BASELINE.into());
     files.extend(shipped::files());
+    if let Some(most) = max_extra_load {
+        let rules = format!(
+            "{}\n[limits]\nmax_extra_load = {most:?}\n",
+            tailbench_ladder::DEFAULT_RULES
+        );
+        files.insert(LADDER.into(), rules.into());
+    }
     let made = git::write_files(folder, files)
         .map_err(|error| unwritable(folder, error))
         .and_then(|()| git::commit_all(folder, "Start from the baseline"));

@@ -21,7 +21,6 @@ static OPTIMISERS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/starter/optimiser
 
 const TEXTS: &[(&str, &str)] = &[
     ("README.md", include_str!("../../../starter/readme.md")),
-    ("AGENTS.md", shipped::AGENTS),
     ("CLAUDE.md", "@AGENTS.md\n"),
     (
         "docs/programs.md",
@@ -44,10 +43,11 @@ const TEXTS: &[(&str, &str)] = &[
 ];
 
 /// Every file that is the tool's to keep up to date. The program, the levels and the rules are the user's.
-pub fn files() -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn files(max_extra_load: Option<f64>) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files: BTreeMap<_, _> = kit::files().into_iter().collect();
     files.remove(Path::new(PROGRAM));
     files.extend(TEXTS.iter().map(|&(path, text)| (path.into(), text.into())));
+    files.insert("AGENTS.md".into(), shipped::task(max_extra_load).into());
     files.extend(shipped::tree(".github", &GITHUB));
     // Its folders hold only what Python leaves behind.
     let optimisers = shipped::tree("optimisers", &OPTIMISERS).into_iter();

@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
+use tailbench_ladder::Rules;
+use tailbench_runner::project::LADDER;
 use tailbench_runner::{Code, Problem};
 
 use super::{pin_file, starter, unwritable};
@@ -78,7 +80,10 @@ fn apply(folder: &Path, pin: Option<&Pin>) -> io::Result<Vec<(PathBuf, Change)>>
         list => starter::read_list(&list?),
     };
     let write = |path: PathBuf, bytes: &[u8]| write_files(folder, [(path, bytes.to_vec())]);
-    let files = starter::files();
+    let rules = fs::read(folder.join(LADDER))
+        .ok()
+        .and_then(|bytes| Rules::parse(&bytes).ok());
+    let files = starter::files(rules.and_then(|rules| rules.limits(&rules.levels[0]).extra_load()));
     let mut changes = Vec::new();
     // A new file is of no use in a folder of the tool's that the user has removed.
     let is_given_up = |path: &Path| {

@@ -9,7 +9,7 @@ const RECENT: usize = 10;
 const PART: &str = "\
 `program/src/main.rs` is the best program so far, and it is `main` here. Make one change to it that lowers the tail, and exit. \
 Your last line of output is kept as the note on that change. Leave git alone: the loop runs the deciding evals, \
-commits a confirmed gain, and discards anything else. `tailbench eval --class quick` is there for trying ideas first.";
+commits a gain that also holds on levels with other names and numbers, and discards anything else. `tailbench eval --class quick` is there for trying ideas first.";
 
 pub fn write(task: &str, record: &Loop, last: Option<&Verdict>) -> String {
     let mut parts = vec![
@@ -21,6 +21,9 @@ pub fn write(task: &str, record: &Loop, last: Option<&Verdict>) -> String {
         "The levels that count: {}.",
         record.levels.join(", ")
     ));
+    parts.extend(record.max_extra_load.map(|most| {
+        format!("In this loop, a program whose `extra_load` is over {most} on any level is discarded. Add `--max-extra-load {most}` to your evals.")
+    }));
     let line = |round: &Round| {
         format!(
             "- Round {}, {}: \"{}\". {}",

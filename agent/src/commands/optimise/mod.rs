@@ -1,6 +1,7 @@
 //! The loop: an agent edits, evals decide, and what is confirmed is committed.
 
 mod brief;
+mod ranking;
 mod record;
 mod round;
 mod search;
@@ -12,15 +13,16 @@ use std::time::{Duration, Instant};
 
 use tailbench_runner::{Code, Problem};
 
+pub use self::ranking::{Ranking, rank};
 use self::record::unwritable;
 pub use self::record::{Fate, Limit, Loop, Round};
 pub use self::search::search;
 use self::worktree::Worktree;
-use super::limit::{minutes, seconds};
 use crate::compile::Builder;
 use crate::eval::{self, eval};
 use crate::project::git::{Named, Repo};
-use crate::project::{Choice, Context, Need, Project};
+use crate::project::limit::{minutes, seconds};
+use crate::project::{Choice, Context, LoadLimit, Need, Project};
 use crate::results::{Ruling, Verdict};
 
 /// What to run, and for how long. Rounds and time count over all sittings of one label.
@@ -54,6 +56,9 @@ pub struct LoopRequest {
     /// Only these levels, such as level3,level5
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub levels: Vec<String>,
+    /// A program that adds more load is not kept.
+    #[command(flatten)]
+    pub load: LoadLimit,
 }
 
 /// One process's share of a loop.
@@ -107,7 +112,8 @@ pub fn run(request: &LoopRequest, context: &Context<'_>) -> Result<Loop, Problem
             "Wait for it, or choose another --label.",
         )
     })?;
-    let record = resumed(request, levels, base, &folder)?;
+    let mut record = resumed(request, levels, base, &folder)?;
+    record.terms = ranking::terms(&record, &context.folder);
     let mut sitting = Sitting {
         request,
         context,
@@ -134,6 +140,8 @@ fn resumed(
             label: request.label.clone(),
             agent: request.agent.clone(),
             levels,
+            max_extra_load: request.load.max_extra_load,
+            terms: None,
             best: base.clone(),
             base,
             branch: None,
@@ -150,6 +158,10 @@ fn resumed(
     let differences = [
         ("--agent", record.agent != request.agent),
         ("--ladder or --levels", record.levels != levels),
+        (
+            "--max-extra-load",
+            record.max_extra_load != request.load.max_extra_load,
+        ),
         ("--base", request.base.is_some() && record.base != base),
     ];
     match differences.iter().find(|(_, differs)| *differs) {
@@ -265,6 +277,7 @@ impl Sitting<'_> {
         let verdict = eval(
             &eval::Request {
                 levels: self.record.levels.clone(),
+                max_extra_load: self.record.max_extra_load,
                 ..request
             },
             self.context,

@@ -10,6 +10,7 @@ use tailbench_runner::{Code, Problem};
 
 use crate::results::Verdict;
 use crate::results::stored::{self, Stored};
+use crate::results::terms::Terms;
 
 /// `results/loops/LABEL/loop.json`, and the output of `tailbench loop --json`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +24,12 @@ pub struct Loop {
     pub agent: String,
     /// The levels that it is judged on.
     pub levels: Vec<String>,
+    /// From `--max-extra-load`.
+    #[serde(default)]
+    pub max_extra_load: Option<f64>,
+    /// What another loop must share to be ranked against it. `None` in a loop of the first release.
+    #[serde(default)]
+    pub(crate) terms: Option<Terms>,
     /// The commit of the original baseline.
     pub base: String,
     /// The commit of the best program so far.
@@ -106,6 +113,10 @@ pub enum Fate {
     AgentFailed,
     /// The agent ran out of time.
     AgentHung,
+    /// It broke a limit, such as that on extra load.
+    OverLimit,
+    /// Its gain did not carry over to unseen levels.
+    Overfit,
 }
 
 serde_plain::derive_display_from_serialize!(Fate);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tailbench_ladder::{Class, MAX_REPEATS, Settle};
+use tailbench_ladder::{Class, LevelVerdict, MAX_REPEATS, MAX_SEEDS, Settle};
 use tailbench_model::sha256_hex;
 use tailbench_runner::Problem;
 
@@ -12,13 +12,17 @@ use super::record::unwritable;
 use super::worktree::{Turn, Worktree};
 use super::{Fate, Loop, Round, Sitting, brief};
 use crate::compile::Builder;
-use crate::eval::MAX_NOTE;
+use crate::eval::{MAX_NOTE, Request};
 use crate::project::base::Base;
+use crate::project::tally::{self, Tally};
 use crate::project::{Choice, Source};
-use crate::results::{Ruling, Verdict, history, stored};
+use crate::results::{Gate, Ruling, Verdict, history, stored};
 
 /// A day, which a JavaScript timer can still hold.
 const LONGEST_COMMAND: Duration = Duration::from_secs(86_400);
+
+/// Unseen levels that could not tell are tried once more, with this many times as many.
+const MORE_SIBLINGS: u32 = 4;
 
 impl Sitting<'_> {
     fn file(&self, round: u32, extension: &str) -> PathBuf {
@@ -67,7 +71,9 @@ impl Sitting<'_> {
         // An agent's sandbox may let it write only here, and have no network.
         let cache = worktree.path().join("target/tailbench-cache");
         Builder::new(self.context)?.share_kit(&cache)?;
+        let tally = Tally::start(worktree.path()).map_err(unwritable)?;
         let mut variables = vec![
+            (tally::VARIABLE, tally.path.clone().into()),
             ("TAILBENCH_CACHE_DIR", cache.into()),
             ("TAILBENCH_BRIEF", self.file(number, "md").into()),
             ("TAILBENCH_LOOP", Loop::path(&self.folder).into()),
@@ -88,13 +94,15 @@ impl Sitting<'_> {
             variables,
             limit,
             stop: &self.context.stop,
-        })?;
+        });
+        // An agent that hides the pipe from its evals must still remove their folders too.
+        self.record.evals += tally.finish().max(worktree.evals());
+        let ended = ended?;
         fs::write(
             self.file(number, "log"),
             format!("--- stdout\n{}\n--- stderr\n{}", ended.stdout, ended.stderr),
         )
         .map_err(unwritable)?;
-        self.record.evals += worktree.evals();
 
         let mut round = Round {
             round: number,
@@ -142,38 +150,43 @@ impl Sitting<'_> {
         Ok(round)
     }
 
-    /// Screens the round's program, confirms it against the best, and commits it.
+    /// Screens the round's program, confirms it against the best and on unseen levels, and commits it.
     pub(super) fn judge(&mut self, round: &mut Round) -> Result<(), Problem> {
         let file = format!("{}.rs", round.round);
         let bytes = stored::checked(&self.folder, &file, round.program_sha256.as_deref())?;
         let name = format!("{}-{}", self.record.label, round.round);
-        let request = crate::eval::Request {
+        let request = Request {
             candidate: Choice::Text(Source::new(bytes.clone(), &name)),
             baseline: Choice::Ref(self.name_of_best()),
             note: Some(round.note.clone()).filter(|note| !note.is_empty()),
             ..Default::default()
         };
-        let mut eval = |class, repeats| {
-            let verdict = self.eval(crate::eval::Request {
-                class,
-                repeats,
-                ..request.clone()
-            })?;
+        let mut eval = |request| {
+            let verdict = self.eval(request)?;
             round.run_ids.push(verdict.run_id.clone());
             Ok::<_, Problem>(verdict)
         };
-        let mut verdict = eval(Class::Quick, None)?;
+        let mut verdict = eval(Request {
+            class: Class::Quick,
+            ..request.clone()
+        })?;
         let passed_screen = verdict.is_keepable();
         if passed_screen {
-            verdict = eval(Class::Small, None)?;
-            if verdict.verdict == Ruling::Inconclusive {
-                verdict = eval(Class::Small, longer(&verdict))?;
+            let confirmation = Request {
+                holdout: true,
+                ..request.clone()
+            };
+            verdict = eval(confirmation.clone())?;
+            if let Some(longer) = longer(&verdict, confirmation) {
+                verdict = eval(longer)?;
             }
         }
         round.detail.clone_from(&verdict.summary);
         round.outcome = match verdict.verdict {
             Ruling::Rejected => Fate::Rejected,
+            _ if verdict.gates.limits == Gate::Fail => Fate::OverLimit,
             _ if !passed_screen => Fate::ScreenedOut,
+            Ruling::Improved if verdict.gates.holdout == Gate::Fail => Fate::Overfit,
             _ if !verdict.is_keepable() => Fate::NotConfirmed,
             _ => Fate::Kept,
         };
@@ -199,18 +212,27 @@ impl Sitting<'_> {
     }
 }
 
-/// The wall replays that would settle an inconclusive verdict.
-fn longer(verdict: &Verdict) -> Option<u32> {
-    let repeats = |level: &tailbench_ladder::LevelVerdict| match level.settle {
+/// `request` with what would settle `verdict`, if that was left open.
+fn longer(verdict: &Verdict, mut request: Request) -> Option<Request> {
+    if let Some(holdout) = verdict
+        .holdout
+        .as_ref()
+        .filter(|holdout| holdout.undecided && verdict.verdict == Ruling::Improved)
+    {
+        request.seeds = Some((MORE_SIBLINGS * holdout.siblings).min(MAX_SEEDS));
+        return Some(request);
+    }
+    let repeats = |level: &LevelVerdict| match level.settle {
         Some(Settle::Repeat(repeats)) => repeats,
         _ => (2 * level.noise.repeats).min(MAX_REPEATS),
     };
-    verdict
+    request.repeats = verdict
         .levels
         .iter()
         .map(repeats)
         .max()
-        .filter(|&repeats| repeats > 0)
+        .filter(|&repeats| repeats > 0);
+    (verdict.verdict == Ruling::Inconclusive && verdict.is_valid()).then_some(request)
 }
 
 fn last_line(text: &str) -> String {

@@ -1,5 +1,6 @@
 //! The programs of a sweep.
 
+use tailbench_ladder::engine::best_on;
 use tailbench_ladder::{ADVANCED_POLICIES, Level, POLICIES, REFERENCE, Rules};
 use tailbench_runner::{Code, Problem};
 
@@ -10,6 +11,15 @@ use crate::results::Warning;
 pub struct Entrant {
     pub name: String,
     pub source: Source,
+}
+
+impl Entrant {
+    /// Whether it is one of the reference programs.
+    pub fn is_shipped(&self) -> bool {
+        let mut shipped = POLICIES.iter().chain(&ADVANCED_POLICIES);
+        self.source.path.starts_with("ladder/policies/")
+            && shipped.any(|(_, text)| text.as_bytes() == self.source.bytes)
+    }
 }
 
 /// The baseline first, and the index of the capacity-aware program. With none named, the working
@@ -81,6 +91,9 @@ pub fn gather(
         .filter(|_| request.policies)
     {
         add(name.into(), policy((name, text)));
+    }
+    for best in levels.iter().filter_map(|level| best_on(&level.name)) {
+        add(best.0.into(), policy(best));
     }
     for choice in choices {
         let (source, warning) = choice.unguarded(&context.folder)?;

@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tailbench_ladder::vary::{NotVaried, Vary, varied};
-use tailbench_ladder::{
-    ADVANCED_POLICIES, Cell, Class, Figures, Level, MAX_SEEDS, POLICIES, Progress, Shard, Stage,
-};
+use tailbench_ladder::{Cell, Class, Figures, Level, MAX_SEEDS, Progress, Shard, Stage};
 use tailbench_model::Seed;
 use tailbench_runner::{Access, Code, Problem};
 
@@ -23,12 +21,12 @@ use self::shards::{Measurements, Setting, SweptReplay};
 use crate::compile::{Binary, Builder, NotBuilt};
 use crate::eval::measuring::{explain, fresh_seed, progress_events};
 use crate::project::base::check_comparable;
-use crate::project::{Context, Need, Project};
+use crate::project::{Context, LoadLimit, Need, Project};
 use crate::results::Warning;
 
 const MAX_TABLES: usize = 1000;
 
-/// What to sweep. The baseline and the capacity-aware program always take part.
+/// What to sweep. The baseline and each level's best shipped program always take part.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct SweepRequest {
@@ -59,6 +57,9 @@ pub struct SweepRequest {
     /// Virtual seeds for each level and program [default: the quick class's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(MAX_SEEDS)))]
     pub seeds: Option<u32>,
+    /// A program that adds more load ranks below all that do not.
+    #[command(flatten)]
+    pub load: LoadLimit,
     /// Repeat an earlier sweep's figures [default: a fresh seed]
     #[arg(long, value_name = "S")]
     pub seed: Option<Seed>,
@@ -89,7 +90,8 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
     };
     let project = Project::open(&context.folder, request.base.as_deref(), need)?;
     let mut warnings = Vec::from_iter(project.notice.clone().map(Warning::from));
-    let rules = &project.rules;
+    let mut rules = project.rules.clone();
+    rules.limit_extra_load(request.load.max_extra_load);
     let levels = project.levels(
         request.ladder.as_deref(),
         &request.levels,
@@ -123,6 +125,7 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
         error: binary.err(),
     };
     let setting = |variant: Variant| Setting {
+        limits: rules.limits(&variant.of.name).by_key(),
         level: variant.of.name,
         title: variant.level.name,
         vary: variant.settings,
@@ -136,6 +139,9 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
         seeds,
         min_effect: rules.min_effect,
         reference,
+        shipped: (0..entrants.len())
+            .filter(|&position| entrants[position].is_shipped())
+            .collect(),
         programs: entrants.iter().zip(binaries).map(program).collect(),
         settings: variants.into_iter().map(setting).collect(),
         figures,
@@ -143,30 +149,21 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
         elapsed_s: crate::results::verdict::tenths(clock.elapsed()),
     };
     // An agent can read results, so the answers are not stored among them.
-    let is_answer = |entrant: &&Entrant| {
-        entrant.source.path.starts_with("ladder/policies/")
-            && POLICIES
-                .iter()
-                .chain(&ADVANCED_POLICIES)
-                .any(|(_, text)| text.as_bytes() == entrant.source.bytes)
-    };
-    let sources =
-        entrants
-            .iter()
-            .filter(|entrant| !is_answer(entrant))
-            .map(|Entrant { source, .. }| {
-                (
-                    format!(
-                        "programs/{}.rs",
-                        source
-                            .provenance
-                            .program_sha256
-                            .as_deref()
-                            .unwrap_or_default()
-                    ),
-                    source.bytes.clone(),
-                )
-            });
+    let sources = entrants.iter().filter(|entrant| !entrant.is_shipped()).map(
+        |Entrant { source, .. }| {
+            (
+                format!(
+                    "programs/{}.rs",
+                    source
+                        .provenance
+                        .program_sha256
+                        .as_deref()
+                        .unwrap_or_default()
+                ),
+                source.bytes.clone(),
+            )
+        },
+    );
     let scenarios = levels.into_iter().map(|level| {
         (
             format!("scenarios/{}.toml", level.name),

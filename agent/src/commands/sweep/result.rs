@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tailbench_ladder::Shard;
-use tailbench_ladder::ranking::{Column, Overall, Standing, Yardsticks};
+use tailbench_ladder::ranking::{Column, Overall, Standing, Terms, Yardsticks};
+use tailbench_ladder::{Limits, Shard};
 use tailbench_model::Seed;
 use tailbench_runner::{Problem, Provenance};
 
@@ -124,9 +124,12 @@ impl Sweep {
         };
         self.warnings.extend(measured.unranked(columns));
         let names = || programs.iter().map(|program| program.name.clone());
+        let shipped = [&[measured.reference], &measured.shipped[..]].concat();
+        let terms_of =
+            |setting: &Setting| Terms::new(shipped.clone(), Limits::from_keys(&setting.limits));
         let table = |(setting, columns): (&Setting, &Vec<Column>)| {
             let rows = names()
-                .zip(yardsticks.level(columns))
+                .zip(yardsticks.level_on(&terms_of(setting), columns))
                 .filter_map(|(program, standing)| {
                     Some(Row {
                         program,
@@ -135,6 +138,7 @@ impl Sweep {
                 });
             let mut ranking: Vec<_> = rows.collect();
             ranking.sort_by(|a, b| a.standing.figures.cost.total_cmp(&b.standing.figures.cost));
+            ranking.sort_by_key(|row| row.standing.rank);
             Table {
                 level: setting.level.clone(),
                 title: setting.title.clone(),
@@ -157,7 +161,7 @@ impl Sweep {
             })
         };
         self.overall = names()
-            .zip(yardsticks.overall(columns))
+            .zip(yardsticks.overall_on(&Vec::from_iter(settings.iter().map(terms_of)), columns))
             .filter_map(row)
             .collect();
         self.overall.sort_by(|a, b| {
@@ -175,7 +179,7 @@ impl Sweep {
 
     /// A row for each level and program, and a column for each varied value.
     pub fn to_csv(&self) -> String {
-        const FIGURES: [(&str, &str); 14] = [
+        const FIGURES: [(&str, &str); 16] = [
             ("program", "/program"),
             ("rank", "/rank"),
             ("tied", "/tied"),
@@ -190,6 +194,8 @@ impl Sweep {
             ("ok_rate", "/ok_rate"),
             ("calls_per_request", "/calls_per_request"),
             ("distance", "/distance"),
+            ("extra_load", "/extra_load"),
+            ("broken_limit", "/broken_limits/0"),
         ];
         let cell = |value: Option<&Value>| match value {
             None | Some(Value::Null) => String::new(),

@@ -29,8 +29,11 @@ pub struct Measurements {
     pub seed: Seed,
     pub seeds: u32,
     pub min_effect: f64,
-    /// The position of the program that distances count from. The baseline is first.
+    /// The position of the capacity-aware program. The baseline is first.
     pub reference: usize,
+    /// The positions of the shipped programs. On each level, distances count from the best of them.
+    #[serde(default)]
+    pub shipped: Vec<usize>,
     pub programs: Vec<Program>,
     pub settings: Vec<Setting>,
     pub figures: Vec<SweptReplay>,
@@ -45,6 +48,9 @@ pub struct Setting {
     pub title: String,
     pub vary: Map<String, Value>,
     pub scenario_hash: String,
+    /// By their keys in the rules.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<String, f64>,
 }
 
 /// One replay, by the positions of its program, its setting and its seed.
@@ -157,7 +163,11 @@ impl Measurements {
             .filter(|program| program.error.is_none())
             .count();
         let whole = pieces.is_some_and(|pieces| pieces * finished == own.figures.len())
-            && own.reference < own.programs.len();
+            && own
+                .shipped
+                .iter()
+                .chain([&own.reference])
+                .all(|&position| position < own.programs.len());
         if whole {
             Ok(own)
         } else {

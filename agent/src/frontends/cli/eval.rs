@@ -9,10 +9,10 @@ use tailbench_runner::{Code, Printed, Problem};
 
 use super::ProgramFlags;
 use super::reply::{Form, Reply};
-use crate::commands::limit::seconds;
 use crate::commands::{gate, sweep};
 use crate::eval::{self, Request};
-use crate::project::{Choice, Context};
+use crate::project::limit::seconds;
+use crate::project::{Choice, Context, LoadLimit};
 use crate::results::stored::Stored;
 use crate::results::{Demands, Format, shard_set};
 
@@ -102,7 +102,7 @@ struct Flags {
     /// Wall replays for each level and program, at least 5 [default: the class's]
     #[arg(long, value_name = "R")]
     repeat: Option<u32>,
-    /// Virtual seeds for each level, at least 2 [default: the class's]
+    /// Exactly this many virtual seeds for each level, at least 2 [default: the class's, and more where the answer is open]
     #[arg(long, value_name = "N")]
     seeds: Option<u32>,
     /// Repeat an earlier eval's virtual figures [default: a fresh secret seed]
@@ -111,6 +111,8 @@ struct Flags {
     /// Also judge on unseen siblings of the levels, as full and publish do
     #[arg(long)]
     holdout: bool,
+    #[command(flatten)]
+    load: LoadLimit,
     #[command(flatten)]
     demands: Demands,
     /// Give up after this long, not counting waits for the host [default: a multiple of the planned time]
@@ -137,6 +139,7 @@ impl From<Flags> for Request {
             seeds: flags.seeds,
             seed: flags.seed,
             holdout: flags.holdout,
+            max_extra_load: flags.load.max_extra_load,
             demands: flags.demands,
             timeout: flags.timeout_s,
             note: flags.note,

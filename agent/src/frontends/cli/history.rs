@@ -71,6 +71,7 @@ fn text(history: &History) -> String {
             entry.class.to_string(),
             entry.verdict.to_string(),
             format!("{:.3}", entry.score),
+            table::extra_load(entry.extra_load),
             candidate,
             baseline,
             group,
@@ -82,27 +83,38 @@ fn text(history: &History) -> String {
         "class",
         "verdict",
         "score",
+        "extra load %",
         "candidate",
         "baseline",
         "group",
         "note",
     ];
-    let best = |entry: &Entry| {
-        format!(
-            "Best so far in {} against {}: {}, with a score of {:.3}.",
-            entry.class,
-            hash(entry.baseline.as_ref()),
-            entry.run_id,
-            entry.score
-        )
-    };
-    let mut lines: Vec<String> = history
+    let mut lines = Vec::new();
+    let mut named = std::collections::BTreeSet::new();
+    for entry in history
         .evals
         .iter()
-        .filter(|entry| entry.best)
-        .map(best)
-        .collect();
-    lines.push("Only whole-ladder evals on fresh seeds are ranked, and only within a group: one baseline, class and rules.".into());
+        .filter(|entry| entry.group.is_some() && named.insert(&entry.group))
+    {
+        let best = history
+            .evals
+            .iter()
+            .find(|other| other.best && other.group == entry.group);
+        let standing = best.map_or("Nothing has improved on the baseline.".into(), |best| {
+            let pooled = best.pooled_score.unwrap_or(best.score);
+            format!(
+                "Best so far: {}, with a score of {pooled:.3} over {} eval(s).",
+                best.run_id, best.pooled_evals
+            )
+        });
+        let id = entry.group.as_deref().unwrap_or_default();
+        lines.push(format!(
+            "Group {} is {}.\n  {standing}",
+            &id[..4],
+            entry.group_name.as_deref().unwrap_or_default()
+        ));
+    }
+    lines.push("Only whole-ladder evals on fresh seeds are ranked, and only within a group: one baseline, class and rules. The evals of one source are pooled.".into());
     format!(
         "{}\n\n{}",
         table::plain(&header, history.evals.iter().map(row), header.len()),

@@ -95,6 +95,7 @@ fn text(
         load,
         timeout_ms,
         cancellation,
+        max_extra_load,
         rows,
         advice,
         assumptions,
@@ -108,7 +109,15 @@ fn text(
             .chain(times)
             .chain([
                 format!("{:.2}", row.timeout_rate * 100.0),
-                format!("{:.2}x", row.traffic),
+                format!(
+                    "{:.2}x{}",
+                    row.traffic,
+                    if max_extra_load.is_some_and(|most| row.extra_load > most) {
+                        ", over the limit"
+                    } else {
+                        ""
+                    }
+                ),
                 format!("{:.2}", row.queue_wait),
             ])
             .collect()

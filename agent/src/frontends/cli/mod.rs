@@ -55,7 +55,7 @@ enum Command {
     Mcp,
     /// Let a command-line agent edit the program round after round, and keep what is confirmed
     Loop(optimise::Arguments),
-    /// Compare loops by score against evals spent
+    /// Rank loops by their scores on unseen levels, beside the evals spent
     Loops(optimise::ListArguments),
     /// An agent for `loop` that needs no model: one step of a search over a hedge's constants
     Search,

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-use tailbench_runner::{Code, Printed, Problem, project};
+use tailbench_runner::{Code, Printed, Problem};
 
 use super::table;
 use crate::commands::optimise;
@@ -71,29 +70,7 @@ fn text(done: &Loop) -> String {
 }
 
 pub fn list(arguments: &ListArguments, context: &Context<'_>) -> Result<Printed, Problem> {
-    let mut loops = if arguments.folders.is_empty() {
-        Loop::all(&context.results(None))?
-    } else {
-        Vec::new()
-    };
-    for folder in &arguments.folders {
-        let found = Loop::all(&project::results(&context.folder.join(folder), None))?;
-        if found.is_empty() || !folder.is_dir() {
-            return Err(Code::InvalidInput.problem(
-                format!("there is no loop in {}", folder.display()),
-                "Name a repository in which `tailbench loop` has run.",
-            ));
-        }
-        loops.extend(found);
-    }
-    loops.sort_by(|a, b| b.score.unwrap_or(-1.0).total_cmp(&a.score.unwrap_or(-1.0)));
-    if arguments.json {
-        return Ok(
-            rounded(&json!({ "schema": "tailbench.loops.v1", "loops": loops }))
-                .to_string()
-                .into(),
-        );
-    }
+    let ranking = optimise::rank(&arguments.folders, context)?;
     let row = |one: &Loop| {
         let gains = one
             .rounds
@@ -102,65 +79,42 @@ pub fn list(arguments: &ListArguments, context: &Context<'_>) -> Result<Printed,
         let curve: Vec<String> = gains
             .map(|round| format!("{:.1} at {}", round.score_so_far, round.evals_spent))
             .collect();
-        let holdout = one
-            .verdict
-            .as_ref()
-            .and_then(|verdict| verdict.holdout.as_ref());
+        let verdict = one.verdict.as_ref();
+        let remark = match verdict.and_then(|verdict| verdict.holdout.as_ref()) {
+            _ if one.is_over_limit() => ", over limit",
+            Some(holdout) if holdout.overfit => ", overfit",
+            _ => "",
+        };
         vec![
             one.label.clone(),
-            one.score
-                .map_or("unfinished".into(), |score| format!("{score:.3}")),
-            holdout.map_or("-".into(), |holdout| {
-                format!(
-                    "{:.3}{}",
-                    holdout.score,
-                    if holdout.overfit { ", overfit" } else { "" }
-                )
-            }),
+            one.unseen_score()
+                .map_or("unfinished".into(), |score| format!("{score:.3}{remark}")),
+            one.score.map_or("-".into(), |score| format!("{score:.3}")),
+            table::extra_load(verdict.and_then(|verdict| Some(verdict.extra_load()?.0))),
             one.evals.to_string(),
             one.rounds.len().to_string(),
             format!("{:.0}", one.elapsed_s / 60.0),
             curve.join(", "),
         ]
     };
-    let output = table::plain(
-        &[
-            "label",
-            "score",
-            "unseen",
-            "evals",
-            "rounds",
-            "minutes",
-            "score so far, at evals spent",
-        ],
-        loops.iter().map(row),
-        7,
-    );
-    let conditions = |verdict: &crate::results::Verdict| {
-        json!([
-            verdict
-                .baseline
-                .as_ref()
-                .map(|program| &program.program_sha256),
-            verdict
-                .levels
-                .iter()
-                .map(|level| &level.level)
-                .collect::<Vec<_>>()
-        ])
-        .to_string()
+    let header = [
+        "label",
+        "unseen score",
+        "seen score",
+        "extra load %",
+        "evals",
+        "rounds",
+        "minutes",
+        "score so far, at evals spent",
+    ];
+    let output = if arguments.json {
+        rounded(&ranking).to_string()
+    } else {
+        table::plain(&header, ranking.loops.iter().map(row), header.len())
     };
-    let kinds: std::collections::BTreeSet<_> = loops
-        .iter()
-        .filter_map(|one| one.verdict.as_ref())
-        .map(conditions)
-        .collect();
-    let warnings = Vec::from_iter((kinds.len() > 1).then(|| {
-        "These loops differ in baseline or levels, so their scores do not compare.".into()
-    }));
     Ok(Printed {
         output,
-        warnings,
-        error: None,
+        warnings: Vec::new(),
+        error: ranking.error,
     })
 }

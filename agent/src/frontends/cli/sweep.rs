@@ -48,14 +48,19 @@ pub fn printed(sweep: Sweep, json: bool, csv: bool) -> Printed {
     }
 }
 
-fn rank(rank: usize, tied: bool) -> String {
-    format!("{rank}{}", if tied { "=" } else { "" })
+fn rank(rank: usize, tied: bool, over_limit: bool) -> String {
+    format!(
+        "{rank}{}{}",
+        if tied { "=" } else { "" },
+        if over_limit { " over limit" } else { "" }
+    )
 }
 
-fn beside(ok_rate: f64, calls: f64, distance: Option<f64>) -> [String; 3] {
+fn beside(ok_rate: f64, calls: f64, extra_load: Option<f64>, distance: Option<f64>) -> [String; 4] {
     [
         format!("{:.2}", ok_rate * 100.0),
         format!("{calls:.2}"),
+        table::extra_load(extra_load),
         distance.map_or("-".into(), |distance| format!("{distance:.2}x")),
     ]
 }
@@ -65,7 +70,11 @@ fn text(sweep: &Sweep) -> String {
         let figures = standing.figures;
         let spread = |mean: f64, [_, high]: [f64; 2]| format!("{mean:.1} ± {:.1}", high - mean);
         let start = [
-            rank(standing.rank, standing.tied),
+            rank(
+                standing.rank,
+                standing.tied,
+                !standing.broken_limits.is_empty(),
+            ),
             program.clone(),
             spread(figures.cvar_99, standing.cvar_99_interval),
             spread(figures.cost, standing.cost_interval),
@@ -75,6 +84,7 @@ fn text(sweep: &Sweep) -> String {
             .chain(beside(
                 figures.ok_rate,
                 figures.calls_per_request,
+                figures.extra_load,
                 standing.distance,
             ))
             .collect()
@@ -86,6 +96,7 @@ fn text(sweep: &Sweep) -> String {
         "cost ms",
         "ok %",
         "calls",
+        "extra load %",
         "distance",
     ];
     let mut parts: Vec<String> = sweep
@@ -112,7 +123,7 @@ fn text(sweep: &Sweep) -> String {
             regressed_on.join(", ")
         };
         let start = [
-            rank(overall.rank, overall.tied),
+            rank(overall.rank, overall.tied, overall.over_limit),
             program.clone(),
             worse,
             format!("{:.2}x ({low:.2} to {high:.2})", overall.gain),
@@ -122,6 +133,7 @@ fn text(sweep: &Sweep) -> String {
             .chain(beside(
                 overall.ok_rate,
                 overall.calls_per_request,
+                overall.extra_load,
                 overall.distance,
             ))
             .collect()
@@ -134,6 +146,7 @@ fn text(sweep: &Sweep) -> String {
             "gain over baseline",
             "ok %",
             "calls",
+            "extra load %",
             "distance",
         ];
         parts.push(format!(
@@ -143,7 +156,7 @@ fn text(sweep: &Sweep) -> String {
     }
     parts.push(format!(
         "Means over {} virtual seeds, with 95% intervals; --seed {} repeats them. = marks a tie.\n\
-         Distance is cost over that of capacity_aware. CPU time is not counted: confirm a winner with eval.",
+         Distance is cost over that of the best shipped program on the level. CPU time is not counted: confirm a winner with eval.",
         sweep.seeds, sweep.seed
     ));
     parts.extend(

@@ -80,6 +80,8 @@ pub struct EvalInput {
     levels: Vec<String>,
     /// Also judge on unseen siblings of the levels.
     holdout: bool,
+    /// Allow at most this much extra load on any downstream, such as 0.1 for 10%.
+    max_extra_load: Option<f64>,
     /// Virtual seeds for each level, in place of the class's.
     seeds: Option<u32>,
     /// Wall replays for each level, in place of the class's.
@@ -120,6 +122,7 @@ impl EvalInput {
             ladder: self.ladder,
             levels: self.levels,
             holdout: self.holdout,
+            max_extra_load: self.max_extra_load,
             seeds: self.seeds,
             repeats: self.repeat,
             seed: seed.map_err(|why| Code::InvalidCli.problem(why, "Correct `seed`."))?,
@@ -216,6 +219,8 @@ pub struct RulesOutput {
     ladders: std::collections::BTreeMap<String, Vec<String>>,
     /// The smallest change that counts, as a fraction of the baseline's cost.
     min_effect: f64,
+    /// The limits of each level that has any, such as `max_extra_load`.
+    limits: std::collections::BTreeMap<String, std::collections::BTreeMap<String, f64>>,
 }
 
 pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Problem> {
@@ -236,7 +241,14 @@ pub fn rules(input: &RulesInput, context: &Context<'_>) -> Result<Answer, Proble
         ),
     };
     let rules = project.rules;
+    let limited = rules
+        .every_ladder()
+        .flatten()
+        .filter(|level| rules.limits(level).any());
     let output = RulesOutput {
+        limits: limited
+            .map(|level| (level.clone(), rules.limits(level).by_key()))
+            .collect(),
         text: cut(&text, 5500),
         baseline,
         levels: rules.levels,
@@ -268,6 +280,9 @@ struct Tried {
     note: Option<String>,
     verdict: Ruling,
     score: f64,
+    /// Over all the evals of its source in its group. The best goes by this.
+    pooled_score: Option<f64>,
+    extra_load: Option<f64>,
     class: Class,
     /// Scores compare only within one group. An eval with none is not ranked.
     group: Option<String>,
@@ -293,6 +308,8 @@ pub fn history(input: &HistoryInput, context: &Context<'_>) -> Result<Answer, Pr
             .map(|note| cut(&note.replace(char::is_control, " "), 100)),
         verdict: entry.verdict,
         score: entry.score,
+        pooled_score: entry.pooled_score,
+        extra_load: entry.extra_load,
         class: entry.class,
         group: entry.group.clone(),
     };

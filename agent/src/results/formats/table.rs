@@ -23,6 +23,15 @@ pub fn plain(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, left:
     table.trim_fmt()
 }
 
+/// As a percentage, with a decimal where that tells small loads apart.
+pub fn extra_load(share: Option<f64>) -> String {
+    match share.map(|share| share * 100.0) {
+        None => "-".into(),
+        Some(percent) if percent != 0.0 && percent.abs() < 20.0 => format!("{percent:.1}"),
+        Some(percent) => format!("{percent:.0}"),
+    }
+}
+
 /// Its word, its summary, its table, its error and its warnings.
 pub fn whole_verdict(whole: &Verdict) -> String {
     let mut parts = vec![format!(
@@ -84,12 +93,13 @@ pub fn verdict(verdict: &Verdict) -> String {
     .join("\n\n")
 }
 
-pub const LEVEL_HEADER: [&str; 8] = [
+pub const LEVEL_HEADER: [&str; 9] = [
     "level",
     "verdict",
     "cvar_99 ms",
     "ok %",
     "calls",
+    "extra load %",
     "Δ cost ms",
     "Δ %",
     "overhead",
@@ -114,6 +124,7 @@ pub fn level_row(level: &LevelVerdict) -> Vec<String> {
             )
         }),
         both(|figures| format!("{:.2}", figures.calls_per_request)),
+        both(|figures| extra_load(figures.extra_load)),
         level.delta.map(|delta| {
             format!(
                 "{:+.1} ± {:.1}",

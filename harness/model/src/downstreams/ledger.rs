@@ -15,6 +15,10 @@ use crate::violation::Violation;
 pub(crate) struct Visit {
     pub downstream: u16,
     pub attempts: u32,
+    /// Of those.
+    pub refused: u32,
+    /// Whether an attempt has had the first draw. It is kept only where retries are correlated.
+    pub has_drawn: bool,
     pub first_success: Nanos,
 }
 
@@ -116,9 +120,19 @@ impl Ledger {
         page.visits.push(Visit {
             downstream,
             attempts: 1,
+            refused: 0,
+            has_drawn: false,
             first_success: Nanos::NEVER,
         });
         Ok((0, token))
+    }
+
+    /// What `request` has had of `downstream`, unless it was retired.
+    pub(crate) fn visit(&mut self, request: u64, downstream: u16) -> Option<&mut Visit> {
+        self.page(request)?
+            .visits
+            .iter_mut()
+            .find(|visit| visit.downstream == downstream)
     }
 
     pub(crate) fn close(&mut self, request: u64, entry: Entry) {

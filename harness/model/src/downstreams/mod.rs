@@ -216,10 +216,18 @@ impl<'a> Downstreams<'a> {
             if !is_accepted {
                 attempt.cancel_at = now;
                 attempt.end = Nanos::NEVER;
+                if let Some(visit) = self.ledger.visit(attempt.request, attempt.downstream) {
+                    visit.refused += 1;
+                }
                 return self.settle(key, now, CallOutcome::Refused);
             }
         }
-        let queue = &mut site.queues[usize::from(attempt.replica)];
+        if self.scenario.downstreams[usize::from(attempt.downstream)].retry_correlation > 0.0 {
+            self.give_first_draw(now, key);
+        }
+        let attempt = &self.attempts[key];
+        let queue =
+            &mut self.sites[usize::from(attempt.downstream)].queues[usize::from(attempt.replica)];
         let drop_at = attempt.drop_at;
         if queue.free_places > 0 && now < drop_at.min(attempt.cancel_at) {
             queue.free_places -= 1;
@@ -229,6 +237,25 @@ impl<'a> Downstreams<'a> {
             if drop_at < attempt.end {
                 self.settle(key, drop_at, CallOutcome::Dropped);
             }
+        }
+    }
+
+    /// Further attempts repeat the first draw, so that must go to one that can be served. Otherwise a program could
+    /// spend it on a call that is refused, dropped on arrival or a transfer, and have less correlated retries.
+    fn give_first_draw(&mut self, now: Nanos, key: usize) {
+        let Attempt {
+            request,
+            downstream,
+            order,
+            drop_at,
+            ..
+        } = self.attempts[key];
+        if order.kind().is_read()
+            && now < drop_at
+            && let Some(visit) = self.ledger.visit(request, downstream)
+            && !std::mem::replace(&mut visit.has_drawn, true)
+        {
+            self.attempts[key].work = self.work(request, downstream, 0);
         }
     }
 

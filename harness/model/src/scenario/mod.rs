@@ -3,6 +3,7 @@
 mod distribution;
 mod episodes;
 mod file;
+mod groups;
 mod parse;
 mod parse_downstream;
 pub mod samples;

@@ -287,6 +287,13 @@ pub fn describe(report: &Report) -> String {
          outcomes    ok {ok:.2}%  expired {expired:.2}%  incorrect {incorrect:.2}%  error {error:.2}%\n\
          requests    {n_post_warmup} after warm-up, of {n}; {throughput_rps:.1} ok a second; {calls_per_request:.2} calls each"
     );
+    if let Some(extra) = report.extra_load {
+        let _ = write!(
+            text,
+            "\nextra load  {:.1}% at the downstream with the most",
+            extra * 100.0
+        );
+    }
     if report.partial_rate > 0.0 {
         let _ = write!(
             text,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 
-/// The rules of an eval. A key or a class that is left out is as shipped.
+/// The rules of an eval. A key or a class that is left out is as shipped, but with a fixed number of seeds.
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[allow(
@@ -41,6 +41,8 @@ struct Classes {
 struct Effort {
     /// Virtual replays, for each level and program.
     seeds: u32,
+    /// A level that is still open gets twice as many, again and again, up to this. By default it gets no more.
+    max_seeds: Option<u32>,
     /// Wall replays: 0, or at least 5.
     repeats: u32,
     warmup_s: Option<f64>,
@@ -55,6 +57,8 @@ struct Limits {
     max_cvar_99_ms: Option<f64>,
     max_p50_ms: Option<f64>,
     max_calls_per_request: Option<f64>,
+    /// Attempts over required calls, less one, at any downstream: 0.1 is 10% more.
+    max_extra_load: Option<f64>,
 }
 
 #[derive(JsonSchema)]

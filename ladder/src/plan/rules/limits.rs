@@ -1,5 +1,7 @@
 //! `[limits]`.
 
+use std::collections::BTreeMap;
+
 use tailbench_model::toml_file::{Invalid, Table};
 
 /// A figure that can be given a ceiling.
@@ -9,14 +11,16 @@ pub enum Limited {
     Cvar99,
     P50,
     CallsPerRequest,
+    ExtraLoad,
 }
 
 impl Limited {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::FailureRate,
         Self::Cvar99,
         Self::P50,
         Self::CallsPerRequest,
+        Self::ExtraLoad,
     ];
 
     pub fn key(self) -> &'static str {
@@ -25,6 +29,7 @@ impl Limited {
             Self::Cvar99 => "max_cvar_99_ms",
             Self::P50 => "max_p50_ms",
             Self::CallsPerRequest => "max_calls_per_request",
+            Self::ExtraLoad => "max_extra_load",
         }
     }
 }
@@ -41,6 +46,30 @@ impl Limits {
 
     pub(crate) fn ceiling(&self, figure: Limited) -> Option<f64> {
         self.0[figure as usize]
+    }
+
+    /// The most extra load that is allowed.
+    pub fn extra_load(&self) -> Option<f64> {
+        self.ceiling(Limited::ExtraLoad)
+    }
+
+    /// Each, by its key in `ladder.toml`.
+    pub fn by_key(&self) -> BTreeMap<String, f64> {
+        let entry = |figure: Limited| Some((figure.key().into(), self.ceiling(figure)?));
+        Limited::ALL.into_iter().filter_map(entry).collect()
+    }
+
+    /// From what [`by_key`](Self::by_key) gave.
+    pub fn from_keys(ceilings: &BTreeMap<String, f64>) -> Self {
+        Self(Limited::ALL.map(|figure| ceilings.get(figure.key()).copied()))
+    }
+
+    pub(super) fn tighten(&mut self, figure: Limited, most: Option<f64>) {
+        self.0[figure as usize] = self
+            .ceiling(figure)
+            .into_iter()
+            .chain(most)
+            .reduce(f64::min);
     }
 
     /// These, with those that `table` sets in their place.

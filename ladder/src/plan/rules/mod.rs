@@ -21,6 +21,9 @@ pub const MAX_REPEATS: u32 = 1000;
 /// The most virtual seeds for a level.
 pub const MAX_SEEDS: u32 = 10_000;
 
+/// By class, for a file that leaves the class out.
+const FIXED_SEEDS: [u32; 4] = [16, 32, 64, 64];
+
 const MAX_LEVELS: usize = 100;
 const BASIC: &str = "basic";
 
@@ -69,12 +72,32 @@ impl std::fmt::Display for Class {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Workload {
-    /// On the virtual clock.
+    /// On the virtual clock, for every level.
     pub seeds: u32,
+    /// A level that is still open gets more, up to this many.
+    pub max_seeds: u32,
     /// On the wall clock.
     pub repeats: u32,
     /// The length of a wall replay. `None` for the whole scenario.
     pub window: Option<Window>,
+}
+
+impl Workload {
+    /// How many seeds a level has at each look at its figures. Each doubles the one before, up to the most.
+    pub fn looks(&self) -> Vec<u32> {
+        let next =
+            |&seeds: &u32| (seeds < self.max_seeds).then(|| (2 * seeds).clamp(1, self.max_seeds));
+        std::iter::successors(Some(self.seeds), next).collect()
+    }
+
+    /// With exactly `seeds` seeds on every level.
+    pub fn fixed(self, seeds: u32) -> Self {
+        Self {
+            seeds,
+            max_seeds: seeds,
+            ..self
+        }
+    }
 }
 
 /// The rules of an eval.
@@ -104,9 +127,21 @@ impl Rules {
             .expect("the shipped rules are valid")
     }
 
-    /// Reads a `ladder.toml`. A key or a class that it leaves out is as shipped.
+    /// Reads a `ladder.toml`. A key or a class that it leaves out is as shipped, but with a fixed number of seeds.
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
-        Self::shipped().overlay(toml_file::decode(bytes)?)
+        let mut defaults = Self::shipped();
+        for (workload, seeds) in defaults.workloads.iter_mut().zip(FIXED_SEEDS) {
+            *workload = workload.fixed(seeds);
+        }
+        defaults.overlay(toml_file::decode(bytes)?)
+    }
+
+    /// Holds every level to this extra load too. A stricter limit of the file's own stays.
+    pub fn limit_extra_load(&mut self, most: Option<f64>) {
+        let of_levels = self.level_limits.iter_mut().map(|(_, limits)| limits);
+        for limits in of_levels.chain([&mut self.limits]) {
+            limits.tighten(Limited::ExtraLoad, most);
+        }
     }
 
     /// What `class` runs.
@@ -223,7 +258,7 @@ fn names(list: Value<'_>) -> Result<Vec<String>, Invalid> {
 }
 
 fn workload(table: Table<'_>) -> Result<Workload, Invalid> {
-    let table = table.only(&["seeds", "repeats", "warmup_s", "measure_s"])?;
+    let table = table.only(&["seeds", "max_seeds", "repeats", "warmup_s", "measure_s"])?;
     let repeats = table.get("repeats")?.whole(0..=MAX_REPEATS.into())? as u32;
     if (1..MIN_REPEATS).contains(&repeats) {
         return Err(table
@@ -246,8 +281,11 @@ fn workload(table: Table<'_>) -> Result<Workload, Invalid> {
             warmup,
         });
     }
+    let seeds = table.get("seeds")?.whole(2..=MAX_SEEDS.into())?;
+    let max_seeds = table.maybe("max_seeds", |most| most.whole(seeds..=MAX_SEEDS.into()))?;
     Ok(Workload {
-        seeds: table.get("seeds")?.whole(2..=MAX_SEEDS.into())? as u32,
+        seeds: seeds as u32,
+        max_seeds: max_seeds.unwrap_or(seeds) as u32,
         repeats,
         window,
     })
@@ -270,6 +308,22 @@ mod tests {
             workloads,
             [(16, 0, short), (32, 5, short), (64, 5, None), (64, 5, None)]
         );
+    }
+
+    #[test]
+    fn only_rules_that_ask_for_it_give_an_open_level_more_seeds() {
+        let looks = |text: &str| {
+            Rules::parse(text.as_bytes())
+                .unwrap()
+                .workload(Class::Small)
+                .looks()
+        };
+        assert_eq!(looks(DEFAULT_RULES), [32, 64, 128]);
+        assert_eq!(looks("levels = ['a']"), [32]);
+        let class = "levels = ['a']\n[class.small]\nseeds = 8\nrepeats = 0\n";
+        assert_eq!(looks(class), [8]);
+        assert_eq!(looks(&format!("{class}max_seeds = 20")), [8, 16, 20]);
+        assert!(Rules::parse(format!("{class}max_seeds = 7").as_bytes()).is_err());
     }
 
     /// The parser reads the tables itself, since serde's errors give neither ranges nor near misses.

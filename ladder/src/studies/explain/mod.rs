@@ -11,6 +11,8 @@ use serde::Serialize;
 use tailbench_model::{Nanos, Outcome, cvar_99};
 
 pub use self::downstreams::{DownstreamUse, Quantile};
+#[doc(hidden)]
+pub use self::findings::blocked_on_wall;
 pub use self::findings::{Fault, Finding};
 use self::path::Path;
 pub use self::trace::{Attempt, Trace, Traced};
@@ -33,7 +35,7 @@ pub struct Explanation {
     pub truncated: bool,
     /// Over all of them together.
     pub cvar_99: f64,
-    /// `partial` is apart from `ok`.
+    /// `partial` is the part of `ok` that had only a quorum.
     pub outcomes: Vec<Share>,
     /// The worst 1%.
     pub tail: Tail,
@@ -67,7 +69,7 @@ pub struct Tail {
     pub mean_ms: f64,
     /// Shares of their scored latency, largest first.
     pub by_class: Vec<Share>,
-    /// By the downstream that each waited for last.
+    /// By the downstream that each waited for last. Instances count as one.
     pub by_downstream: Vec<Share>,
     /// The share of their time in which the calls that they waited for were queued.
     pub queueing: f64,
@@ -129,6 +131,10 @@ impl Explanation {
         for (path, (attempt, _)) in paths.iter().filter_map(|path| Some((path, path.last?))) {
             downstreams[attempt.downstream].tail_share += share(path.request.latency.ms(), scored);
         }
+        let mut by_group = vec![0.0; downstreams.len()];
+        for (&leader, used) in trace.group_leaders.iter().zip(&downstreams) {
+            by_group[leader] += used.tail_share;
+        }
         let classes = trace
             .scenario
             .classes
@@ -144,7 +150,12 @@ impl Explanation {
             ),
             mean_ms: share(sum(|path| path.total()), paths.len() as f64),
             by_class: shares(classes),
-            by_downstream: shares(downstreams.iter().map(|used| (&*used.id, used.tail_share))),
+            by_downstream: shares(
+                by_group
+                    .into_iter()
+                    .enumerate()
+                    .map(|(leader, share)| (trace.group_name(leader), share)),
+            ),
             queueing: of_time(|path| path.queueing),
             service: of_time(|path| path.service),
             own_delay: of_time(|path| path.own),
@@ -169,7 +180,7 @@ impl Explanation {
         ]
         .map(|outcome| (outcome.to_string(), of_all(outcome, false)));
         let outcomes = [
-            ("ok", of_all(Outcome::Ok, false)),
+            ("ok", of_all(Outcome::Ok, false) + of_all(Outcome::Ok, true)),
             ("partial", of_all(Outcome::Ok, true)),
         ]
         .into_iter()

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tailbench_model::{CallKind, CallOutcome, Nanos, Outcome, Record, Scenario};
+use tailbench_runner::{Problem, records};
 
 /// A trace keeps requests until it has this many of them and their attempts, which bounds its memory.
 const MOST_ROWS: usize = 2_000_000;
@@ -158,6 +159,9 @@ pub struct Trace {
     /// Whether later requests were left out, to bound memory.
     pub truncated: bool,
     downstreams: HashMap<String, usize>,
+    /// By downstream.
+    group_names: Vec<String>,
+    pub(super) group_leaders: Vec<usize>,
     replays: u32,
     rows: usize,
 }
@@ -176,6 +180,8 @@ impl Trace {
             requests: Vec::new(),
             truncated: false,
             downstreams,
+            group_names: scenario.group_names().into_iter().map(Into::into).collect(),
+            group_leaders: scenario.group_leaders(),
             replays: 0,
             rows: 0,
         }
@@ -300,5 +306,15 @@ impl Trace {
     /// The id of a downstream.
     pub fn name(&self, downstream: usize) -> &str {
         &self.scenario.downstreams[downstream].id
+    }
+
+    /// The same, but for an instance the name of its group.
+    pub fn group_name(&self, downstream: usize) -> &str {
+        &self.group_names[downstream]
+    }
+
+    /// Adds the records of a `requests.jsonl` that errors call `name`.
+    pub fn add_records(&mut self, bytes: &[u8], name: &str) -> Result<(), Problem> {
+        records::read_from(Ok(bytes), name.as_ref(), |record| self.add(record))
     }
 }

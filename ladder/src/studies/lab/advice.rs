@@ -26,7 +26,7 @@ pub struct Advice {
     pub p99: f64,
     /// The mean of the worst 1% of latencies, in milliseconds.
     pub cvar_99: f64,
-    /// The share of calls that it adds.
+    /// The share of calls that it adds, at the downstream where that is highest.
     pub extra_load: f64,
     /// The rate from which that delay no longer lowers `cvar_99` by a tenth. `None` with no hedge, or if it
     /// still does at 99% utilisation.
@@ -55,6 +55,16 @@ pub fn candidate_delays(config: &Config) -> Vec<f64> {
 
 /// The best of `delays`, with every downstream's `retry_correlation` set as given.
 pub fn advise(config: &Config, delays: &[f64], retry_correlation: f64) -> Result<Advice, String> {
+    advise_within(config, delays, retry_correlation, None)
+}
+
+/// The same, of those that add at most `max_extra_load`.
+pub fn advise_within(
+    config: &Config,
+    delays: &[f64],
+    retry_correlation: f64,
+    max_extra_load: Option<f64>,
+) -> Result<Advice, String> {
     super::within("the retry correlation", retry_correlation, 0.0, 1.0)?;
     let mut config = config.clone();
     config
@@ -62,9 +72,12 @@ pub fn advise(config: &Config, delays: &[f64], retry_correlation: f64) -> Result
         .downstreams
         .iter_mut()
         .for_each(|downstream| downstream.retry_correlation = retry_correlation);
-    let rows = simulate_each(1 + delays.len(), |index| {
+    let mut rows = simulate_each(1 + delays.len(), |index| {
         config.hedged(index.checked_sub(1).map(|index| delays[index]))
     })?;
+    rows.retain(|row| {
+        row.hedge_ms.is_none() || max_extra_load.is_none_or(|most| row.extra_load <= most)
+    });
     let helps = |row: &&Row, plain: &Row| row.cvar_99 < HELPS * plain.cvar_99;
     let least = rows
         .iter()
@@ -92,11 +105,11 @@ pub fn advise(config: &Config, delays: &[f64], retry_correlation: f64) -> Result
         let mut high = HIGHEST_LOAD;
         for _ in 0..BISECTIONS {
             let middle = f64::midpoint(low, high);
-            *(if helps_at(middle)? {
-                &mut low
+            if helps_at(middle)? {
+                low = middle;
             } else {
-                &mut high
-            }) = middle;
+                high = middle;
+            }
         }
         limit = Some(high);
     }
@@ -105,7 +118,7 @@ pub fn advise(config: &Config, delays: &[f64], retry_correlation: f64) -> Result
         hedge_ms: best.hedge_ms,
         p99: best.p99,
         cvar_99: best.cvar_99,
-        extra_load: best.traffic - 1.0,
+        extra_load: best.extra_load,
         stops_helping_rps: limit.map(|load| tidy(config.scenario.rate_rps * load / now)),
         stops_helping_load: limit.map(tidy),
     })

@@ -23,7 +23,7 @@ use tailbench_model::{
 };
 use tailbench_runner::virtual_clock::drive;
 
-pub use self::advice::{Advice, advise, candidate_delays};
+pub use self::advice::{Advice, advise, advise_within, candidate_delays};
 use self::policy::Hedger;
 pub use self::survey::Survey;
 use self::system::within;
@@ -122,6 +122,8 @@ pub struct Row {
     pub timeout_rate: f64,
     /// Calls, as a multiple of those with no hedge.
     pub traffic: f64,
+    /// Attempts over required calls, less one, at the downstream where that is highest.
+    pub extra_load: f64,
     /// The mean over calls.
     pub queue_wait: f64,
     /// Calls that were waiting, over time.
@@ -179,13 +181,13 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
             latencies.push(real_latency(record));
             late += f64::from(record.outcome != Outcome::Ok);
             for span in &record.spans {
-                calls = calls + 1.0;
-                first_calls = first_calls + f64::from(span.attempt == 0);
-                waited_ms = waited_ms + span.queue_wait_ns.ms();
+                calls += 1.0;
+                first_calls += f64::from(span.attempt == 0);
+                waited_ms += span.queue_wait_ns.ms();
             }
         }
     };
-    drive(&scenario, scenario.seed, &mut policy, Some(&mut keep))
+    let report = drive(&scenario, scenario.seed, &mut policy, Some(&mut keep))
         .map_err(|error| error.to_string())?;
     if latencies.is_empty() {
         return Err("no request came after the warm-up; raise the rate".into());
@@ -198,6 +200,7 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
         cvar_99: cvar_99(&latencies),
         timeout_rate: late / latencies.len() as f64,
         traffic: calls / first_calls,
+        extra_load: report.extra_load.unwrap_or_default(),
         queue_wait: waited_ms / calls,
         queue_depth,
     })

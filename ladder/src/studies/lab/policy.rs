@@ -96,7 +96,7 @@ impl<'a> Hedger<'a> {
             _ if branch.served || request.needs == 0 => return,
             Ok(served) => {
                 branch.served = true;
-                request.needs = request.needs - 1;
+                request.needs -= 1;
                 request.digest = request.digest.wrapping_add(served.token);
                 self.outbox.extend(
                     (self.cancels && rival_is_out).then_some(FromProgram::Cancel(reply.tag ^ 1)),

@@ -1,7 +1,5 @@
 //! Faults in how a program handles one request.
 
-use std::collections::BTreeSet;
-
 use tailbench_model::{Nanos, Outcome};
 
 use super::{Cases, Evidence, Fault, Finding};
@@ -9,10 +7,10 @@ use crate::studies::explain::Traced;
 use crate::studies::explain::trace::Branch;
 
 /// More than messages and one timer tick take, on either clock.
-const SLACK: Nanos = Nanos::from_ms(1.1);
+pub(super) const SLACK: Nanos = Nanos::from_ms(1.1);
 
 /// Things that happen this close together happen at once.
-const AT_ONCE: Nanos = Nanos::from_ms(0.3);
+pub(super) const AT_ONCE: Nanos = Nanos::from_ms(0.3);
 
 impl Evidence<'_> {
     pub(super) fn calls_in_series(&self) -> Option<Finding> {
@@ -55,7 +53,7 @@ impl Evidence<'_> {
                 && !branch.races(attempt)
                 && would_help(attempt.downstream)
         });
-        let name = self.trace.name(worst);
+        let name = self.trace.group_name(worst);
         let median = self.downstreams[worst].median_service.ms();
         cases.finding(Fault::UnhedgedStraggler, 0.3, |percent| format!("A straggler is never hedged: {percent} of the tail waited on a lone call that took over twice the median, most often at {name} (median {median:.1} ms)."))
     }
@@ -112,58 +110,5 @@ impl Evidence<'_> {
         };
         let cases: Cases = self.trace.counted().filter_map(case).collect();
         cases.finding(Fault::WaitedPastQuorum, 0.2, |percent| format!("It waits past a quorum: {percent} of the requests that need only some of their downstreams had enough over 1 ms before their answer."))
-    }
-
-    /// A request that sleeps delays itself alone. A blocked runtime lets go of several at once, however
-    /// long each has waited.
-    pub(super) fn blocked_runtime(&self) -> Option<Finding> {
-        // When the program acted, when it could have, and for which request.
-        let mut late = Vec::new();
-        for request in self.trace.counted() {
-            let first_call = request
-                .attempts
-                .iter()
-                .map(|attempt| attempt.arrived)
-                .min()
-                .map(|acted| (acted, request.sent));
-            let last_reply = |answered| {
-                request
-                    .attempts
-                    .iter()
-                    .map(|attempt| attempt.ended)
-                    .filter(|&ended| ended <= answered)
-                    .max()
-            };
-            let answer = request
-                .answered
-                .filter(|_| request.outcome == Outcome::Ok)
-                .and_then(|acted| Some((acted, last_reply(acted)?)));
-            late.extend(
-                [first_call, answer]
-                    .into_iter()
-                    .flatten()
-                    .filter(|&(acted, could)| acted - could > AT_ONCE + AT_ONCE)
-                    .map(|(acted, could)| (acted, could, request.due, request.id)),
-            );
-        }
-        late.sort_unstable();
-        let mut held = BTreeSet::new();
-        let mut longest = Nanos::ZERO;
-        for pair in late.windows(2) {
-            let [
-                (acted, could, due, id),
-                (next_acted, next_could, next_due, next_id),
-            ] = [pair[0], pair[1]];
-            if next_acted - acted < AT_ONCE && could.0.abs_diff(next_could.0) > SLACK.0 {
-                held.extend([(due, id), (next_due, next_id)]);
-                longest = longest.max(acted - could.min(next_could));
-            }
-        }
-        let cases: Cases = self
-            .trace
-            .counted()
-            .map(|request| (request.id, held.contains(&(request.due, request.id))))
-            .collect();
-        cases.finding(Fault::BlockedRuntime, 0.01, |percent| format!("The runtime is blocked: {percent} of requests were held up together while it computed or slept, for up to {:.1} ms.", longest.ms()))
     }
 }

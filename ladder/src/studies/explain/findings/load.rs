@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use tailbench_model::Nanos;
+use tailbench_model::{CallOutcome, Nanos};
 
 use super::{Cases, Evidence, Fault, Finding};
 use crate::studies::explain::trace::Branch;
@@ -71,12 +71,12 @@ impl Evidence<'_> {
                 free_at.push(Reverse(
                     (start + work(attempt)).min(attempt.arrived + spec.timeout),
                 ));
-                with = with + attempt.wait().ms();
-                without = without + (start - attempt.arrived).ms();
-                calls = calls + 1.0;
+                with += attempt.wait().ms();
+                without += (start - attempt.arrived).ms();
+                calls += 1.0;
             }
         }
-        let name = self.trace.name(worst);
+        let name = self.trace.group_name(worst);
         let [with, without] = [with, without].map(|ms| share(ms, calls));
         let message = |percent| {
             format!(
@@ -121,7 +121,7 @@ impl Evidence<'_> {
         };
         let message = format!(
             "Retries have no budget: at worst, {STRETCH} first calls in a row to {} led to {} retries, adding load just when it was failing.",
-            self.trace.name(downstream),
+            self.trace.group_name(downstream),
             cases.count
         );
         cases.finding(Fault::RetriesWithoutBudget, 0.3, |_| message)
@@ -146,7 +146,7 @@ impl Evidence<'_> {
                 .last_chunk::<IN_A_ROW>()
                 .is_some_and(|latest| latest.iter().all(|earlier| self.is_slow(earlier, 3.0)))
         });
-        cases.finding(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.name(worst)))
+        cases.finding(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.group_name(worst)))
     }
 
     pub(super) fn uneven_queues(&self) -> Option<Finding> {
@@ -182,7 +182,7 @@ impl Evidence<'_> {
                 && mostly_queued(attempt)
                 && (0..spec.replicas.into()).any(|other| at(other) + 3 <= at(attempt.replica))
         });
-        cases.finding(Fault::UnevenQueues, 0.5, |percent| format!("Queues are uneven: {percent} of the tail queued at a replica of {} while another had at least 3 calls fewer.", self.trace.name(worst)))
+        cases.finding(Fault::UnevenQueues, 0.5, |percent| format!("Queues are uneven: {percent} of the tail queued at a replica of {} while another had at least 3 calls fewer.", self.trace.group_name(worst)))
     }
 
     /// Each replay is looked at alone, since the seed moves the hot key.
@@ -208,7 +208,39 @@ impl Evidence<'_> {
                     .get(&(attempt.replay(), attempt.downstream))
                     .is_some_and(is_hot)
         });
-        cases.finding(Fault::HotShard, 0.3, |percent| format!("A shard is hot: {percent} of the tail queued at a replica of {} that gets over twice its share of the calls.", self.trace.name(worst)))
+        cases.finding(Fault::HotShard, 0.3, |percent| format!("A shard is hot: {percent} of the tail queued at a replica of {} that gets over twice its share of the calls.", self.trace.group_name(worst)))
+    }
+
+    /// Counts the attempts at each group of downstreams against the calls that were required of it.
+    pub(super) fn flood(&self) -> Option<Finding> {
+        let leaders = &self.trace.group_leaders;
+        let mut attempts = vec![0; leaders.len()];
+        let mut required = vec![0; leaders.len()];
+        for request in self.trace.counted() {
+            for &downstream in &self.trace.scenario.classes[request.class].requires {
+                required[leaders[usize::from(downstream)]] += 1;
+            }
+            for attempt in request
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.outcome != CallOutcome::Refused)
+            {
+                attempts[leaders[attempt.downstream]] += 1;
+            }
+        }
+        let times = |group: usize| attempts[group] as f64 / usize::max(required[group], 1) as f64;
+        let worst = (0..leaders.len()).max_by(|&a, &b| times(a).total_cmp(&times(b)))?;
+        let busiest = self
+            .trace
+            .counted()
+            .max_by_key(|request| request.attempts.len());
+        let cases = Cases {
+            count: usize::saturating_sub(attempts[worst], required[worst]),
+            of: attempts[worst],
+            example: busiest.map(|request| request.id),
+        };
+        let name = self.trace.group_name(worst);
+        cases.finding(Fault::Flood, 0.5, |_| format!("It floods {name}: that gets {:.1} times the calls that requests require. A service in production can spare 1% to 20% more.", times(worst)))
     }
 
     pub(super) fn dead_work(&self) -> Option<Finding> {

@@ -1,11 +1,14 @@
 //! Faults that the ledger shows. `docs/explain.md` gives each one's test.
 
 mod handling;
+mod held;
 mod load;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::held::Holds;
+pub use self::held::blocked_on_wall;
 use super::path::Path;
 use super::trace::{Attempt, Branch};
 use super::{DownstreamUse, Trace, share};
@@ -37,6 +40,10 @@ pub enum Fault {
     HotShard,
     /// Downstreams serve requests that are already over.
     DeadWork,
+    /// Calls wait in the program's own queue.
+    LocalQueue,
+    /// A downstream gets at least twice the calls that are required of it.
+    Flood,
 }
 
 /// A fault, with its evidence.
@@ -120,10 +127,15 @@ impl Evidence<'_> {
             (path.request.id, showing.is_some())
         };
         let cases = self.tail.iter().map(case).collect();
+        let leaders = &self.trace.group_leaders;
+        let mut of_groups = vec![0; counts.len()];
+        for (&leader, count) in leaders.iter().zip(&counts) {
+            of_groups[leader] += count;
+        }
         (
             cases,
             (0..counts.len())
-                .max_by_key(|&index| counts[index])
+                .max_by_key(|&index| (of_groups[leaders[index]], counts[index]))
                 .unwrap_or(0),
         )
     }
@@ -146,8 +158,10 @@ pub(super) fn find(
         tail,
         downstreams,
     };
+    let holds = Holds::of(trace);
     let found = [
-        evidence.blocked_runtime(),
+        holds.blocked_runtime(),
+        holds.local_queue(tail),
         evidence.calls_in_series(),
         evidence.retries_without_budget(),
         evidence.hedges_cause_queueing(),
@@ -158,6 +172,7 @@ pub(super) fn find(
         evidence.dead_work(),
         evidence.waited_past_quorum(),
         evidence.unhedged_straggler(),
+        evidence.flood(),
     ];
     found.into_iter().flatten().collect()
 }
