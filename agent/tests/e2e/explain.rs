@@ -224,3 +224,67 @@ fn the_trace_holds_every_attempt_of_the_slowest_requests() {
         [5000.0; 9]
     );
 }
+
+#[test]
+fn a_queue_in_the_program_is_not_taken_for_a_blocked_runtime() {
+    // Calls take 5 ms, and a pair of requests is let through at a time.
+    let source = crate::programs::handler(
+        "static PLACES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
+        let _place = PLACES.acquire().await;
+        race(&request, 1).await",
+    );
+    let world = World::repo();
+    let text = crate::support::scenario(5.0, 350, crate::support::FLAT)
+        .replace("\"constant\"\nrate", "\"poisson\"\nrate");
+    let folder = world.run(&source, &text, "--clock virtual");
+    let explained = world
+        .tailbench_with("explain --json", &[folder.to_str().unwrap()])
+        .json();
+    let codes: Vec<_> = explained["levels"][0]["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| &finding["code"])
+        .collect();
+    assert_eq!(codes, ["local_queue"]);
+}
+
+#[test]
+fn on_level_10_a_quorum_counts_as_ok_and_instances_are_named_as_their_group() {
+    let world = World::empty();
+    let source = crate::programs::policy("selective_replication");
+    let folder = world.run(
+        source,
+        &crate::support::level(10),
+        "--clock virtual --duration-s 6",
+    );
+    let report: serde_json::Value =
+        serde_json::from_str(&world.read(folder.join("report.json"))).unwrap();
+    let level = &world
+        .tailbench_with("explain --json", &[folder.to_str().unwrap()])
+        .json()["levels"][0];
+    let ok = &level["outcomes"][0];
+    assert!(
+        ok["name"] == "ok" && report["partial_rate"].as_f64() > Some(0.01),
+        "{level:#}"
+    );
+    assert!((ok["share"].as_f64().unwrap() - report["ok_rate"].as_f64().unwrap()).abs() < 1e-6);
+
+    let leaves = crate::support::level(10)
+        .replace(", \"store\"", "")
+        .replace("\"store\", ", "");
+    let leaves = leaves.replace("requires = [\"store\"]", "requires = [\"leaf\"]");
+    let folder = world.run(
+        crate::programs::BASELINE,
+        &leaves,
+        "--clock virtual --duration-s 6",
+    );
+    let level = &world
+        .tailbench_with("explain --json", &[folder.to_str().unwrap()])
+        .json()["levels"][0];
+    let named = format!("{}{}", level["tail"]["by_downstream"], level["findings"]);
+    assert!(
+        named.contains("\"leaf\"") && !named.contains("leaf_"),
+        "{named}"
+    );
+}

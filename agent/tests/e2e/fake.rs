@@ -10,6 +10,7 @@ use tailbench_model::{Nanos, Scenario, Seed};
 use tailbench_runner::{Clock, Code, Error, Job, Keep, Problem, Replay, Sandbox, Usage};
 
 use crate::programs::SERIAL;
+use crate::support::{FLAT, TAIL, scenario};
 
 /// One replay that is wanted.
 pub struct Asked<'a> {
@@ -33,6 +34,12 @@ impl Asked<'_> {
             .unwrap_or(1.0)
     }
 
+    /// Whether it is on the level `name` itself, and not on a sibling. Levels of these tests differ in their tails.
+    pub fn is_on(&self, name: &str) -> bool {
+        let tail = if name == "tail" { TAIL } else { FLAT };
+        self.scenario.text == scenario(20.0, 50, tail)
+    }
+
     /// A number from 0 to 1 that the seed decides.
     pub fn luck(&self) -> f64 {
         (self.seed.derive("luck", 0).get() % 1_000_000) as f64 / 1e6
@@ -47,6 +54,7 @@ impl Asked<'_> {
         };
         let mut replay = costing(factor * (100.0 + self.luck()));
         replay.report.calls_per_request = 2.0 * self.copies();
+        replay.report.extra_load = Some(self.copies() - 1.0);
         replay
     }
 }
@@ -99,8 +107,10 @@ impl StandIn for Fake {
             return Err(Code::TargetFail.problem(format!("{what} did not build"), "Call `serve`."));
         }
         let mut sources = self.sources.lock().unwrap();
-        sources.push(text.into());
-        Ok((sources.len() - 1).to_string().into())
+        let known = sources.iter().position(|known| *known == text);
+        let position = known.unwrap_or(sources.len());
+        sources.extend(known.is_none().then(|| text.into()));
+        Ok(position.to_string().into())
     }
 
     fn sandbox(&self) -> Sandbox {

@@ -67,7 +67,10 @@ fn merged_shards_have_exactly_the_virtual_figures_of_one_eval() {
         "{merged:#}"
     );
     assert!(
-        merged["fresh_seed"] == true && whole["fresh_seed"] == false && merged["shard"].is_null()
+        merged["issued_seed"] == true
+            && merged["fresh_seed"] == false
+            && whole["issued_seed"].is_null()
+            && merged["shard"].is_null()
     );
     assert!(
         world

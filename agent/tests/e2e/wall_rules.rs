@@ -69,8 +69,7 @@ fn more_disturbance_than_may_be_repeated_is_never_improved() {
 #[test]
 fn computing_less_is_an_improvement_that_only_the_wall_clock_sees() {
     let world = World::repo().faked_by(|asked| {
-        let computes =
-            asked.clock == Clock::Wall && asked.source == BASELINE && asked.scenario.id == "test";
+        let computes = asked.clock == Clock::Wall && asked.source == BASELINE;
         Ok(costing(if computes { 125.0 } else { 100.0 }))
     });
     let leaner = format!("{BASELINE}// Leaner.\n");

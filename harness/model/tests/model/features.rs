@@ -327,3 +327,39 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_call_that_cannot_be_served_does_not_spend_the_draw_that_retries_repeat() {
+    let uniform = r#"{ kind = "uniform", min_ms = 1, max_ms = 50 }"#;
+    let scenario = with(
+        uniform,
+        "capacity = 9\nreplicas = 2\nhonours_deadlines = true\nretry_correlation = 0.5",
+    );
+    let draws = Draws::new(scenario.seed);
+    let refused = (Order::On(7), None);
+    let dropped = (Order::Any, Some(Nanos::ZERO));
+    for (order, deadline) in [refused, dropped] {
+        let mut downstreams = Downstreams::new(&scenario, &draws, false);
+        let mut repeated = 0;
+        for request in 0..2000 {
+            let plain = Call {
+                request,
+                ticket: draws.ticket(request),
+                ..Call::default()
+            };
+            let wasted = Call {
+                order,
+                deadline,
+                ..plain
+            };
+            let mut times = [wasted, plain, plain].map(|call| {
+                downstreams.call(Nanos::ZERO, u64::MAX, call).unwrap();
+                downstreams.pop_due(Nanos::NEVER).unwrap().service
+            });
+            assert_eq!(std::mem::take(&mut times[0]), Nanos::ZERO);
+            repeated += u32::from(times[1] == times[2]);
+        }
+        // Half, with a standard deviation of 22. Two draws that each repeat a third agree a quarter of the time.
+        assert!((900..1100).contains(&repeated), "{repeated}");
+    }
+}
