@@ -31,20 +31,35 @@ impl Usage {
     }
 }
 
+/// The clock that counts one process's CPU time.
+#[derive(Clone, Copy)]
+pub(crate) struct CpuClock(Option<libc::clockid_t>);
+
+impl CpuClock {
+    pub(crate) fn of(pid: Pid) -> Self {
+        let mut clock = 0;
+        // SAFETY: the pointer is valid to write.
+        let found = unsafe { libc::clock_getcpuclockid(pid.as_raw_pid(), &raw mut clock) } == 0;
+        Self(found.then_some(clock))
+    }
+
+    /// Zero once the process is gone.
+    pub(crate) fn read(self) -> Duration {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        if let Some(clock) = self.0 {
+            // SAFETY: the pointer is valid to write.
+            unsafe { libc::clock_gettime(clock, &raw mut time) };
+        }
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+}
+
 /// The CPU time of process `pid` so far.
 pub fn cpu_time(pid: Pid) -> Duration {
-    let mut clock = 0;
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: both pointers are valid to write.
-    unsafe {
-        if libc::clock_getcpuclockid(pid.as_raw_pid(), &raw mut clock) == 0 {
-            libc::clock_gettime(clock, &raw mut time);
-        }
-    }
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    CpuClock::of(pid).read()
 }
 
 /// What the running process `pid` has used so far, and where it may run.

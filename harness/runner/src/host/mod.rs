@@ -3,6 +3,8 @@
 pub mod cores;
 #[allow(unsafe_code)]
 pub mod kernel;
+#[allow(unsafe_code)]
+mod line;
 mod lock;
 mod sandbox;
 mod stop;

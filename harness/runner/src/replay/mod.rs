@@ -87,6 +87,10 @@ pub struct Replay {
     /// On the virtual clock: the program's CPU time for each request, in microseconds, in the first
     /// and the last third of the replay.
     pub cpu_trend_us: Option<[f64; 2]>,
+    /// On the virtual clock: the program's CPU time, in milliseconds, in turns that each took over about
+    /// 0.3 ms of it.
+    #[serde(default)]
+    pub long_turns_ms: Option<f64>,
     /// On the virtual clock: how many turns the program took.
     pub turns: u64,
     /// What the program printed.

@@ -88,6 +88,16 @@ impl Mailboxes {
         finished
     }
 
+    /// Whether it spins at all, as it does with a core for each side.
+    pub(super) fn spins(&self) -> bool {
+        self.full_spin > 0
+    }
+
+    /// About how long the last spin took, given that it failed and so was halved.
+    pub(super) fn spun(&self) -> Duration {
+        Duration::from_micros((2 * self.spin * HARNESS_SPIN_US / self.full_spin.max(1)).into())
+    }
+
     /// Sleeps for at most `limit`, and says whether the program has finished its turn.
     pub fn sleep(&self, limit: Duration) -> bool {
         self.memory.from_program.sleep(self.seen, Some(limit))

@@ -1,5 +1,6 @@
 //! The virtual clock: the harness owns time, and it and the program take turns.
 
+mod long_turns;
 mod mailboxes;
 mod meter;
 mod process;

@@ -6,12 +6,13 @@ use rustix::time::{ClockId, clock_gettime};
 use tailbench_model::{Draws, Nanos};
 use tailbench_wire::{FromProgram, ToProgram};
 
+use super::long_turns::LongTurns;
 use super::meter::Meter;
 use super::{Mailboxes, Turn, drive};
 use crate::error::{Error, Fault};
 use crate::host::Stop;
 use crate::host::cores::{self, Pinned};
-use crate::host::kernel::{Usage, cpu_time, own_usage, usage};
+use crate::host::kernel::{CpuClock, Usage, cpu_time, own_usage, usage};
 use crate::process::program::Program;
 use crate::replay::{Clock, Job, Keep, Replay, patience};
 
@@ -24,8 +25,10 @@ const INSPECTION: Duration = Duration::from_millis(5);
 pub fn replay(job: &Job<'_>, horizon: Option<Nanos>, keep: Keep<'_>) -> Result<Replay, Error> {
     let (mailboxes, memory) =
         Mailboxes::new(Draws::new(job.seed).entropy(), job.lane.program.is_some())?;
+    let program = Program::start(job, Clock::Virtual, vec![memory])?;
     let mut process = Process {
-        program: Program::start(job, Clock::Virtual, vec![memory])?,
+        long_turns: LongTurns::new(CpuClock::of(program.child.pid())),
+        program,
         mailboxes,
         stop: job.stop,
         horizon,
@@ -46,6 +49,7 @@ struct Process<'a> {
     stop: &'a Stop,
     horizon: Option<Nanos>,
     meter: Meter,
+    long_turns: LongTurns,
     cpu_at_start: Duration,
     inspected: Instant,
     now: Nanos,
@@ -89,15 +93,16 @@ impl Process<'_> {
             cpu_share: Some(self.meter.share()),
             turns: self.meter.turns,
             cpu_trend_us: self.meter.trend_us(),
+            long_turns_ms: Some(self.long_turns.total_ms()),
             ..Replay::default()
         }
         .answered()
     }
 
-    /// Waits for the end of the program's turn. A long sleep counts as one slice, so that a stopped or
+    /// Sleeps until the end of the program's turn. A long sleep counts as one slice, so that a stopped or
     /// starved harness does not blame the program.
     fn wait(&mut self, overdue: fn(f64) -> Fault) -> Result<Result<(), Fault>, Error> {
-        if self.mailboxes.spin() || self.mailboxes.sleep(INSPECTION) {
+        if self.mailboxes.sleep(INSPECTION) {
             return Ok(Ok(()));
         }
         let limit = patience();
@@ -139,6 +144,10 @@ impl Process<'_> {
 
 impl Turn for Process<'_> {
     fn begin(&mut self, now: Nanos, inbox: &[ToProgram]) {
+        if !self.mailboxes.spins() {
+            // On a shared core, the whole turn may pass before the harness runs again.
+            self.long_turns.start();
+        }
         self.mailboxes.post(now, inbox);
         self.now = now;
         self.meter.turns += 1;
@@ -151,7 +160,11 @@ impl Turn for Process<'_> {
 
     fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
         let due = self.inspected.elapsed() > INSPECTION || self.meter.wants_reading(self.now);
-        self.wait(Fault::Hung)??;
+        if !(self.mailboxes.spins() && self.mailboxes.spin()) {
+            self.long_turns.start();
+            self.wait(Fault::Hung)??;
+            self.long_turns.stop(self.mailboxes.spun());
+        }
         let timer = self.mailboxes.read(outbox).map_err(Fault::from)?;
         if due {
             self.inspect()?;

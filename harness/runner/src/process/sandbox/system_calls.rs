@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::LazyLock;
 
 use libc::c_long;
 use seccompiler::SeccompCmpArgLen::{Dword, Qword};
@@ -44,7 +45,9 @@ pub struct Filter(BpfProgram);
 
 impl Filter {
     pub fn new() -> io::Result<Self> {
-        compile().map(Self).map_err(io::Error::other)
+        static COMPILED: LazyLock<Result<BpfProgram, String>> =
+            LazyLock::new(|| compile().map_err(|error| error.to_string()));
+        COMPILED.clone().map(Self).map_err(io::Error::other)
     }
 
     pub fn enforce(&mut self) -> io::Result<()> {
