@@ -26,6 +26,9 @@ const POLLS_PER_QUANTUM: u32 = 32;
 /// ...or this many reads of the clock, which take about that long on the wall clock.
 const READS_PER_QUANTUM: u32 = 4096;
 
+/// A timer that is due within this time is likely to come before any message. Only speed depends on it.
+const SOON: u64 = MILLISECOND;
+
 /// The monotonic time that the program sees.
 static NOW: AtomicU64 = AtomicU64::new(1_000 * MILLISECOND);
 static READS: AtomicU32 = AtomicU32::new(0);
@@ -45,12 +48,23 @@ pub fn active() -> bool {
     memory().is_some()
 }
 
+/// How far the turn has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    /// The turn is handed over, and Tokio is on its way to the deliverer, which waits for the next.
+    Posted,
+    /// The next turn brought only a time, and Tokio is on its way back to `epoll_wait` to learn it.
+    TimeCame,
+}
+
 struct Link {
     memory: &'static Shared,
     /// The monotonic time at which the replay began.
     origin: u64,
     /// The harness's time, which `NOW` catches up with when the inbox is delivered.
     now: u64,
+    phase: Phase,
     turns: u32,
     polls: u32,
     inbox: Vec<u8>,
@@ -60,26 +74,59 @@ struct Link {
 
 impl Link {
     /// Hands the turn over, to get it back by `timer` at the latest.
-    fn turn(&mut self, timer: Option<u64>) {
+    fn post(&mut self, timer: Option<u64>) {
         let timer = timer.map_or(NO_TIMER, |timer| timer - self.origin);
         let mine = &self.memory.from_program;
-        let theirs = &self.memory.to_program;
         mine.post(self.turns.wrapping_add(1), timer, &self.outbox);
         self.outbox.clear();
-        self.memory.await_harness(self.turns);
-        self.turns = self.turns.wrapping_add(1);
-        let now = theirs
-            .read(&mut self.inbox)
-            .expect("the harness's turn fits");
-        self.now = self.origin + now;
         self.polls = 0;
         READS.store(0, Relaxed);
     }
 
+    /// Waits for the next turn.
+    fn receive(&mut self) {
+        self.memory.await_harness(self.turns);
+        self.turns = self.turns.wrapping_add(1);
+        let theirs = &self.memory.to_program;
+        let now = theirs
+            .read(&mut self.inbox)
+            .expect("the harness's turn fits");
+        self.now = self.origin + now;
+    }
+
+    fn turn(&mut self, timer: Option<u64>) {
+        self.post(timer);
+        self.receive();
+    }
+
+    /// Swaps the inbox for the empty `batch`, and lets the program see the time of its messages.
+    fn deliver(&mut self, batch: &mut Vec<u8>) {
+        if self.phase == Phase::Posted {
+            self.receive();
+            if self.inbox.is_empty() {
+                self.phase = Phase::TimeCame;
+                return;
+            }
+            self.phase = Phase::Running;
+        }
+        mem::swap(batch, &mut self.inbox);
+        NOW.store(self.now, Relaxed);
+    }
+
     fn park(&mut self, timeout: Option<u64>) -> Option<Waker> {
-        if self.inbox.is_empty() {
+        if self.phase == Phase::TimeCame {
+            self.phase = Phase::Running;
+            READS.store(0, Relaxed);
+        } else if self.inbox.is_empty() {
             if timeout != Some(0) {
-                self.turn(timeout.map(|timeout| self.now + timeout));
+                self.post(timeout.map(|timeout| self.now + timeout));
+                // A message will probably come first, so Tokio makes its way to the deliverer while the harness
+                // works. It runs nothing on that way: no task is ready, and no timer is due at the old time.
+                if timeout.is_none_or(|timeout| timeout > SOON) && self.deliverer.is_some() {
+                    self.phase = Phase::Posted;
+                    return self.deliverer.take();
+                }
+                self.receive();
             } else if self.polls < POLLS_PER_QUANTUM {
                 self.polls += 1;
             } else {
@@ -163,6 +210,7 @@ pub fn serve(handler: Handler) -> io::Result<()> {
         memory,
         origin,
         now: origin,
+        phase: Phase::Running,
         turns: 0,
         polls: 0,
         inbox: Vec::new(),
@@ -175,9 +223,8 @@ pub fn serve(handler: Handler) -> io::Result<()> {
     let mut batch = Vec::new();
     let result = runtime.block_on(poll_fn(|cx| {
         with_link(|link| {
-            mem::swap(&mut batch, &mut link.inbox);
             link.deliverer = Some(cx.waker().clone());
-            NOW.store(link.now, Relaxed);
+            link.deliver(&mut batch);
         });
         let mut frames = Frames(&batch);
         while let Some(message) = frames.decode().map_err(io::Error::other)? {

@@ -13,7 +13,7 @@ use slab::Slab;
 use self::ledger::{Entry, Ledger};
 pub use self::messages::{Call, Order, Reply};
 use self::placement::Placement;
-use self::state::{Attempt, Queue, Site};
+use self::state::{Attempt, Foreseen, Queue, Site};
 use crate::draws::{Draws, Purpose};
 use crate::episodes::Weather;
 use crate::record::CallOutcome;
@@ -25,6 +25,9 @@ use crate::violation::Violation;
 /// A program may make this many calls, plus [`CALLS_PER_REQUIRED`] for each that it could need.
 const FREE_CALLS: u64 = 10_000;
 const CALLS_PER_REQUIRED: u64 = 100;
+
+/// The most attempts of one request at one downstream that are drawn early.
+const MAX_FORESEEN: u32 = 32;
 
 /// Every downstream of a scenario.
 pub struct Downstreams<'a> {
@@ -56,7 +59,7 @@ impl<'a> Downstreams<'a> {
         let site = |downstream: &Downstream| Site {
             queues: vec![idle(downstream); downstream.replicas.into()],
             placement: Placement::new(downstream),
-            foreseen: None,
+            foreseen: Foreseen::default(),
         };
         Self {
             scenario,
@@ -101,8 +104,18 @@ impl<'a> Downstreams<'a> {
     pub fn foresee(&mut self, request: u64, class: u16) {
         self.ledger.open(request, self.draws.secrets(request));
         for &downstream in &self.scenario.classes[usize::from(class)].requires {
-            self.sites[usize::from(downstream)].foreseen =
-                Some((request, self.work(request, downstream, 0)));
+            let site = usize::from(downstream);
+            let Foreseen {
+                mut work, attempts, ..
+            } = std::mem::take(&mut self.sites[site].foreseen);
+            let likely = 0..attempts.clamp(1, MAX_FORESEEN);
+            work.clear();
+            work.extend(likely.map(|attempt| self.work(request, downstream, attempt)));
+            self.sites[site].foreseen = Foreseen {
+                request,
+                work,
+                attempts: 0,
+            };
         }
     }
 
@@ -156,12 +169,13 @@ impl<'a> Downstreams<'a> {
             return Err(Violation::CallFlood { calls, requests });
         }
         let spec = self.spec(downstream);
-        let work = match self.sites[usize::from(downstream)].foreseen {
-            _ if !order.kind().is_read() => {
-                Nanos::from_ms(spec.shards.map_or(0.0, |shards| shards.move_ms))
-            }
-            Some((foreseen, work)) if foreseen == request && number == 0 => work,
-            _ => self.work(request, downstream, number),
+        let work = if order.kind().is_read() {
+            let foreseen = &mut self.sites[usize::from(downstream)].foreseen;
+            foreseen
+                .take(request, number)
+                .unwrap_or_else(|| self.work(request, downstream, number))
+        } else {
+            Nanos::from_ms(spec.shards.map_or(0.0, |shards| shards.move_ms))
         };
         Ok(self.attempts.insert(Attempt {
             request,
@@ -354,8 +368,25 @@ impl<'a> Downstreams<'a> {
     }
 
     /// When the next attempt ends.
+    #[inline]
     pub fn next_due(&self) -> Option<Nanos> {
         self.ends.peek().map(|Reverse((end, ..))| *end)
+    }
+
+    /// The reply that [`pop_due`](Self::pop_due) is about to give, if it is plain that no other is due by `now`.
+    /// It lets a driver send the reply first, and end the attempt while it would otherwise wait.
+    #[inline]
+    pub fn sole_reply(&self, now: Nanos) -> Option<Reply> {
+        let (&Reverse((end, _, key)), later) = self.ends.as_slice().split_first()?;
+        // In a binary heap, the runner-up is one of the top's two children.
+        if end > now || later.iter().take(2).any(|Reverse((end, ..))| *end <= now) {
+            return None;
+        }
+        let attempt = &self.attempts[key];
+        let queues = &self.sites[usize::from(attempt.downstream)].queues;
+        // An attempt that takes over the place might end at once.
+        let frees_nobody = queues.get(usize::from(attempt.replica))?.waiting.is_empty();
+        (frees_nobody && attempt.twin.is_none() && !attempt.silent).then(|| attempt.reply())
     }
 
     /// Ends attempts that are due by `now`, up to the first that has a reply. A place passes on at the time
@@ -402,31 +433,21 @@ impl<'a> Downstreams<'a> {
         if outcome != CallOutcome::Refused {
             self.vacate(key, &attempt);
         }
-        let started = attempt.started.min(attempt.end);
-        let queue_wait = started - attempt.arrived;
-        let service = attempt.end - started;
+        let reply = attempt.reply();
         self.ledger.close(
             attempt.request,
             Entry {
                 downstream,
                 attempt: attempt.number,
                 start: attempt.arrived,
-                queue_wait,
-                service,
+                queue_wait: reply.queue_wait,
+                service: reply.service,
                 outcome,
                 replica,
                 kind,
             },
         );
-        let token = (ok && kind.is_read()).then_some(attempt.token);
-        (heir.is_none() && !attempt.silent).then_some(Reply {
-            tag,
-            replica,
-            queue_wait,
-            service,
-            outcome,
-            token,
-        })
+        (heir.is_none() && !attempt.silent).then_some(reply)
     }
 
     /// Takes an attempt that has ended out of its queue, or passes its place on.

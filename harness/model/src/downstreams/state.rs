@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::Order;
 use super::placement::Placement;
+use super::{Order, Reply};
 use crate::record::CallOutcome;
 use crate::time::Nanos;
 
@@ -34,6 +34,23 @@ pub struct Attempt {
     pub silent: bool,
 }
 
+impl Attempt {
+    /// What it gives, if it ends as things stand.
+    #[inline]
+    pub fn reply(&self) -> Reply {
+        let started = self.started.min(self.end);
+        let has_value = self.outcome == CallOutcome::Ok && self.order.kind().is_read();
+        Reply {
+            tag: self.tag,
+            replica: self.replica,
+            queue_wait: started - self.arrived,
+            service: self.end - started,
+            outcome: self.outcome,
+            token: has_value.then_some(self.token),
+        }
+    }
+}
+
 /// One replica.
 #[derive(Clone)]
 pub struct Queue {
@@ -46,6 +63,26 @@ pub struct Site {
     /// By replica.
     pub queues: Vec<Queue>,
     pub placement: Placement,
-    /// A request, and the work of its first attempt here.
-    pub foreseen: Option<(u64, Nanos)>,
+    pub foreseen: Foreseen,
+}
+
+/// Draws that were made early, for the latest request that needs a downstream.
+#[derive(Default)]
+pub struct Foreseen {
+    pub request: u64,
+    /// By attempt.
+    pub work: Vec<Nanos>,
+    /// How many attempts that request has made. The next will probably make as many.
+    pub attempts: u32,
+}
+
+impl Foreseen {
+    /// Notes an attempt, and gives its work if that was drawn.
+    pub fn take(&mut self, request: u64, attempt: u32) -> Option<Nanos> {
+        if request != self.request {
+            return None;
+        }
+        self.attempts += 1;
+        self.work.get(attempt as usize).copied()
+    }
 }

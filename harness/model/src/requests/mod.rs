@@ -123,16 +123,19 @@ impl<'a> Requests<'a> {
     }
 
     /// How many have been sent.
+    #[inline]
     pub fn sent(&self) -> u64 {
         self.sent
     }
 
     /// When the next request is meant to be sent.
+    #[inline]
     pub fn next_due(&self) -> Option<Nanos> {
         self.coming.front().map(|&(at, _)| at)
     }
 
     /// The next request, if it is due by `now`.
+    #[inline]
     pub fn pop_due(&mut self, now: Nanos) -> Option<Dispatch> {
         let (_, dispatch) = self.coming.pop_front_if(|(at, _)| *at <= now)?;
         self.kept[(self.sent - self.retired) as usize].actual = now;
@@ -191,6 +194,7 @@ impl<'a> Requests<'a> {
 
     /// When the replay ends, once every request is sent: at once if all are answered, and otherwise
     /// after time enough to tell a late answer from none.
+    #[inline]
     pub fn end(&self) -> Option<Nanos> {
         self.coming.is_empty().then(|| {
             if self.answered == self.sent {
@@ -203,6 +207,7 @@ impl<'a> Requests<'a> {
 
     /// Gives up the oldest request if more than `keep` are held and its deadline has passed, so that a
     /// long replay needs bounded memory.
+    #[inline]
     pub fn retire(&mut self, now: Nanos, keep: usize) -> Option<Sent> {
         let old = self.sent - self.retired > keep as u64
             && self.kept[0].intended + self.scenario.budget < now;

@@ -50,19 +50,31 @@ pub fn drive(
     let mut outbox = Vec::new();
     let mut now = Nanos::ZERO;
     loop {
-        inbox.clear();
-        while inbox.len() < BATCH {
-            let message = introduction
-                .next()
-                .or_else(|| downstreams.pop_due(now).map(translate::reply))
-                .or_else(|| Some(translate::request(requests.pop_due(now)?, Nanos::ZERO)));
-            let Some(message) = message else { break };
-            inbox.push(message);
-        }
-        program.begin(now, &inbox);
-        match inbox.last() {
-            Some(ToProgram::Request(request)) => downstreams.foresee(request.id, request.class),
-            _ => requests.foresee(),
+        let only_replies =
+            introduction.len() == 0 && requests.next_due().is_none_or(|due| due > now);
+        if only_replies && let Some(reply) = downstreams.sole_reply(now) {
+            // Most turns are of this kind. The books are kept while the program runs.
+            program.begin(now, &[translate::reply(reply)]);
+            let ended = downstreams.pop_due(now);
+            debug_assert_eq!((ended, downstreams.pop_due(now)), (Some(reply), None));
+        } else {
+            inbox.clear();
+            inbox.extend(introduction.by_ref().take(BATCH));
+            while inbox.len() < BATCH
+                && let Some(reply) = downstreams.pop_due(now)
+            {
+                inbox.push(translate::reply(reply));
+            }
+            while inbox.len() < BATCH
+                && let Some(request) = requests.pop_due(now)
+            {
+                inbox.push(translate::request(request, Nanos::ZERO));
+            }
+            program.begin(now, &inbox);
+            if let Some(ToProgram::Request(request)) = inbox.last() {
+                downstreams.foresee(request.id, request.class);
+                requests.foresee();
+            }
         }
         let timer = program.end(&mut outbox)?;
         if timer < now {
@@ -84,10 +96,9 @@ pub fn drive(
             keep(scorer.judge(&sent, downstreams.ledger.retire()));
         }
         if introduction.len() == 0 {
-            now = [requests.next_due(), downstreams.next_due()]
-                .into_iter()
-                .flatten()
-                .fold(timer, Nanos::min);
+            let next_request = requests.next_due().unwrap_or(Nanos::NEVER);
+            let next_end = downstreams.next_due().unwrap_or(Nanos::NEVER);
+            now = timer.min(next_request).min(next_end);
         }
         if requests
             .end()

@@ -19,6 +19,9 @@ use crate::replay::{Clock, Job, Keep, Replay, patience};
 /// How often to look at the program's CPU time, and for a reason to stop.
 const INSPECTION: Duration = Duration::from_millis(5);
 
+/// While turns are over at once, the time is read only once in this many.
+const TURNS_PER_LOOK: u64 = 16;
+
 /// Runs `job` on the virtual clock, in a fresh process.
 ///
 /// With a `horizon`, the level's whole duration, it gives up as soon as the program proves too slow.
@@ -159,9 +162,12 @@ impl Turn for Process<'_> {
     }
 
     fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
-        let due = self.inspected.elapsed() > INSPECTION || self.meter.wants_reading(self.now);
+        let mut due = self.meter.wants_reading(self.now)
+            || self.meter.turns.is_multiple_of(TURNS_PER_LOOK)
+                && self.inspected.elapsed() > INSPECTION;
         if !(self.mailboxes.spins() && self.mailboxes.spin()) {
             self.long_turns.start();
+            due |= self.inspected.elapsed() > INSPECTION;
             self.wait(Fault::Hung)??;
             self.long_turns.stop(self.mailboxes.spun());
         }
