@@ -78,6 +78,8 @@ def _command(program: str, eval_class: str) -> list[str]:
     # tailbench keeps the time, since only it knows how much was spent waiting.
     if deadline and not any(flag.partition("=")[0] == "--timeout-s" for flag in flags):
         flags.append(f"--timeout-s={float(deadline)}")
+    if "--fail-fast" not in flags:
+        flags.append("--fail-fast")
     return [binary, "eval", "--file", str(Path(program).resolve()), "--class", eval_class, *flags]
 
 

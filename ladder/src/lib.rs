@@ -23,7 +23,8 @@ pub use studies::{explain, lab};
 #[doc(hidden)]
 pub mod engine {
     pub use crate::judge::{
-        Bar, LevelFigures, USUAL_EXTRA_LOAD, is_cleared_by_the_wall, judge_level, may_be_worse,
+        Bar, Guide, LevelFigures, USUAL_EXTRA_LOAD, is_cleared_by_the_wall, judge_level,
+        may_be_worse,
     };
     pub use crate::measure::{Done, Kind, Place, Processes, ReplaySet, Replayer};
     pub use crate::plan::policies::best_on;

@@ -102,12 +102,12 @@ pub fn judge(name: &str, evidence: &Evidence, standard: Standard) -> Judged {
 impl Rules {
     #[doc(hidden)]
     pub fn effort(&self, class: Class) -> Effort {
+        // A plan has one look, so a class that starts on a handful of seeds gets more.
+        let workload = self.workload(class);
         let Workload {
-            seeds,
-            repeats,
-            window,
-            ..
-        } = self.workload(class);
+            repeats, window, ..
+        } = workload;
+        let seeds = workload.siblings();
         Effort {
             seeds,
             repeats,
@@ -128,6 +128,7 @@ impl Plan {
             max_seeds: seeds,
             repeats,
             window,
+            calm_window: None,
         };
         Schedule {
             holdout: self.holdout,
@@ -154,11 +155,12 @@ impl Plan {
         bench: &Bench<'_>,
         launcher: &Path,
     ) -> Result<Vec<Pair<Measured>>, Stopped> {
-        let set = Schedule {
+        let schedule = Schedule {
             holdout: false,
             ..self.schedule()
-        }
-        .run(bench, launcher, |_, _| false)?;
+        };
+        let mut steps = schedule.every_step().into_iter();
+        let set = schedule.run(bench, launcher, |_| steps.next())?;
         let level = |level| Pair::from_fn(|side| Measured::from_set(&set, level, side));
         Ok((0..self.levels.len()).map(level).collect())
     }

@@ -1,8 +1,10 @@
 //! From what was measured to the verdict's levels, gates and warnings.
 
-use tailbench_ladder::engine::{ReplaySet, is_cleared_by_the_wall, judge_level, may_be_worse};
+use tailbench_ladder::engine::{
+    Kind, ReplaySet, is_cleared_by_the_wall, judge_level, may_be_worse,
+};
 use tailbench_ladder::{
-    Class, Holdout, Judged, Level, LevelVerdict, Outcome, Reason, Side, overall, score,
+    Class, Holdout, Judged, Lack, Level, LevelVerdict, Outcome, Reason, Side, overall, score,
 };
 use tailbench_runner::Code;
 
@@ -23,14 +25,27 @@ pub fn conclude(
     let mut judged: Vec<Judged> = Vec::new();
     // Levels that did not regress, and that the candidate has not cleared either.
     let mut doubts = Vec::new();
+    let all = Vec::from_iter(
+        (0..inputs.levels.len()).map(|position| measurement.replays.figures(position)),
+    );
+    let wanted = bar.seeds_wanted_by(&all);
+    let mut unfinished = Vec::new();
     for (position, Level { name, .. }) in inputs.levels.iter().enumerate() {
         let replays = &mut measurement.replays;
-        replays.keep_seeds(position, bar.seeds_wanted(&replays.figures(position).seeds));
+        replays.keep_seeds(position, wanted[position]);
         let figures = replays.figures(position);
         let mut one = judge_level(name, &figures, &bar);
         let is_too_slow = replays.too_slow(position, Side::Candidate).is_some()
             && one.verdict.reason == Reason::TooSlow;
-        if may_be_worse(&one) {
+        let lacks_seeds =
+            figures.seeds.len() < wanted[position] as usize && figures.lack != Some(Lack::TooSlow);
+        let lacks_walls = figures.repeats.len() < inputs.workload.repeats as usize;
+        unfinished.push([lacks_seeds, lacks_walls]);
+        if (lacks_seeds || lacks_walls) && one.verdict.verdict != Outcome::Regressed {
+            one.verdict.reason = Reason::CutShort;
+            one.verdict.verdict = Outcome::Inconclusive;
+            one.verdict.settle = None;
+        } else if may_be_worse(&one) {
             doubts.push(format!("it looks over a tenth worse on {name}"));
         } else if is_too_slow && !is_cleared_by_the_wall(&figures, &bar) {
             doubts.push(format!("it is too slow for the virtual clock on {name}, and the wall clock did not clear it"));
@@ -43,9 +58,31 @@ pub fn conclude(
     verdict.verdict = outcome.into();
     verdict.score = score(&judged);
     verdict.host = (&measurement.host).into();
-    verdict.holdout = inputs
-        .holdout
-        .then(|| Holdout::of(&judged, replays, inputs.workload.seeds, &bar));
+    for (part, what) in ["seeds", "wall replays"].into_iter().enumerate() {
+        let lacking = inputs
+            .levels
+            .iter()
+            .zip(&unfinished)
+            .filter(|(_, lacks)| lacks[part]);
+        let names = Vec::from_iter(lacking.map(|(level, _)| &*level.name));
+        verdict
+            .cut_short
+            .extend((!names.is_empty()).then(|| format!("the {what} of {}", names.join(", "))));
+    }
+    let has_siblings = replays
+        .of(0, Side::Baseline, Kind::Sibling)
+        .next()
+        .is_some();
+    if inputs.holdout && !has_siblings && outcome == Outcome::Regressed {
+        verdict.cut_short.push("the unseen levels".into());
+    } else if inputs.holdout {
+        verdict.holdout = Some(Holdout::of(
+            &judged,
+            replays,
+            inputs.workload.siblings(),
+            &bar,
+        ));
+    }
     let looks_worse = judged.iter().position(may_be_worse);
     verdict.levels = judged.into_iter().map(|judged| judged.verdict).collect();
 
@@ -69,7 +106,10 @@ pub fn conclude(
     gates.parity = Gate::Pass;
     gates.regression = Gate::of(true, outcome != Outcome::Regressed && doubts.is_empty());
     gates.limits = Gate::of(has_limits, broken.is_empty());
-    gates.holdout = Gate::of(inputs.holdout && !is_undecided, overfit.is_empty());
+    gates.holdout = Gate::of(
+        verdict.holdout.is_some() && !is_undecided,
+        overfit.is_empty(),
+    );
     gates.headroom = headroom.map_or(Gate::Skip, |(_, is_enough)| Gate::of(true, is_enough));
     verdict.summary = summary::write(outcome, verdict, looks_worse);
 
@@ -92,9 +132,7 @@ pub fn conclude(
 /// The worst of the wall replays, and whether every one had enough.
 fn headroom(inputs: &Inputs, replays: &ReplaySet) -> Option<(Headroom, bool)> {
     let of = |(position, replay): (usize, _)| {
-        let window = inputs.levels[position]
-            .shortened(inputs.workload.window)
-            .window;
+        let window = inputs.on_wall_clock(position, replays).window;
         Headroom::of(replay, window.duration)
     };
     replays.walls().map(of).reduce(Headroom::worst)
@@ -164,7 +202,12 @@ fn gate_failures(
             overfit.join(", ")
         ));
     }
-    if publish && verdict.gates.holdout == Gate::Skip {
+    if publish
+        && verdict
+            .holdout
+            .as_ref()
+            .is_some_and(|holdout| holdout.undecided)
+    {
         failures.push("the unseen levels could not show that the gain carries over".into());
     }
     if publish && !verdict.host.authoritative {

@@ -1,12 +1,13 @@
 //! Each level's one line on where the candidate's tail comes from.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
-use tailbench_ladder::engine::{Kind, Place, ReplaySet, blocked_on_wall};
+use tailbench_ladder::engine::{Kind, ReplaySet, Replayer, Schedule, blocked_on_wall};
 use tailbench_ladder::explain::{Explanation, Trace};
-use tailbench_ladder::{Level, LevelVerdict, Reason, Side};
-use tailbench_model::{Report, Scenario, Seed};
-use tailbench_runner::{Clock, Error, Problem};
+use tailbench_ladder::{LevelVerdict, Reason, Side};
+use tailbench_model::{Nanos, Record, Report, Scenario, Seed};
+use tailbench_runner::{Clock, Error, Job, Keep, Problem, Replay};
 
 use super::inputs::Inputs;
 use super::measure::Measurement;
@@ -46,20 +47,96 @@ pub fn trace_walls(
     Ok(trace)
 }
 
-/// Replays each level's first seed again, this time with its records. Of shards, the one that has that seed does.
-pub fn on_virtual_clock(
-    levels: &[Level],
-    replays: &ReplaySet,
-    candidate: &Path,
-    context: &Context<'_>,
-) -> Vec<Option<String>> {
-    let diagnosis = |(position, level): (usize, &Level)| {
-        let first = replays.get(Place::new(position, Side::Candidate, Kind::Virtual, 0))?;
-        let mut trace = Trace::new(&Trace::fitting(&level.scenario));
-        trace_replay(&mut trace, candidate, first.seed, context).ok()?;
-        Some(Explanation::of(&trace).diagnosis())
-    };
-    levels.iter().enumerate().map(diagnosis).collect()
+/// Runs an eval's replays, and explains the candidate's first on each level from its records as they come. Of
+/// shards, the one that has that seed does.
+pub struct Diagnosing<'a> {
+    inner: &'a dyn Replayer,
+    candidate: &'a Path,
+    /// By level: the first seed, and its diagnosis.
+    firsts: Vec<(Seed, OnceLock<String>)>,
+}
+
+impl<'a> Diagnosing<'a> {
+    /// With no `hints`, nothing is explained.
+    pub fn new(
+        inner: &'a dyn Replayer,
+        candidate: &'a Path,
+        schedule: &Schedule,
+        hints: bool,
+    ) -> Self {
+        let first = |level| {
+            (
+                schedule.seed_of(level, "virtual", 0, Side::Candidate),
+                OnceLock::new(),
+            )
+        };
+        let firsts = schedule
+            .levels
+            .iter()
+            .filter(|_| hints)
+            .map(first)
+            .collect();
+        Self {
+            inner,
+            candidate,
+            firsts,
+        }
+    }
+
+    pub fn diagnoses(&self) -> Vec<Option<String>> {
+        self.firsts
+            .iter()
+            .map(|(_, diagnosis)| diagnosis.get().cloned())
+            .collect()
+    }
+}
+
+impl Replayer for Diagnosing<'_> {
+    fn on_virtual_clock(
+        &self,
+        job: &Job<'_>,
+        horizon: Option<Nanos>,
+        keep: Keep<'_>,
+    ) -> Result<Replay, Error> {
+        let first = self
+            .firsts
+            .iter()
+            .find(|(seed, _)| *seed == job.seed && job.binary == self.candidate);
+        let Some((_, diagnosis)) = first else {
+            return self.inner.on_virtual_clock(job, horizon, keep);
+        };
+        let fitting = Trace::fitting(job.scenario);
+        let mut trace = Trace::new(&fitting);
+        if fitting.window != job.scenario.window {
+            // The records of a scenario that is too long for a trace come from a shorter replay of their own.
+            self.inner.on_virtual_clock(
+                &Job {
+                    scenario: &fitting,
+                    ..*job
+                },
+                horizon,
+                Some(&mut |record| trace.add(record)),
+            )?;
+        }
+        let mut add = |record: &Record<'_>| trace.add(record);
+        let keep: Keep<'_> = if fitting.window == job.scenario.window {
+            Some(&mut add)
+        } else {
+            None
+        };
+        let replay = self.inner.on_virtual_clock(job, horizon, keep)?;
+        diagnosis.get_or_init(|| Explanation::of(&trace).diagnosis());
+        Ok(replay)
+    }
+
+    fn on_wall_clock(
+        &self,
+        job: &Job<'_>,
+        launcher: &Path,
+        keep: Keep<'_>,
+    ) -> Result<Replay, Error> {
+        self.inner.on_wall_clock(job, launcher, keep)
+    }
 }
 
 /// The virtual clock cannot see CPU time, so where that decided a level, the wall replays explain it.
@@ -78,7 +155,7 @@ pub fn diagnosis(
         return from_virtual;
     }
     let level = &inputs.levels[position];
-    let scenario = level.shortened(inputs.workload.window);
+    let scenario = inputs.on_wall_clock(position, &measurement.replays);
     let walls =
         |side| trace_walls(&measurement.replays, position, side, &level.name, &scenario).ok();
     let own = walls(Side::Candidate)?;

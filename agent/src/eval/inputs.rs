@@ -1,8 +1,8 @@
 //! What an eval measures: the two programs, the rules and the levels, and the guard between them.
 
-use tailbench_ladder::engine::{Bar, Schedule, Workload};
+use tailbench_ladder::engine::{Bar, ReplaySet, Schedule, Workload};
 use tailbench_ladder::{Class, Level, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Pair, Rules};
-use tailbench_model::Seed;
+use tailbench_model::{Scenario, Seed};
 use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Clock, Code, Host, Problem, Run};
 
@@ -32,6 +32,11 @@ impl Inputs {
         let mut schedule = Schedule::new(self.levels.clone(), self.workload, seed);
         schedule.holdout = self.holdout;
         schedule
+    }
+
+    /// The level at `position`, at the length of its wall replays.
+    pub fn on_wall_clock(&self, position: usize, replays: &ReplaySet) -> Scenario {
+        self.levels[position].shortened(replays.wall_window(position).or(self.workload.window))
     }
 
     pub fn bar(&self) -> Bar {
@@ -202,8 +207,10 @@ fn check_counts(request: &Request) -> Result<(), Problem> {
 
 fn workload(request: &Request, rules: &Rules) -> Result<Workload, Problem> {
     let class = rules.workload(request.class);
-    let mut workload = request.seeds.map_or(class, |seeds| class.fixed(seeds));
-    workload.repeats = request.repeats.unwrap_or(class.repeats);
+    let workload = request.seeds.map_or(class, |seeds| class.fixed(seeds));
+    let workload = request
+        .repeats
+        .map_or(workload, |repeats| workload.repeated(repeats));
     if request.class == Class::Publish
         && (workload.seeds < class.seeds || workload.repeats < class.repeats)
     {

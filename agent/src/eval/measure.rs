@@ -1,14 +1,15 @@
 //! Builds both programs and replays them. If that fails, says whose fault it was.
 
-use tailbench_ladder::engine::ReplaySet;
+use tailbench_ladder::engine::{Guide, ReplaySet};
 use tailbench_ladder::{Bench, Class, Pair, Shard, Side, Stage, Stopped, Trouble};
 use tailbench_model::Seed;
 use tailbench_runner::cores::Environment;
 use tailbench_runner::{Access, Code, Error, Host, Problem, Provenance};
 
+use super::diagnose::Diagnosing;
 use super::inputs::Inputs;
 use super::measuring::{explain, fresh_seed, progress_events};
-use super::{Failure, Request, diagnose, shards};
+use super::{Failure, Request, shards};
 use crate::compile::{Builder, NotBuilt};
 use crate::project::Context;
 use crate::results::{Gate, Ruling, Verdict, Warning, history};
@@ -71,23 +72,26 @@ pub(super) fn measure(
     let _turn = context.turn(Access::Measure)?;
     let wall_time = schedule.wall_time() / context.topology.wall_lanes().len() as u32;
     let progress = progress_events(context, wall_time);
-    let bench = context.bench(vec![&baseline.path, &candidate.path], &progress);
+    let replayer = Diagnosing::new(
+        context.replayer(),
+        &candidate.path,
+        &schedule,
+        inputs.rules.hints,
+    );
+    let bench = context
+        .bench(vec![&baseline.path, &candidate.path], &progress)
+        .through(&replayer);
     let bar = inputs.bar();
-    let is_open = |replays: &ReplaySet, level| {
-        let seeds = replays.figures(level).seeds;
-        bar.seeds_wanted(&seeds) as usize > seeds.len()
+    let mut guide = Guide::new(&schedule, &bar, request.fail_fast);
+    let mut shards_steps = schedule.every_step().into_iter();
+    let next = |replays: &ReplaySet| match request.shard {
+        Some(_) => shards_steps.next(),
+        None => guide.next_step(replays),
     };
-    measurement.replays = schedule
-        .run(&bench, &context.launcher, is_open)
-        .map_err(|stopped| failure(&stopped, &bench, verdict, &mut measurement.logs))?;
-    if inputs.rules.hints {
-        measurement.diagnoses = diagnose::on_virtual_clock(
-            &inputs.levels,
-            &measurement.replays,
-            &candidate.path,
-            context,
-        );
-    }
+    let ran = schedule.run(&bench, &context.launcher, next);
+    measurement.replays =
+        ran.map_err(|stopped| failure(&stopped, &bench, verdict, &mut measurement.logs))?;
+    measurement.diagnoses = replayer.diagnoses();
     context.stop.check().map_err(Problem::from)?;
 
     let walls = measurement.replays.walls();

@@ -33,6 +33,8 @@ pub struct Request {
     pub holdout: bool,
     /// A limit on extra load, beside any in the rules.
     pub max_extra_load: Option<f64>,
+    /// Whether a regression that is settled ends the eval. A shard ignores it.
+    pub fail_fast: bool,
     /// Which verdicts are errors.
     pub demands: Demands,
     /// Only this part, for [`merge`](crate::eval::merge). It needs a `seed`.

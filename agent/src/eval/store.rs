@@ -100,7 +100,7 @@ fn write_plan(folder: &mut Folder, inputs: &Inputs, measurement: &Measurement, s
             &format!("scenarios/{}.toml", level.name),
             &level.scenario.text,
         );
-        let wall = level.shortened(inputs.workload.window).window;
+        let wall = inputs.on_wall_clock(position, &measurement.replays).window;
         levels.push(PlannedLevel {
             level: level.name.clone(),
             scenario_hash: level.scenario.hash.clone(),
@@ -130,7 +130,8 @@ fn write_plan(folder: &mut Folder, inputs: &Inputs, measurement: &Measurement, s
 }
 
 fn write_siblings(folder: &mut Folder, inputs: &Inputs, verdict: &Verdict) {
-    let were_replayed = inputs.holdout && verdict.gates.parity == Gate::Pass;
+    let were_replayed = verdict.holdout.is_some()
+        || (inputs.holdout && verdict.shard.is_some() && verdict.gates.parity == Gate::Pass);
     let Some(seed) = verdict.seed.filter(|_| were_replayed) else {
         return;
     };
@@ -138,7 +139,7 @@ fn write_siblings(folder: &mut Folder, inputs: &Inputs, verdict: &Verdict) {
     let mut pieces = verdict
         .shard
         .unwrap_or(Shard::WHOLE)
-        .pieces(inputs.levels.len(), inputs.workload.seeds);
+        .pieces(inputs.levels.len(), inputs.workload.siblings());
     pieces.sort_unstable();
     let line = |(position, index): (usize, u32)| {
         let (sibling, _) = schedule.sibling(position, index);

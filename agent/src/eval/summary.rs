@@ -31,7 +31,7 @@ fn with_changes(levels: &[LevelVerdict], outcome: Outcome) -> String {
 pub fn write(outcome: Outcome, verdict: &Verdict, looks_worse: Option<usize>) -> String {
     let levels = &verdict.levels;
     let used_wall_clock = levels.iter().any(|level| level.noise.repeats > 0);
-    let (what, mut next) = match outcome {
+    let (mut what, mut next) = match outcome {
         Outcome::Improved => improved(levels, used_wall_clock),
         Outcome::Regressed => regressed(levels),
         Outcome::Inconclusive => inconclusive(levels, looks_worse),
@@ -70,6 +70,12 @@ pub fn write(outcome: Outcome, verdict: &Verdict, looks_worse: Option<usize>) ->
             extra * 100.0
         )
     });
+    if !verdict.cut_short.is_empty() {
+        what += &format!(
+            ". That ended the eval, without {}",
+            verdict.cut_short.join(" or ")
+        );
+    }
     format!("{what}.{} {next}.", load.unwrap_or_default())
 }
 

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use tailbench_runner::{
 };
 
 use crate::project::git::Repo;
+use crate::project::memo::Memo;
 use crate::project::{Event, Source};
 
 /// Where a command runs, and how it reports and is stopped.
@@ -35,6 +37,7 @@ pub struct Context<'a> {
     pub stand_in: Option<&'static dyn StandIn>,
     /// Milliseconds spent waiting for turns on the host.
     waited_ms: AtomicU64,
+    memo: Option<Arc<Memo>>,
 }
 
 /// Takes the place of the compiler, the processes and the kernel, so that a test can give the figures.
@@ -63,6 +66,7 @@ impl<'a> Context<'a> {
             cache: default_cache(),
             lock: HostLock::path(),
             stand_in: None,
+            memo: None,
             waited_ms: AtomicU64::new(0),
             listener,
         }
@@ -78,6 +82,7 @@ impl<'a> Context<'a> {
             cache: self.cache.clone(),
             lock: self.lock.clone(),
             stand_in: self.stand_in,
+            memo: self.memo.clone(),
             waited_ms: AtomicU64::new(0),
             listener,
         }
@@ -89,8 +94,20 @@ impl<'a> Context<'a> {
         host
     }
 
-    fn replayer(&self) -> &'static dyn Replayer {
+    fn processes(&self) -> &'static dyn Replayer {
         self.stand_in.map_or(&Processes, |stand_in| stand_in)
+    }
+
+    pub(crate) fn replayer(&self) -> &dyn Replayer {
+        self.memo.as_deref().map_or(self.processes(), |memo| memo)
+    }
+
+    /// The same, but it runs no virtual replay twice.
+    pub(crate) fn remembering(&self) -> Self {
+        Self {
+            memo: Some(Arc::new(Memo::over(self.processes()))),
+            ..self.heard_by(self.listener)
+        }
     }
 
     /// A bench for these programs on this host.
@@ -154,14 +171,14 @@ impl<'a> Context<'a> {
 
     /// Waits for a turn on the host, and says so if there is a wait.
     pub(crate) fn turn(&self, access: Access) -> Result<HostLock, Problem> {
-        let waiting = || {
+        let waiting = |ahead| {
             self.tell(
                 "wait",
-                "waiting for another tailbench on this host to finish",
+                format!("waiting for another tailbench on this host to finish: {ahead} ahead"),
             )
         };
         let start = Instant::now();
-        let turn = HostLock::acquire(&self.lock, access, &self.stop, waiting);
+        let turn = HostLock::acquire_in_line(&self.lock, access, &self.stop, waiting);
         self.waited_ms
             .fetch_add(start.elapsed().as_millis() as u64, Relaxed);
         Ok(turn?)

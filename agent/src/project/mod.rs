@@ -5,6 +5,7 @@ pub mod context;
 mod event;
 pub mod git;
 pub mod limit;
+mod memo;
 pub mod pin;
 pub mod shipped;
 mod source;

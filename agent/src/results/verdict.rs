@@ -214,6 +214,9 @@ pub struct Verdict {
     pub gates: Gates,
     /// One for each level, in the ladder's order.
     pub levels: Vec<LevelVerdict>,
+    /// What `--fail-fast` left unmeasured, in phrases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cut_short: Vec<String>,
     /// `None` unless unseen levels were run.
     pub holdout: Option<Holdout>,
     /// `None` with no wall replays.
@@ -253,6 +256,7 @@ impl Verdict {
             baseline: None,
             gates: Gates::default(),
             levels: Vec::new(),
+            cut_short: Vec::new(),
             holdout: None,
             headroom: None,
             shard: None,

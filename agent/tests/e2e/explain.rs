@@ -270,13 +270,11 @@ fn on_level_10_a_quorum_counts_as_ok_and_instances_are_named_as_their_group() {
     );
     assert!((ok["share"].as_f64().unwrap() - report["ok_rate"].as_f64().unwrap()).abs() < 1e-6);
 
-    let leaves = crate::support::level(10)
-        .replace(", \"store\"", "")
-        .replace("\"store\", ", "");
-    let leaves = leaves.replace("requires = [\"store\"]", "requires = [\"leaf\"]");
+    let voters =
+        crate::support::level(10).replace("requires = [\"store\"]", "requires = [\"voter\"]");
     let folder = world.run(
         crate::programs::BASELINE,
-        &leaves,
+        &voters,
         "--clock virtual --duration-s 6",
     );
     let level = &world
@@ -284,7 +282,7 @@ fn on_level_10_a_quorum_counts_as_ok_and_instances_are_named_as_their_group() {
         .json()["levels"][0];
     let named = format!("{}{}", level["tail"]["by_downstream"], level["findings"]);
     assert!(
-        named.contains("\"leaf\"") && !named.contains("leaf_"),
+        named.contains("\"voter\"") && !named.contains("voter_"),
         "{named}"
     );
 }

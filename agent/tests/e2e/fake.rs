@@ -69,6 +69,8 @@ pub fn costing(ms: f64) -> Replay {
     report.ok_rate = 1.0;
     report.cost = ms;
     report.cvar_99 = ms;
+    replay.long_turns_ms = Some(0.0);
+    replay.processes.insert("program".into(), Usage::default());
     replay
 }
 

@@ -37,6 +37,7 @@ mod running;
 mod sandbox;
 mod seeds;
 mod shards;
+mod stopping;
 mod stored;
 mod support;
 mod sweep;

@@ -44,6 +44,8 @@ pub enum Reason {
     Disturbed,
     /// The mean moved by over a tenth, and the seeds are too few to tell that from noise.
     TooFewSeeds,
+    /// `--fail-fast` ended the eval before this level had all its replays.
+    CutShort,
 }
 
 impl Reason {
@@ -53,9 +55,11 @@ impl Reason {
             Self::LowerTail | Self::SavesRealTime => Outcome::Improved,
             Self::HigherTail | Self::CostsRealTime => Outcome::Regressed,
             Self::WithinNoise => Outcome::Unchanged,
-            Self::NotConfirmed | Self::TooSlow | Self::Disturbed | Self::TooFewSeeds => {
-                Outcome::Inconclusive
-            }
+            Self::NotConfirmed
+            | Self::TooSlow
+            | Self::Disturbed
+            | Self::TooFewSeeds
+            | Self::CutShort => Outcome::Inconclusive,
         }
     }
 }

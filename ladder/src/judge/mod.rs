@@ -10,6 +10,7 @@ pub mod ranking;
 mod rule;
 mod seeds;
 pub mod stats;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -19,3 +20,4 @@ pub use self::holdout::{HeldOut, Holdout};
 pub use self::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
 pub use self::rule::{Judged, is_cleared_by_the_wall, judge_level, may_be_worse, overall, score};
 pub use self::seeds::Bar;
+pub use self::steps::Guide;

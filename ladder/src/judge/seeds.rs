@@ -1,7 +1,7 @@
 //! What a level's virtual seeds say, and whether more could say more.
 
-use super::Figures;
 use super::stats::{Estimate, margin, mean, samples_to_find, standard_deviation};
+use super::{Figures, LevelFigures};
 use crate::plan::{MAX_SEEDS, Pair, Workload};
 
 /// How often an eval of a change that makes no difference may say `improved`, over all its levels and looks...
@@ -95,6 +95,30 @@ impl Bar {
             .or(self.looks.last())
             .copied()
             .unwrap_or(seeds.len() as u32)
+    }
+
+    /// The same for every level of an eval. Once one is worse, the eval is lost, and no level gets a later look.
+    pub fn seeds_wanted_by(&self, levels: &[LevelFigures]) -> Vec<u32> {
+        let wanted: Vec<u32> = levels
+            .iter()
+            .map(|level| self.seeds_wanted(&level.seeds))
+            .collect();
+        let is_worse = |&(level, &count): &(&LevelFigures, &u32)| {
+            level
+                .seeds
+                .get(..count as usize)
+                .is_some_and(|seen| self.look(seen) == Sight::Worse)
+        };
+        let lost_at = levels
+            .iter()
+            .zip(&wanted)
+            .filter(is_worse)
+            .map(|(_, &count)| count)
+            .min();
+        wanted
+            .iter()
+            .map(|&count| count.min(lost_at.unwrap_or(count)))
+            .collect()
     }
 
     /// The seeds with which one look would find `change`, or the smallest that counts, 9 times in 10.

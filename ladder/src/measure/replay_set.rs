@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tailbench_model::Seed;
+use tailbench_model::{Seed, Window};
 use tailbench_runner::Replay;
 
 use crate::plan::{Pair, Side};
@@ -88,6 +88,8 @@ pub struct ReplaySet {
     replays: BTreeMap<Place, Done>,
     /// A program's share of CPU on each level where it was too slow for the virtual clock.
     too_slow: BTreeMap<(usize, Side), f64>,
+    /// The length of each level's wall replays. `None` for the whole scenario.
+    wall_windows: BTreeMap<usize, Option<Window>>,
 }
 
 impl ReplaySet {
@@ -100,6 +102,7 @@ impl ReplaySet {
     pub fn union(&mut self, mut other: Self) {
         self.replays.append(&mut other.replays);
         self.too_slow.append(&mut other.too_slow);
+        self.wall_windows.append(&mut other.wall_windows);
     }
 
     /// The replay at `place`.
@@ -140,6 +143,19 @@ impl ReplaySet {
         walls.map(|(place, done)| (place.level, &done.replay))
     }
 
+    /// Makes way for wall replays of this length on `level`.
+    pub fn start_walls(&mut self, level: usize, window: Option<Window>) {
+        self.replays.retain(|place, _| {
+            place.level != level || !matches!(place.kind, Kind::Wall | Kind::Twin)
+        });
+        self.wall_windows.insert(level, window);
+    }
+
+    /// The length that was last given to [`start_walls`](Self::start_walls) for `level`.
+    pub fn wall_window(&self, level: usize) -> Option<Window> {
+        self.wall_windows.get(&level).copied().flatten()
+    }
+
     /// Whether the host disturbed a wall replay that counts, on `level`.
     pub fn disturbed(&self, level: usize) -> bool {
         self.walls()
@@ -164,7 +180,8 @@ impl ReplaySet {
                 .of(level, side, Kind::Virtual)
                 .filter(|(index, _)| *index < seeds)
                 .count();
-            let kept = if found < seeds as usize { 0 } else { seeds };
+            let is_incomplete = found < seeds as usize && self.too_slow(level, side).is_some();
+            let kept = if is_incomplete { 0 } else { seeds };
             let is_own = |place: &Place| {
                 (place.level, place.side, place.kind) == (level, side, Kind::Virtual)
             };

@@ -1,4 +1,4 @@
-//! Runs a schedule: a short check of the answers, the virtual replays, the wall replays, then the siblings.
+//! Runs a schedule, step by step.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -8,7 +8,7 @@ use tailbench_runner::cores::Lane;
 use tailbench_runner::records::Gzipped;
 
 use super::{Bench, Cell, Done, Kind, Place, ReplaySet, Stage, Stopped};
-use crate::plan::{Pair, Schedule, Shard, Side};
+use crate::plan::{Pair, Schedule, Side, Step};
 
 const PARITY: Window = Window {
     duration: Nanos::from_secs(2.0),
@@ -23,57 +23,68 @@ const LEAST_RETRIES: usize = 3;
 type Task<'a> = (Place, Cell<'a>);
 
 impl Schedule {
-    /// Measures both programs on every level. `bench` holds the baseline, then the candidate.
-    ///
-    /// After each batch of seeds, `is_open` is asked of each level whether it needs the next. A shard cannot know
-    /// that, so it runs its share of the most that a level could need.
+    /// Checks both programs' answers, then takes each step that `next` gives for the replays so far. `bench` holds
+    /// the baseline, then the candidate.
     pub fn run(
         &self,
         bench: &Bench<'_>,
         launcher: &Path,
-        is_open: impl Fn(&ReplaySet, usize) -> bool,
+        mut next: impl FnMut(&ReplaySet) -> Option<Step>,
     ) -> Result<ReplaySet, Stopped> {
-        let starts = self.scenarios(Some(PARITY));
+        let starts = self.scenarios(|_| Some(PARITY));
         run_virtual(
             bench,
             Stage::Parity,
             &self.tasks(&starts, Kind::Virtual, "parity", 1),
         )?;
 
-        let whole = self.scenarios(None);
-        let short = self.scenarios(self.workload.window);
+        let whole = self.scenarios(|_| None);
         let mut waiting = self.tasks(&whole, Kind::Virtual, "virtual", self.workload.max_seeds);
-        let mut twins = self.tasks(&short, Kind::Twin, "wall", self.workload.repeats);
+        let planned_walls = 2 * self.pieces(self.workload.repeats).len();
+        let retries = AtomicUsize::new((planned_walls / PLANNED_PER_RETRY).max(LEAST_RETRIES));
         let mut set = ReplaySet::default();
-        for seeds in self.workload.looks() {
-            let mut batch: Vec<Task<'_>> = waiting
-                .extract_if(.., |(place, _)| place.index < seeds)
-                .collect();
-            batch.append(&mut twins);
-            set.union(run_virtual(bench, Stage::Virtual, &batch)?);
-            if self.shard == Shard::WHOLE {
-                let open: Vec<bool> = (0..self.levels.len())
-                    .map(|level| is_open(&set, level))
-                    .collect();
-                waiting.retain(|(place, _)| open[place.level]);
+        while let Some(step) = next(&set) {
+            match step {
+                Step::Seeds(counts) => {
+                    let is_wanted = |place: &Place| {
+                        counts
+                            .iter()
+                            .any(|&(level, count)| place.level == level && place.index < count)
+                    };
+                    let batch: Vec<Task<'_>> = waiting
+                        .extract_if(.., |(place, _)| is_wanted(place))
+                        .collect();
+                    set.union(run_virtual(bench, Stage::Virtual, &batch)?);
+                }
+                Step::Walls(lengths) => {
+                    for &(level, window) in &lengths {
+                        set.start_walls(level, window);
+                    }
+                    let short = self.scenarios(|level| set.wall_window(level));
+                    let tasks = |kind| {
+                        let mut tasks = self.tasks(&short, kind, "wall", self.workload.repeats);
+                        tasks.retain(|(place, _)| {
+                            lengths.iter().any(|&(level, _)| level == place.level)
+                        });
+                        tasks
+                    };
+                    set.union(run_virtual(bench, Stage::Virtual, &tasks(Kind::Twin))?);
+                    set.union(run_wall(bench, launcher, &tasks(Kind::Wall), &retries)?);
+                }
+                Step::Siblings => set.union(self.run_siblings(bench)?),
             }
-        }
-        let walls = self.tasks(&short, Kind::Wall, "wall", self.workload.repeats);
-        set.union(run_wall(bench, launcher, &walls)?);
-        for (position, level) in self.levels.iter().enumerate() {
-            for side in Side::BOTH {
-                set.set_too_slow(position, side, bench.too_slow(side as usize, &level.name));
+            for (position, level) in self.levels.iter().enumerate() {
+                for side in Side::BOTH {
+                    set.set_too_slow(position, side, bench.too_slow(side as usize, &level.name));
+                }
             }
-        }
-        if self.holdout {
-            set.union(self.run_siblings(bench)?);
         }
         Ok(set)
     }
 
     /// One virtual replay of both programs on each sibling.
     pub(crate) fn run_siblings(&self, bench: &Bench<'_>) -> Result<ReplaySet, Stopped> {
-        let pieces = self.pieces(self.workload.seeds);
+        let pieces = self.pieces(self.workload.siblings());
         let siblings: Vec<_> = pieces
             .iter()
             .map(|&(level, index)| self.sibling(level, index))
@@ -93,10 +104,10 @@ impl Schedule {
         run_virtual(bench, Stage::Holdout, &tasks)
     }
 
-    fn scenarios(&self, window: Option<Window>) -> Vec<Scenario> {
-        self.levels
-            .iter()
-            .map(|level| level.shortened(window))
+    fn scenarios(&self, window_of: impl Fn(usize) -> Option<Window>) -> Vec<Scenario> {
+        let levels = self.levels.iter().enumerate();
+        levels
+            .map(|(position, level)| level.shortened(window_of(position)))
             .collect()
     }
 
@@ -138,8 +149,12 @@ fn run_virtual(bench: &Bench<'_>, stage: Stage, tasks: &[Task<'_>]) -> Result<Re
 }
 
 /// The two replays of a pair run on one lane, back to back, taking turns to go first.
-fn run_wall(bench: &Bench<'_>, launcher: &Path, tasks: &[Task<'_>]) -> Result<ReplaySet, Stopped> {
-    let retries = AtomicUsize::new((tasks.len() / PLANNED_PER_RETRY).max(LEAST_RETRIES));
+fn run_wall(
+    bench: &Bench<'_>,
+    launcher: &Path,
+    tasks: &[Task<'_>],
+    retries: &AtomicUsize,
+) -> Result<ReplaySet, Stopped> {
     let may_retry = || {
         retries
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))

@@ -14,7 +14,7 @@ pub use self::pair::{Pair, Side};
 pub use self::rules::{
     Class, Limited, Limits, MAX_REPEATS, MAX_SEEDS, MIN_REPEATS, Rules, RulesFile, Workload,
 };
-pub use self::schedule::Schedule;
+pub use self::schedule::{Schedule, Step};
 pub use self::shard::Shard;
 pub use self::sibling::sibling;
 

@@ -2,13 +2,25 @@
 
 use std::time::Duration;
 
-use tailbench_model::{Scenario, Seed};
+use tailbench_model::{Scenario, Seed, Window};
 use tailbench_runner::virtual_clock::MAX_CPU_SHARE;
 
 use super::{Level, Shard, Side, Workload, sibling};
 
 /// The virtual clock is expected to run at least this many requests a second, on a poor host.
 const SLOW_VIRTUAL_RPS: f64 = 10_000.0;
+
+/// One batch of an eval's replays. Levels go by their positions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Step {
+    /// Brings each of these levels up to this many virtual seeds.
+    Seeds(Vec<(usize, u32)>),
+    /// The wall replays of each of these levels and their twins, at this length. They replace any that it has.
+    Walls(Vec<(usize, Option<Window>)>),
+    /// The unseen levels.
+    Siblings,
+}
 
 /// The replays of one eval.
 #[derive(Clone, Debug)]
@@ -40,6 +52,22 @@ impl Schedule {
             shard: Shard::WHOLE,
             salt: None,
         }
+    }
+
+    /// All that any level could need. A shard runs its share of this, since it cannot see the others' figures.
+    pub fn every_step(&self) -> Vec<Step> {
+        let levels = 0..self.levels.len();
+        let mut steps = vec![
+            Step::Seeds(
+                levels
+                    .clone()
+                    .map(|level| (level, self.workload.max_seeds))
+                    .collect(),
+            ),
+            Step::Walls(levels.map(|level| (level, self.workload.window)).collect()),
+        ];
+        steps.extend(self.holdout.then_some(Step::Siblings));
+        steps
     }
 
     /// The seed that `side` meets in a replay.
@@ -95,7 +123,7 @@ impl Schedule {
             .map(|level| replay_s(&level.scenario))
             .sum();
         let siblings = if self.holdout {
-            2 * self.workload.seeds
+            2 * self.workload.siblings()
         } else {
             0
         };

@@ -11,6 +11,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use tailbench_model::Seed;
 use tailbench_runner::{Code, Problem};
 
 pub use self::ranking::{Ranking, rank};
@@ -19,6 +20,7 @@ pub use self::record::{Fate, Limit, Loop, Round};
 pub use self::search::search;
 use self::worktree::Worktree;
 use crate::compile::Builder;
+use crate::eval::measuring::fresh_seed;
 use crate::eval::{self, eval};
 use crate::project::git::{Named, Repo};
 use crate::project::limit::{minutes, seconds};
@@ -69,6 +71,9 @@ struct Sitting<'a> {
     folder: PathBuf,
     record: Loop,
     saved: Instant,
+    /// Every screen of a sitting has this one seed, so that the best so far is not replayed for each. What is kept is
+    /// confirmed on a fresh seed.
+    screen_seed: Seed,
 }
 
 /// Runs or resumes a loop. After a problem, the same request resumes it.
@@ -116,7 +121,8 @@ pub fn run(request: &LoopRequest, context: &Context<'_>) -> Result<Loop, Problem
     record.terms = ranking::terms(&record, &context.folder);
     let mut sitting = Sitting {
         request,
-        context,
+        context: &context.remembering(),
+        screen_seed: fresh_seed()?,
         repo,
         folder,
         record,

@@ -158,9 +158,11 @@ impl Sitting<'_> {
         let request = Request {
             candidate: Choice::Text(Source::new(bytes.clone(), &name)),
             baseline: Choice::Ref(self.name_of_best()),
+            fail_fast: true,
             note: Some(round.note.clone()).filter(|note| !note.is_empty()),
             ..Default::default()
         };
+        let screen_seed = Some(self.screen_seed);
         let mut eval = |request| {
             let verdict = self.eval(request)?;
             round.run_ids.push(verdict.run_id.clone());
@@ -168,6 +170,7 @@ impl Sitting<'_> {
         };
         let mut verdict = eval(Request {
             class: Class::Quick,
+            seed: screen_seed,
             ..request.clone()
         })?;
         let passed_screen = verdict.is_keepable();

@@ -54,7 +54,7 @@ pub struct SweepRequest {
     /// Sweep a scenario value, such as downstream.svc_b.capacity=4,8,16; repeat it for a grid
     #[arg(long, value_name = "PATH=A,B,C")]
     pub vary: Vec<Vary>,
-    /// Virtual seeds for each level and program [default: the quick class's]
+    /// Virtual seeds for each level and program [default: the most of the quick class]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(MAX_SEEDS)))]
     pub seeds: Option<u32>,
     /// A program that adds more load ranks below all that do not.
@@ -112,10 +112,18 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
     let mut binaries: Vec<Result<Binary, Problem>> =
         entrants.iter().map(build).collect::<Result<_, _>>()?;
     let seed = request.seed.map_or_else(fresh_seed, Ok)?;
-    let seeds = request.seeds.unwrap_or(rules.workload(Class::Quick).seeds);
+    let seeds = request
+        .seeds
+        .unwrap_or(rules.workload(Class::Quick).max_seeds);
     let shard = request.shard.unwrap_or(Shard::WHOLE);
     let pieces = shard.pieces(variants.len(), seeds);
-    let figures = measure(context, &mut binaries, &variants, seed, &pieces)?;
+    let figures = measure(
+        &context.remembering(),
+        &mut binaries,
+        &variants,
+        seed,
+        &pieces,
+    )?;
     let sandbox = context.host().sandbox;
     warnings.extend(sandbox.gap().map(|_| Warning::WeakSandbox(sandbox)));
 

@@ -99,7 +99,7 @@ struct Flags {
     /// This scenario, in place of the ladder
     #[arg(long, value_name = "FILE", conflicts_with_all = ["levels", "ladder"])]
     scenario: Option<PathBuf>,
-    /// Wall replays for each level and program, at least 5 [default: the class's]
+    /// Exactly this many wall replays of full length for each level and program, at least 5 [default: the class's]
     #[arg(long, value_name = "R")]
     repeat: Option<u32>,
     /// Exactly this many virtual seeds for each level, at least 2 [default: the class's, and more where the answer is open]
@@ -111,6 +111,9 @@ struct Flags {
     /// Also judge on unseen siblings of the levels, as full and publish do
     #[arg(long)]
     holdout: bool,
+    /// End as soon as a regression is settled, and leave the other levels unfinished
+    #[arg(long)]
+    fail_fast: bool,
     #[command(flatten)]
     load: LoadLimit,
     #[command(flatten)]
@@ -139,6 +142,7 @@ impl From<Flags> for Request {
             seeds: flags.seeds,
             seed: flags.seed,
             holdout: flags.holdout,
+            fail_fast: flags.fail_fast,
             max_extra_load: flags.load.max_extra_load,
             demands: flags.demands,
             timeout: flags.timeout_s,

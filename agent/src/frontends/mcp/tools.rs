@@ -80,6 +80,8 @@ pub struct EvalInput {
     levels: Vec<String>,
     /// Also judge on unseen siblings of the levels.
     holdout: bool,
+    /// End as soon as a regression is settled.
+    fail_fast: bool,
     /// Allow at most this much extra load on any downstream, such as 0.1 for 10%.
     max_extra_load: Option<f64>,
     /// Virtual seeds for each level, in place of the class's.
@@ -122,6 +124,7 @@ impl EvalInput {
             ladder: self.ladder,
             levels: self.levels,
             holdout: self.holdout,
+            fail_fast: self.fail_fast,
             max_extra_load: self.max_extra_load,
             seeds: self.seeds,
             repeats: self.repeat,

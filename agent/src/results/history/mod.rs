@@ -101,22 +101,19 @@ fn terms(folder: &Path, verdict: &Verdict) -> Result<Result<Terms, &'static str>
             .iter()
             .map(|level| (&*level.level, &*level.scenario_hash)),
     );
-    let mut terms = Terms::new(hash(&verdict.baseline), &stored.rules()?, &levels);
+    let rules = stored.rules()?;
+    let mut terms = Terms::new(hash(&verdict.baseline), &rules, &levels);
     terms.set("class", format!("the {} class", verdict.class));
     let up_to = plan
         .max_seeds
         .map(|most| format!(" to {most}"))
         .unwrap_or_default();
     terms.set("seeds", format!("{}{up_to} seeds", plan.seeds));
-    let longest = plan
-        .levels
-        .iter()
-        .map(|level| level.wall_duration_s)
-        .fold(0.0, f64::max);
-    terms.set(
-        "wall",
-        format!("{} wall replays of up to {longest} s", plan.repeats),
-    );
+    let window = rules.workload(verdict.class).window;
+    let length = window.map_or("the whole level".into(), |window| {
+        format!("{} s", window.duration.secs())
+    });
+    terms.set("wall", format!("{} wall replays of {length}", plan.repeats));
     Ok(Ok(terms))
 }
 

@@ -48,6 +48,8 @@ struct Effort {
     warmup_s: Option<f64>,
     /// How long a wall replay lasts after its warm-up. By default it is the whole scenario.
     measure_s: Option<f64>,
+    /// In its place, on a level where neither program computes enough to matter. The warm-up shrinks with it.
+    calm_measure_s: Option<f64>,
 }
 
 #[derive(JsonSchema)]

@@ -24,6 +24,7 @@ pub const MAX_SEEDS: u32 = 10_000;
 /// By class, for a file that leaves the class out.
 const FIXED_SEEDS: [u32; 4] = [16, 32, 64, 64];
 
+const LEAST_SIBLINGS: u32 = 16;
 const MAX_LEVELS: usize = 100;
 const BASIC: &str = "basic";
 
@@ -80,6 +81,8 @@ pub struct Workload {
     pub repeats: u32,
     /// The length of a wall replay. `None` for the whole scenario.
     pub window: Option<Window>,
+    /// A shorter one, for a level on which neither program computes enough for the wall clock to find.
+    pub calm_window: Option<Window>,
 }
 
 impl Workload {
@@ -88,6 +91,20 @@ impl Workload {
         let next =
             |&seeds: &u32| (seeds < self.max_seeds).then(|| (2 * seeds).clamp(1, self.max_seeds));
         std::iter::successors(Some(self.seeds), next).collect()
+    }
+
+    /// How many siblings each level gets, if it gets any: as many as its first seeds, and never just a handful.
+    pub fn siblings(&self) -> u32 {
+        self.seeds.max(self.max_seeds.min(LEAST_SIBLINGS))
+    }
+
+    /// With exactly `repeats` wall replays of the full length on every level.
+    pub fn repeated(self, repeats: u32) -> Self {
+        Self {
+            repeats,
+            calm_window: None,
+            ..self
+        }
     }
 
     /// With exactly `seeds` seeds on every level.
@@ -131,7 +148,7 @@ impl Rules {
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
         let mut defaults = Self::shipped();
         for (workload, seeds) in defaults.workloads.iter_mut().zip(FIXED_SEEDS) {
-            *workload = workload.fixed(seeds);
+            *workload = workload.fixed(seeds).repeated(workload.repeats);
         }
         defaults.overlay(toml_file::decode(bytes)?)
     }
@@ -258,7 +275,14 @@ fn names(list: Value<'_>) -> Result<Vec<String>, Invalid> {
 }
 
 fn workload(table: Table<'_>) -> Result<Workload, Invalid> {
-    let table = table.only(&["seeds", "max_seeds", "repeats", "warmup_s", "measure_s"])?;
+    let table = table.only(&[
+        "seeds",
+        "max_seeds",
+        "repeats",
+        "warmup_s",
+        "measure_s",
+        "calm_measure_s",
+    ])?;
     let repeats = table.get("repeats")?.whole(0..=MAX_REPEATS.into())? as u32;
     if (1..MIN_REPEATS).contains(&repeats) {
         return Err(table
@@ -281,6 +305,16 @@ fn workload(table: Table<'_>) -> Result<Workload, Invalid> {
             warmup,
         });
     }
+    let mut calm_window = None;
+    if let Some(calm) = table.optional("calm_measure_s") {
+        let measure_s = table.get("measure_s")?.number(0.01..=3600.0)?;
+        let calm_s = calm.number(0.01..=measure_s)?;
+        let warmup = Nanos::from_secs(warmup_s.unwrap_or(0.0) * calm_s / measure_s);
+        calm_window = Some(Window {
+            duration: warmup + Nanos::from_secs(calm_s),
+            warmup,
+        });
+    }
     let seeds = table.get("seeds")?.whole(2..=MAX_SEEDS.into())?;
     let max_seeds = table.maybe("max_seeds", |most| most.whole(seeds..=MAX_SEEDS.into()))?;
     Ok(Workload {
@@ -288,6 +322,7 @@ fn workload(table: Table<'_>) -> Result<Workload, Invalid> {
         max_seeds: max_seeds.unwrap_or(seeds) as u32,
         repeats,
         window,
+        calm_window,
     })
 }
 
@@ -306,7 +341,7 @@ mod tests {
             .map(|e| (e.seeds, e.repeats, e.window));
         assert_eq!(
             workloads,
-            [(16, 0, short), (32, 5, short), (64, 5, None), (64, 5, None)]
+            [(4, 0, short), (32, 5, short), (64, 5, None), (64, 5, None)]
         );
     }
 

@@ -1,0 +1,62 @@
+//! A virtual replay is a pure function of its program, its scenario and its seed, so it need not be run twice.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use tailbench_ladder::engine::Replayer;
+use tailbench_model::Nanos;
+use tailbench_runner::{Error, Job, Keep, Replay};
+
+/// A binary's path, which holds the hash of its source; a scenario's hash, duration and warm-up; and a seed.
+type Key = (PathBuf, String, [u64; 3]);
+
+/// Runs replays through another replayer, and remembers the virtual ones.
+pub struct Memo {
+    inner: &'static dyn Replayer,
+    seen: Mutex<HashMap<Key, Replay>>,
+}
+
+impl Memo {
+    pub fn over(inner: &'static dyn Replayer) -> Self {
+        Self {
+            inner,
+            seen: Mutex::default(),
+        }
+    }
+}
+
+impl Replayer for Memo {
+    fn on_virtual_clock(
+        &self,
+        job: &Job<'_>,
+        horizon: Option<Nanos>,
+        keep: Keep<'_>,
+    ) -> Result<Replay, Error> {
+        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let window = job.scenario.window;
+        let key = (
+            job.binary.into(),
+            job.scenario.hash.clone(),
+            [window.duration.0, window.warmup.0, job.seed.get()],
+        );
+        // Records are not remembered.
+        if let Some(replay) = seen().get(&key).filter(|_| keep.is_none()) {
+            return Ok(replay.clone());
+        }
+        let replay = self.inner.on_virtual_clock(job, horizon, keep)?;
+        let mut without_log = replay.clone();
+        without_log.log = String::new();
+        seen().insert(key, without_log);
+        Ok(replay)
+    }
+
+    fn on_wall_clock(
+        &self,
+        job: &Job<'_>,
+        launcher: &Path,
+        keep: Keep<'_>,
+    ) -> Result<Replay, Error> {
+        self.inner.on_wall_clock(job, launcher, keep)
+    }
+}
