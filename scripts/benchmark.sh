@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Prints the table of docs/performance.md: scripts/benchmark.sh [virtual] [verdict] [wall] [scale]
-# The peers go under target/peers, unless oha is already on the PATH. Keep the host quiet meanwhile.
+# Prints the table of docs/performance.md: scripts/benchmark.sh [verdict] [replays] [virtual] [wall] [scale]
+# The peers and the release go under target/peers, unless they are on the PATH. Keep the host quiet meanwhile.
 set -euo pipefail
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
@@ -11,7 +11,14 @@ export PATH=$peers/bin:$peers/python/bin:$PATH
 "$peers/python/bin/pip" install --quiet --disable-pip-version-check 'simpy==4.*'
 cargo install --quiet --locked --root "$peers" --target-dir "$peers/build" --path benchmarks/turmoil
 command -v oha >/dev/null ||
-    cargo install --quiet --locked --root "$peers" --version 1.17.0 oha ||
-    echo "oha could not be installed, so the table will say so; put one on the PATH" >&2
+    cargo install --quiet --locked --root "$peers" --target-dir "$peers/build" --version 1.16.0 oha
+
+release=b324d94
+if ! command -v "tailbench-$release" >/dev/null; then
+    mkdir -p "$peers/$release"
+    git archive "$release" | tar -x -C "$peers/$release"
+    cargo install --quiet --locked --root "$peers/$release" --target-dir "$peers/build" --path "$peers/$release/agent"
+    ln -s "$peers/$release/bin/tailbench" "$peers/bin/tailbench-$release"
+fi
 
 cargo bench --quiet --bench speed -- "$@"

@@ -1,157 +1,158 @@
-//! How often a verdict is wrong when nothing changed, and how small a change it finds.
+//! How often a verdict is wrong when nothing changed, and how often it finds a change that is there.
 //!
-//! `cargo bench --bench calibration` runs all three parts, which takes over an hour on two cores. Name
-//! one to run it alone: `-- quick [EVALS]`, `-- default [EVALS]`, or after those two, `-- power`.
+//! `cargo bench --bench calibration` gathers real replays of two good programs, then runs the real rule on
+//! resamples of them. `-- resample` does only the second, on the replays that were last gathered.
 
 #[path = "../common/mod.rs"]
 mod common;
-mod power;
+mod gather;
+mod resample;
 
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use statrs::distribution::{Binomial, DiscreteCDF};
-use tailbench::{Ruling, Verdict};
-use tailbench_ladder::stats::{ALPHA, median};
-use tailbench_ladder::{BASELINE, Class, LevelVerdict, Outcome};
+use tailbench_ladder::{Class, Outcome};
 
-use crate::common::{Burner, HEDGE, eval, print_table};
+use crate::common::print_table;
+use crate::resample::{Change, Pool};
 
-/// Where each part keeps its evals, for the last part to read.
-const KEPT: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/calibration");
+const NULL_TRIALS: u32 = 10_000;
+const TRIALS: u32 = 2000;
+const CLASSES: [Class; 2] = [Class::Quick, Class::Small];
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// Prints whether a mark was met, and returns that.
+fn mark(what: &str, share: f64, is_met: bool) -> bool {
+    let word = if is_met { "met" } else { "MISSED" };
+    println!("{word}: {what}: {:.2}%", 100.0 * share);
+    is_met
+}
+
+/// The two programs' differences are skewed, so each takes its turn as the candidate.
+fn false_alarms(pool: &Pool) -> bool {
+    let swapped = pool.swapped();
+    let mut rows = Vec::new();
+    let mut worst = 0.0_f64;
+    for class in CLASSES {
+        for (candidate, pool) in [("Four copies", pool), ("Three copies", &swapped)] {
+            let tally = pool.tally(class, &[], NULL_TRIALS);
+            if class == Class::Small {
+                worst = worst.max(tally.share(Outcome::Improved));
+            }
+            rows.push(vec![
+                format!("`{class}`"),
+                candidate.into(),
+                percent(tally.share(Outcome::Improved)),
+                percent(tally.share(Outcome::Regressed)),
+                percent(tally.share(Outcome::Inconclusive)),
+                format!("{:.0}", tally.mean_seeds()),
+            ]);
+        }
+    }
+    let header = [
+        "Eval class",
+        "Noise of the candidate with",
+        "`improved`",
+        "`regressed`",
+        "`inconclusive`",
+        "Seeds, all levels",
+    ];
+    print_table(&header, &rows);
+    mark("false `improved`, at most 1%", worst, worst <= 0.01)
+}
+
+fn gains(pool: &Pool) -> bool {
+    let found = |class, level, share| {
+        pool.tally(class, &[Change::Gain { level, share }], TRIALS)
+            .share(Outcome::Improved)
+    };
+    let shares: Vec<[f64; 4]> = (0..pool.levels.len())
+        .map(|level| {
+            [
+                (Class::Quick, 0.05),
+                (Class::Quick, 0.2),
+                (Class::Small, 0.03),
+                (Class::Small, 0.05),
+            ]
+            .map(|(class, share)| found(class, level, share))
+        })
+        .collect();
+    let row = |(level, shares): (&resample::Level, &[f64; 4])| {
+        let facts = [
+            level.name.clone(),
+            format!("{:.1} ms", level.cost()),
+            format!("{:.2} ms", level.seed_noise()),
+        ];
+        [&facts[..], &shares.map(percent)].concat()
+    };
+    let header = [
+        "Gain on",
+        "Cost",
+        "Seed noise",
+        "`quick`, 5%",
+        "`quick`, 20%",
+        "Default, 3%",
+        "Default, 5%",
+    ];
+    print_table(
+        &header,
+        &Vec::from_iter(pool.levels.iter().zip(&shares).map(row)),
+    );
+    let on_first = shares[0][2];
+    let on_last = shares[4][3];
+    mark(
+        "3% on level 1, found at least 97%",
+        on_first,
+        on_first >= 0.97,
+    ) & mark("5% on level 5, found at least 60%", on_last, on_last >= 0.6)
+}
+
+/// Level 1 gains a tenth, which an optimiser would keep if the collapse went unseen.
+fn collapses(pool: &Pool) -> bool {
+    let changes = [
+        Change::Gain {
+            level: 0,
+            share: 0.1,
+        },
+        Change::Collapse {
+            level: 2,
+            one_in: 6,
+        },
+    ];
+    let tallies = CLASSES.map(|class| pool.tally(class, &changes, NULL_TRIALS));
+    let row = |(class, tally): (&Class, &resample::Tally)| {
+        let outcomes = [Outcome::Regressed, Outcome::Inconclusive, Outcome::Improved];
+        [
+            &[format!("`{class}`")][..],
+            &outcomes.map(|outcome| percent(tally.share(outcome))),
+        ]
+        .concat()
+    };
+    let header = ["Eval class", "`regressed`", "`inconclusive`", "`improved`"];
+    print_table(
+        &header,
+        &Vec::from_iter(CLASSES.iter().zip(&tallies).map(row)),
+    );
+    let caught = tallies[1].share(Outcome::Regressed);
+    mark(
+        "a collapse in 1 of 6, `regressed` at least 99.5%",
+        caught,
+        caught >= 0.995,
+    )
+}
 
 fn main() -> ExitCode {
-    let arguments = common::arguments();
-    let count = |default| {
-        arguments
-            .get(1)
-            .map_or(default, |count| count.parse().expect("a number of evals"))
-    };
-    let passed = match arguments.first().map(String::as_str) {
-        None => [quick(200), default(12), power::report()] == [true; 3],
-        Some("quick") => quick(count(200)),
-        Some("default") => default(count(12)),
-        Some("power") => power::report(),
+    let is_live_right = match common::arguments().first().map(String::as_str) {
+        None => gather::run(),
+        Some("resample") => true,
         Some(other) => panic!("no part is named {other}"),
     };
-    if passed {
+    let pool = gather::read();
+    if is_live_right & false_alarms(&pool) & gains(&pool) & collapses(&pool) {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
     }
-}
-
-fn run_evals(part: &str, evals: u64, one: impl Fn(u64, PathBuf) -> Verdict) -> Vec<Verdict> {
-    let folder = Path::new(KEPT).join(part);
-    let _ = std::fs::remove_dir_all(&folder);
-    let run = |index| {
-        let verdict = one(index, folder.clone());
-        eprintln!(
-            "{part} {} of {evals}: {} in {} s",
-            index + 1,
-            verdict.verdict,
-            verdict.elapsed_s
-        );
-        verdict
-    };
-    (0..evals).map(run).collect()
-}
-
-fn count<T>(items: impl IntoIterator<Item = T>, holds: impl Fn(T) -> bool) -> u64 {
-    items.into_iter().map(holds).map(u64::from).sum()
-}
-
-fn misses_zero(level: &LevelVerdict) -> bool {
-    level
-        .delta
-        .is_none_or(|delta| delta.cost_interval[0] > 0.0 || delta.cost_interval[1] < 0.0)
-}
-
-/// One program against itself, each side meeting other draws.
-fn quick(evals: u64) -> bool {
-    let verdicts = run_evals("quick", evals, |index, out| {
-        eval(BASELINE, BASELINE, Class::Quick, |request| {
-            (request.salt, request.out) = (Some(index), Some(out))
-        })
-    });
-    let row = |level: usize| {
-        let levels = || verdicts.iter().map(|verdict| &verdict.levels[level]);
-        let alarms = count(levels(), |level| level.verdict != Outcome::Unchanged);
-        vec![
-            verdicts[0].levels[level].level.clone(),
-            alarms.to_string(),
-            count(levels(), misses_zero).to_string(),
-        ]
-    };
-    let mut rows: Vec<_> = (0..verdicts[0].levels.len()).map(row).collect();
-    let alarms = count(&verdicts, |verdict| verdict.verdict != Ruling::Unchanged);
-    let misses = count(&verdicts, |verdict| verdict.levels.iter().any(misses_zero));
-    rows.push(vec![
-        "any level".into(),
-        alarms.to_string(),
-        misses.to_string(),
-    ]);
-    print_table(
-        &[
-            &format!("Of {evals} quick evals"),
-            "Not `unchanged`",
-            "Interval misses zero",
-        ],
-        &rows,
-    );
-
-    // A rule that is wrong exactly 5% of the time stays within this in 98 runs out of 100.
-    let allowed = Binomial::new(ALPHA, evals).unwrap().inverse_cdf(0.98);
-    println!("\nThe stated rate allows {allowed} of each.");
-    alarms <= allowed && misses <= allowed
-}
-
-/// A hedge against itself plus a comment, on the wall clock too. Every other eval has a busy neighbour.
-fn default(evals: u64) -> bool {
-    let verdicts = run_evals("default", evals, |index, out| {
-        let _neighbour = (index % 2 == 1).then(Burner::start);
-        eval(
-            HEDGE,
-            &format!("{HEDGE}// A comment.\n"),
-            Class::Small,
-            |request| request.out = Some(out),
-        )
-    });
-    let rulings = [
-        Ruling::Unchanged,
-        Ruling::Inconclusive,
-        Ruling::Regressed,
-        Ruling::Improved,
-    ];
-    let row = |(skip, host): (usize, &str)| {
-        let half = || verdicts.iter().skip(skip).step_by(2);
-        let levels = || half().flat_map(|verdict| &verdict.levels);
-        let noise: Vec<f64> = levels().filter_map(|level| level.noise.replay_sd).collect();
-        let overhead = levels()
-            .filter_map(|level| level.wall?.overhead)
-            .fold(0.0, |largest, overhead| overhead.abs().max(largest));
-        let counts =
-            rulings.map(|ruling| count(half(), |verdict| verdict.verdict == ruling).to_string());
-        [
-            &[host.into()][..],
-            &counts,
-            &[
-                format!("{:.2} ms", median(&noise)),
-                format!("{overhead:.2} ms"),
-            ],
-        ]
-        .concat()
-    };
-    let header = [
-        "Host",
-        "`unchanged`",
-        "`inconclusive`",
-        "`regressed`",
-        "`improved`",
-        "Median replay noise",
-        "Largest overhead",
-    ];
-    print_table(&header, &[(0, "Quiet"), (1, "One core busy")].map(row));
-    let of = |ruling| count(&verdicts, |verdict| verdict.verdict == ruling);
-    of(Ruling::Improved) == 0 && of(Ruling::Regressed) <= evals.div_ceil(12)
 }

@@ -3,12 +3,22 @@
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use tailbench::{Choice, Context, Request, Verdict};
-use tailbench_ladder::Class;
+use tailbench::Context;
 use tailbench_runner::Stop;
 
 pub const TAILBENCH: &str = env!("CARGO_BIN_EXE_tailbench");
-pub const HEDGE: &str = include_str!("../../../ladder/policies/fixed_hedge.rs");
+
+pub const GOOD: &str = include_str!("../../../ladder/policies/capacity_aware.rs");
+
+/// `source`, racing this many copies of each call.
+pub fn with_copies(source: &str, copies: usize) -> String {
+    let name = "const COPIES: usize = ";
+    let (before, after) = source
+        .split_once(name)
+        .expect("a program that races copies");
+    let (_, after) = after.split_once(';').unwrap();
+    format!("{before}{name}{copies};{after}")
+}
 
 /// The arguments after `--`. As the [`Burner`], this never returns.
 pub fn arguments() -> Vec<String> {
@@ -50,31 +60,6 @@ impl Drop for Burner {
 /// Outside any repository, so that evals use the embedded ladder.
 pub fn context(folder: &Path) -> Context<'static> {
     Context::new(folder.into(), TAILBENCH.into(), Stop::default(), &|_| {})
-}
-
-/// A whole eval of `candidate` against `baseline`, which must reach a verdict.
-pub fn eval(
-    baseline: &str,
-    candidate: &str,
-    class: Class,
-    adjust: impl FnOnce(&mut Request),
-) -> Verdict {
-    let folder = tempfile::tempdir().unwrap();
-    let file = |name: &str, source| {
-        std::fs::write(folder.path().join(name), source)
-            .map(|()| Choice::File(name.into()))
-            .unwrap()
-    };
-    let mut request = Request::default();
-    request.baseline = file("baseline.rs", baseline);
-    request.candidate = file("candidate.rs", candidate);
-    request.class = class;
-    // A benchmark may be suspended.
-    request.timeout = Some(std::time::Duration::MAX);
-    adjust(&mut request);
-    let verdict = tailbench::eval(&request, &context(folder.path()));
-    assert!(verdict.error.is_none(), "{}", verdict.summary);
-    verdict
 }
 
 /// A Markdown table.

@@ -1,35 +1,56 @@
 //! How long a verdict takes and what the harness adds, each beside a comparison from the same run.
 //!
-//! `scripts/benchmark.sh` installs the peers and runs this. Name parts to run those alone: `virtual`,
-//! `verdict`, `wall`, `scale`.
+//! `scripts/benchmark.sh` installs the peers and runs this. Name parts to run those alone: `verdict`,
+//! `replays`, `virtual`, `wall`, `scale`.
 
+mod beside_release;
 #[path = "../common/mod.rs"]
 mod common;
 mod peers;
 mod virtual_clock;
 mod wall_clock;
 
-use std::time::Instant;
-
 use tailbench::Source;
 use tailbench::build::{Binary, Builder};
-use tailbench_ladder::{BASELINE, Class, Rules};
+use tailbench_ladder::BASELINE;
 use tailbench_model::Scenario;
+use tailbench_runner::vitals::Steal;
 use tailbench_runner::{Access, Host, HostLock};
 
-use crate::common::{HEDGE, context, eval, print_table};
+use crate::common::{context, print_table};
 
-/// A figure, what was measured, what it is compared with, and its target.
+const HEDGE: &str = include_str!("../../../ladder/policies/fixed_hedge.rs");
+
+/// A row is measured again if the hypervisor took more than this percentage of the CPUs meanwhile...
+const MOST_STEAL: f64 = 0.5;
+
+/// ...up to this many times in all.
+const TRIES: u32 = 3;
+
+/// A figure, what was measured, and what it is compared with.
 type Row = Vec<String>;
 
-fn row(figure: &str, measured: String, beside: String, target: &str, met: bool) -> Row {
+fn row(figure: &str, measured: String, beside: String) -> Row {
     eprintln!("{figure}: {measured}; {beside}");
-    vec![
-        figure.into(),
-        measured,
-        beside,
-        format!("{target}: {}", if met { "met" } else { "**missed**" }),
-    ]
+    vec![figure.into(), measured, beside]
+}
+
+/// The rows of the first try that lost little to steal time. If none did, those of the last say so.
+fn undisturbed(mut measure: impl FnMut() -> Vec<Row>) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for _ in 0..TRIES {
+        let steal = Steal::start();
+        rows = measure();
+        let stolen = steal.percent();
+        if stolen <= MOST_STEAL {
+            break;
+        }
+        eprintln!("the hypervisor took {stolen:.1}% of the CPUs meanwhile");
+        for row in &mut rows {
+            row[1] += &format!(" (**disturbed**: {stolen:.1}% steal time)");
+        }
+    }
+    rows
 }
 
 fn level(number: usize) -> Scenario {
@@ -55,43 +76,6 @@ fn constant(ms: u32, rate: u32, seconds: f64) -> Scenario {
     Scenario::parse(text.as_bytes()).unwrap()
 }
 
-fn verdict_times() -> Vec<Row> {
-    let rules = Rules::shipped();
-    let plain_minutes = (1..=rules.levels.len())
-        .map(|number| level(number).window.duration.secs())
-        .sum::<f64>()
-        * 5.0
-        * 2.0
-        / 60.0;
-    let time = |(class, name, target): (Class, &str, f64)| {
-        let start = Instant::now();
-        eval(
-            BASELINE,
-            &format!(
-                "{HEDGE}// Never compiled before: {:?}\n",
-                std::time::SystemTime::now()
-            ),
-            class,
-            |_| {},
-        );
-        let seconds = start.elapsed().as_secs_f64();
-        let beside = format!("five whole wall replays of each: {plain_minutes:.0} minutes");
-        row(
-            &format!("Edit to {name} verdict, compile included"),
-            format!("{seconds:.1} s"),
-            beside,
-            &format!("{target} s"),
-            seconds <= target,
-        )
-    };
-    [
-        (Class::Quick, "`quick`", 15.0),
-        (Class::Small, "default", 160.0),
-    ]
-    .map(time)
-    .into()
-}
-
 fn main() {
     let parts = common::arguments();
     let context = context(&std::env::temp_dir());
@@ -104,20 +88,24 @@ fn main() {
         return virtual_clock::one_replay(&context, &baseline, requests.parse().unwrap());
     }
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|given| given == part);
-    let mut rows = if wanted("verdict") {
-        verdict_times()
-    } else {
-        Vec::new()
-    };
+    let mut rows = Vec::new();
+    if wanted("verdict") {
+        rows.extend(beside_release::verdicts());
+    }
+    if wanted("replays") {
+        rows.extend(beside_release::replay_rates());
+    }
     let _turn = HostLock::acquire(&context.lock, Access::Measure, &context.stop, || {
         eprintln!("waiting for the host")
     })
     .unwrap();
     if wanted("virtual") {
-        rows.extend(virtual_clock::speeds(&context, &baseline, &hedge));
+        rows.extend(undisturbed(|| {
+            virtual_clock::speeds(&context, &baseline, &hedge)
+        }));
     }
     if wanted("scale") {
-        rows.push(virtual_clock::scale());
+        rows.extend(undisturbed(|| vec![virtual_clock::scale()]));
     }
     if wanted("wall") {
         rows.extend(wall_clock::exactness(&context, &baseline));
@@ -133,5 +121,5 @@ fn main() {
         "{cpus} cores of {cpu}, Linux {kernel}, {environment}, {}",
         builder.rustc()
     );
-    print_table(&["Figure", "Measured", "Beside", "Target"], &rows);
+    print_table(&["Figure", "Measured", "Beside"], &rows);
 }

@@ -96,9 +96,6 @@ pub fn speeds(context: &Context<'_>, baseline: &Binary, hedge: &Binary) -> Vec<R
             speed.map_or("not installed".into(), |speed| format!("{speed:.0}x"))
         )
     });
-    let ahead = rivals
-        .iter()
-        .all(|(_, speed)| speed.is_some_and(|speed| speed < level3));
 
     let one_core = {
         let _pinned = Pinned::to(lane.loadgen);
@@ -116,36 +113,26 @@ pub fn speeds(context: &Context<'_>, baseline: &Binary, hedge: &Binary) -> Vec<R
             "Virtual clock, baseline, across the ladder",
             format!("{plain:.0}x"),
             plain_limit,
-            "1,200x",
-            plain >= 1200.0,
         ),
         row(
             "The same on level 3",
             format!("{level3:.0}x"),
             beside.collect::<Vec<_>>().join("; "),
-            "ahead of both",
-            ahead,
         ),
         row(
             "Across the ladder with a hedge",
             format!("{hedged:.0}x"),
             hedged_limit,
-            "700x",
-            hedged >= 700.0,
         ),
         row(
             "Baseline, confined to one core",
             format!("{one_core:.0}x"),
             String::new(),
-            "100x",
-            one_core >= 100.0,
         ),
         row(
             "Baseline, beside a busy core",
             format!("{:.0}x", median(&crowded)),
             format!("slowest of five passes: {slowest:.0}x"),
-            "100x",
-            slowest >= 100.0,
         ),
     ]
 }
@@ -181,13 +168,9 @@ pub fn scale() -> Row {
         (figures[0], figures[1])
     });
     let beside = format!("1 million: {:.2} s; 100,000: {:.2} s", medium.0, small.0);
-    // Within the factor of two by which a turn's cost moves between runs.
-    let linear = seconds < 20.0 * medium.0 && medium.0 < 20.0 * small.0;
     row(
         "10 million requests in one virtual replay",
         format!("{seconds:.1} s, {megabytes:.0} MB"),
         beside,
-        "linear, 500 MB",
-        linear && megabytes < 500.0,
     )
 }

@@ -8,7 +8,7 @@ use tailbench_model::{Nanos, Outcome, Record, Scenario};
 use tailbench_runner::vitals::{self, Delays};
 use tailbench_runner::{Clock, Job, Replay, virtual_clock, wall_clock};
 
-use crate::{Row, constant, level, peers, row};
+use crate::{Row, constant, level, peers, row, undisturbed};
 
 const RATE: u32 = 350;
 const SECONDS: f64 = 10.0;
@@ -55,8 +55,8 @@ fn in_ms(delays: Delays) -> String {
     )
 }
 
-pub fn exactness(context: &Context<'_>, baseline: &Binary) -> Vec<Row> {
-    let (steady, latencies) = replay(context, baseline, &constant(5, RATE, SECONDS), Clock::Wall);
+fn dispatch_lateness(context: &Context<'_>, baseline: &Binary) -> Row {
+    let (steady, _) = replay(context, baseline, &constant(5, RATE, SECONDS), Clock::Wall);
     let late = steady.report.dispatch_lateness;
     let rivals = [
         (
@@ -66,19 +66,18 @@ pub fn exactness(context: &Context<'_>, baseline: &Binary) -> Vec<Row> {
         ("`oha`", peers::oha(RATE, SECONDS)),
     ];
     let beside = rivals.map(|(name, delays)| {
-        format!(
-            "{name}: {}",
-            delays.map_or("not installed".into(), |delays| in_us(
-                delays.p50_us,
-                delays.p99_us
-            ))
-        )
+        let delays = delays.map(|delays| in_us(delays.p50_us, delays.p99_us));
+        format!("{name}: {}", delays.as_deref().unwrap_or("not installed"))
     });
-    let ahead = rivals.iter().all(|(_, delays)| {
-        delays.is_some_and(|theirs| late.p50_us < theirs.p50_us && late.p99_us < theirs.p99_us)
-    });
-    let punctual = ahead && late.p50_us <= 5.0 && late.p99_us <= 100.0;
+    row(
+        "Dispatch lateness at 350 requests/s",
+        in_us(late.p50_us, late.p99_us),
+        beside.join("; "),
+    )
+}
 
+fn added_latency(context: &Context<'_>, baseline: &Binary) -> Row {
+    let (_, latencies) = replay(context, baseline, &constant(5, RATE, SECONDS), Clock::Wall);
     let added: Delays = latencies
         .iter()
         .map(|latency| latency.unwrap_or(Nanos::NEVER) - Nanos::from_ms(5.0))
@@ -91,7 +90,14 @@ pub fn exactness(context: &Context<'_>, baseline: &Binary) -> Vec<Row> {
     )
     .unwrap();
     let bare: Delays = trips.chunks(2).map(|pair| pair[0] + pair[1]).collect();
+    row(
+        "Added to a constant 5 ms downstream",
+        in_ms(added),
+        format!("two bare socket round trips: {}", in_ms(bare)),
+    )
+}
 
+fn clocks_agree(context: &Context<'_>, baseline: &Binary) -> Row {
     let gap = |number| {
         let scenario = level(number)
             .with_window(Some(SECONDS / 2.0), Some(0.0))
@@ -103,7 +109,14 @@ pub fn exactness(context: &Context<'_>, baseline: &Binary) -> Vec<Row> {
             .filter_map(|(wall, twin)| Some(Nanos(wall?.0.abs_diff(twin?.0))))
     };
     let gaps: Delays = (1..=4).flat_map(gap).collect();
+    row(
+        "Wall against virtual for each request, levels 1-4",
+        in_ms(gaps),
+        String::new(),
+    )
+}
 
+fn highest_rate(context: &Context<'_>, baseline: &Binary) -> Row {
     let holds = |rate: &u32| {
         let (replay, _) = replay(context, baseline, &constant(5, *rate, 2.0), Clock::Wall);
         !replay.disturbed() && replay.report.ok_rate == 1.0
@@ -114,34 +127,15 @@ pub fn exactness(context: &Context<'_>, baseline: &Binary) -> Vec<Row> {
     let next = rates.get(held).map_or(String::new(), |rate| {
         format!("at {rate} it was disturbed, or requests failed")
     });
-    vec![
-        row(
-            "Dispatch lateness at 350 requests/s",
-            in_us(late.p50_us, late.p99_us),
-            beside.join("; "),
-            "5 µs, 100 µs, ahead of both",
-            punctual,
-        ),
-        row(
-            "Added to a constant 5 ms downstream",
-            in_ms(added),
-            format!("two bare socket round trips: {}", in_ms(bare)),
-            "0.2 ms, 0.4 ms",
-            added.p50_us <= 200.0 && added.p99_us <= 400.0,
-        ),
-        row(
-            "Wall against virtual for each request, levels 1-4",
-            in_ms(gaps),
-            String::new(),
-            "0.25 ms, 0.8 ms",
-            gaps.p50_us <= 250.0 && gaps.p99_us <= 800.0,
-        ),
-        row(
-            "Highest rate that is not disturbed",
-            format!("{highest} requests/s"),
-            next,
-            "20,000",
-            highest >= 20_000,
-        ),
-    ]
+    row(
+        "Highest rate that is not disturbed",
+        format!("{highest} requests/s"),
+        next,
+    )
+}
+
+pub fn exactness(context: &Context<'_>, baseline: &Binary) -> Vec<Row> {
+    [dispatch_lateness, added_latency, clocks_agree, highest_rate]
+        .map(|measure| undisturbed(|| vec![measure(context, baseline)]))
+        .concat()
 }

@@ -82,7 +82,7 @@ pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
     let toolchain = Builder::new(context).map(|builder| builder.rustc());
     let _turn = context.turn(Access::Measure)?;
     let topology = &context.topology;
-    let before = cpu_ticks();
+    let steal = vitals::Steal::start();
     let lane = topology.wall_lanes()[0];
     let (timer_lateness, realtime) =
         vitals::timer_lateness(lane, Nanos::from_ms(2.0), 1000).map_err(Error::from)?;
@@ -91,7 +91,7 @@ pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
         vitals::socket_round_trips(lane, Duration::from_millis(2), 300).map_err(Error::from)?;
     let turn = vitals::empty_turn(topology.virtual_lanes()[0], Duration::from_millis(300))
         .map_err(Error::from)?;
-    let after = cpu_ticks();
+    let steal_pct = steal.percent();
 
     let governor = |id| {
         fs::read_to_string(format!(
@@ -117,7 +117,7 @@ pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
         wall_lanes: topology.wall_lanes().len(),
         virtual_lanes: topology.virtual_lanes().len(),
         governors: governors.into_iter().collect(),
-        steal_pct: 100.0 * (after.0 - before.0) / (after.1 - before.1).max(1.0),
+        steal_pct,
         realtime,
         timer_lateness,
         socket_round_trip: round_trips.into_iter().collect(),
@@ -134,18 +134,6 @@ pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
         advice: findings.advice(),
         findings,
     })
-}
-
-/// Stolen ticks and all ticks, since boot.
-fn cpu_ticks() -> (f64, f64) {
-    let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
-    let ticks: Vec<f64> = stat
-        .split_whitespace()
-        .skip(1)
-        .take(8)
-        .filter_map(|ticks| ticks.parse().ok())
-        .collect();
-    (ticks.get(7).copied().unwrap_or(0.0), ticks.iter().sum())
 }
 
 impl Findings {

@@ -180,7 +180,7 @@ fn the_advanced_ladder_is_chosen_by_name_and_its_lessons_hold_on_unseen_levels()
     for (number, (_, source)) in (6..).zip(ADVANCED_POLICIES) {
         let verdict = world.eval_source(
             source,
-            &format!("--levels {number} --class quick --seeds 4 --seed 1 --holdout"),
+            &format!("--levels {number} --class quick --seeds 8 --seed 1 --holdout"),
         );
         assert_verdict(&verdict, "improved");
         assert!(

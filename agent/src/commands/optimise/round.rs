@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tailbench_ladder::{Class, LevelVerdict, MAX_REPEATS, MAX_SEEDS, Settle};
+use tailbench_ladder::{Class, LevelVerdict, MAX_REPEATS, MAX_SEEDS, Outcome, Settle};
 use tailbench_model::sha256_hex;
 use tailbench_runner::Problem;
 
@@ -21,8 +21,8 @@ use crate::results::{Gate, Ruling, Verdict, history, stored};
 /// A day, which a JavaScript timer can still hold.
 const LONGEST_COMMAND: Duration = Duration::from_secs(86_400);
 
-/// Unseen levels that could not tell are tried once more, with this many times as many.
-const MORE_SIBLINGS: u32 = 4;
+/// A round that is left open is tried once more, with up to this many times the seeds or siblings.
+const MORE_SEEDS: u32 = 4;
 
 impl Sitting<'_> {
     fn file(&self, round: u32, extension: &str) -> PathBuf {
@@ -222,19 +222,22 @@ fn longer(verdict: &Verdict, mut request: Request) -> Option<Request> {
         .as_ref()
         .filter(|holdout| holdout.undecided && verdict.verdict == Ruling::Improved)
     {
-        request.seeds = Some((MORE_SIBLINGS * holdout.siblings).min(MAX_SEEDS));
+        request.seeds = Some((MORE_SEEDS * holdout.siblings).min(MAX_SEEDS));
         return Some(request);
     }
-    let repeats = |level: &LevelVerdict| match level.settle {
-        Some(Settle::Repeat(repeats)) => repeats,
-        _ => (2 * level.noise.repeats).min(MAX_REPEATS),
-    };
-    request.repeats = verdict
-        .levels
-        .iter()
-        .map(repeats)
-        .max()
-        .filter(|&repeats| repeats > 0);
+    let is_open = |level: &&LevelVerdict| level.verdict == Outcome::Inconclusive;
+    for level in verdict.levels.iter().filter(is_open) {
+        let twice = (2 * level.noise.repeats).min(MAX_REPEATS);
+        match level.settle {
+            Some(Settle::Seeds(seeds)) => {
+                request.seeds = request
+                    .seeds
+                    .max(Some(seeds.min(MORE_SEEDS * level.noise.seeds)));
+            }
+            Some(Settle::Repeat(repeats)) => request.repeats = request.repeats.max(Some(repeats)),
+            None => request.repeats = request.repeats.max(Some(twice).filter(|&twice| twice > 0)),
+        }
+    }
     (verdict.verdict == Ruling::Inconclusive && verdict.is_valid()).then_some(request)
 }
 

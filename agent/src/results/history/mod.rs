@@ -109,10 +109,14 @@ fn terms(folder: &Path, verdict: &Verdict) -> Result<Result<Terms, &'static str>
         .map(|most| format!(" to {most}"))
         .unwrap_or_default();
     terms.set("seeds", format!("{}{up_to} seeds", plan.seeds));
-    let window = rules.workload(verdict.class).window;
-    let length = window.map_or("the whole level".into(), |window| {
-        format!("{} s", window.duration.secs())
-    });
+    let workload = rules.workload(verdict.class);
+    let length = match (workload.calm_window, workload.window) {
+        (_, None) => "the whole level".into(),
+        (None, Some(full)) => format!("{} s", full.duration.secs()),
+        (Some(calm), Some(full)) => {
+            format!("{} s to {} s", calm.duration.secs(), full.duration.secs())
+        }
+    };
     terms.set("wall", format!("{} wall replays of {length}", plan.repeats));
     Ok(Ok(terms))
 }

@@ -118,3 +118,32 @@ pub fn empty_turn(lane: Lane, during: Duration) -> io::Result<Duration> {
         Ok(Duration::ZERO)
     })
 }
+
+/// Watches how much CPU time a hypervisor takes away.
+pub struct Steal {
+    stolen_ticks: f64,
+    all_ticks: f64,
+}
+
+impl Steal {
+    /// From now on.
+    pub fn start() -> Self {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+        let ticks: Vec<f64> = stat
+            .split_whitespace()
+            .skip(1)
+            .take(8)
+            .filter_map(|ticks| ticks.parse().ok())
+            .collect();
+        Self {
+            stolen_ticks: ticks.get(7).copied().unwrap_or(0.0),
+            all_ticks: ticks.iter().sum(),
+        }
+    }
+
+    /// The percentage of all CPUs' time that was taken since the start.
+    pub fn percent(&self) -> f64 {
+        let now = Self::start();
+        100.0 * (now.stolen_ticks - self.stolen_ticks) / (now.all_ticks - self.all_ticks).max(1.0)
+    }
+}

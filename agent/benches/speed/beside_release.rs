@@ -1,0 +1,163 @@
+//! Whole commands, timed beside the binary of the release that `scripts/benchmark.sh` names.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Instant, SystemTime};
+
+use serde_json::Value;
+use tailbench_ladder::stats::{mean, median};
+use tempfile::TempDir;
+
+use crate::common::{GOOD, TAILBENCH, with_copies};
+use crate::{Row, row, undisturbed};
+
+/// Looked for on the `PATH`.
+const RELEASE: &str = "tailbench-b324d94";
+
+const COPIES: &str = include_str!("../../../ladder/policies/copies.rs");
+
+/// One downstream with places to spare, so that a request makes exactly as many calls as the program has copies.
+const ROOMY: &str = "scenario = { id = 'roomy', seed = 1, duration_s = 60, warmup_s = 5 }
+load = { arrival = 'poisson', rate_rps = 200 }
+slo = { budget_ms = 120 }
+request_class = [{ name = 'one', weight = 1, requires = ['a'] }]
+downstream = [{ id = 'a', capacity = 4096, timeout_ms = 200, distribution = { kind = 'lognormal', median_ms = 10, sigma = 0.4 } }]";
+
+/// A folder outside any repository, with the two programs of an eval.
+struct Duel {
+    folder: TempDir,
+    candidate: String,
+}
+
+impl Duel {
+    /// Both binaries compile the baseline here, as they would have in an earlier eval.
+    fn new(baseline: &str, candidate: &str) -> Self {
+        let duel = Self {
+            folder: tempfile::tempdir().unwrap(),
+            candidate: candidate.into(),
+        };
+        duel.write("baseline.rs", baseline);
+        duel.write("candidate.rs", candidate);
+        duel.write("roomy.toml", ROOMY);
+        for binary in [TAILBENCH, RELEASE] {
+            duel.eval(binary, "--class quick --scenario roomy.toml --seeds 2");
+        }
+        duel
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
+    /// The verdict, and the seconds that the command took.
+    fn eval(&self, binary: &str, flags: &str) -> (Value, f64) {
+        let start = Instant::now();
+        let output = Command::new(binary)
+            .args([
+                "eval",
+                "--file",
+                "candidate.rs",
+                "--base-file",
+                "baseline.rs",
+            ])
+            .args(flags.split_whitespace())
+            .current_dir(self.folder.path())
+            .output()
+            .unwrap_or_else(|error| panic!("{binary}: {error}. Run scripts/benchmark.sh"));
+        let seconds = start.elapsed().as_secs_f64();
+        let verdict: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert!(output.status.success(), "{binary}: {}", verdict["summary"]);
+        let name = Path::new(binary).file_name().unwrap().display();
+        eprintln!("{name} {flags}: {} in {seconds:.1} s", verdict["verdict"]);
+        (verdict, seconds)
+    }
+
+    /// The median seconds from an edit to the verdict `expected`.
+    fn edit_to_verdict(&self, binary: &str, flags: &str, rounds: u32, expected: &str) -> f64 {
+        let once = |_| {
+            let edited = format!(
+                "{}// Never compiled before: {:?}\n",
+                self.candidate,
+                SystemTime::now()
+            );
+            self.write("candidate.rs", &edited);
+            let (verdict, seconds) = self.eval(binary, flags);
+            assert_eq!(
+                verdict["verdict"], expected,
+                "{binary}: {}",
+                verdict["summary"]
+            );
+            seconds
+        };
+        median(&Vec::from_iter((0..rounds).map(once)))
+    }
+}
+
+fn timed(figure: &str, ours: f64, theirs: f64) -> Row {
+    let beside = format!(
+        "the release: {theirs:.1} s, {:.1} times as long",
+        theirs / ours
+    );
+    row(figure, format!("{ours:.1} s"), beside)
+}
+
+/// Edit to verdict, compile included.
+pub fn verdicts() -> Vec<Row> {
+    let loser = Duel::new(GOOD, &with_copies(GOOD, 4));
+    let winner = Duel::new(&with_copies(GOOD, 2), GOOD);
+    let quick = |figure, duel: &Duel, expected| {
+        undisturbed(|| {
+            let [ours, theirs] = [TAILBENCH, RELEASE]
+                .map(|binary| duel.edit_to_verdict(binary, "--class quick", 3, expected));
+            vec![timed(figure, ours, theirs)]
+        })
+    };
+    [
+        quick("`quick`, a candidate that loses", &loser, "regressed"),
+        quick("`quick`, a clear winner", &winner, "improved"),
+        undisturbed(|| {
+            let ours = loser.edit_to_verdict(TAILBENCH, "--fail-fast", 3, "regressed");
+            let theirs = loser.edit_to_verdict(RELEASE, "", 1, "regressed");
+            vec![timed(
+                "Default class with `--fail-fast`, a candidate that loses",
+                ours,
+                theirs,
+            )]
+        }),
+        undisturbed(|| {
+            let [ours, theirs] = [TAILBENCH, RELEASE]
+                .map(|binary| winner.edit_to_verdict(binary, "", 1, "improved"));
+            vec![timed("Default class, a clear winner", ours, theirs)]
+        }),
+    ]
+    .concat()
+}
+
+/// Virtual replays a second, within a whole eval of programs that are compiled already.
+pub fn replay_rates() -> Vec<Row> {
+    let at = |(calls, seeds): (usize, u32)| {
+        let program = with_copies(COPIES, calls);
+        let duel = Duel::new(&program, &format!("{program}// A comment.\n"));
+        let flags = format!("--class quick --scenario roomy.toml --seed 1 --seeds {seeds}");
+        undisturbed(|| {
+            let round = |_| {
+                let [(ours, our_seconds), (theirs, their_seconds)] =
+                    [TAILBENCH, RELEASE].map(|binary| duel.eval(binary, &flags));
+                let cost =
+                    |verdict: &Value| verdict["levels"][0]["candidate"]["cost"].as_f64().unwrap();
+                assert_eq!(cost(&ours), cost(&theirs), "a seed keeps its figures");
+                [our_seconds, their_seconds]
+            };
+            let rounds: Vec<[f64; 2]> = (0..3).map(round).collect();
+            let [ours, theirs] = [0, 1]
+                .map(|side| f64::from(2 * seeds) / mean(rounds.iter().map(|round| round[side])));
+            vec![row(
+                &format!("Virtual replays a second, at {calls} calls a request"),
+                format!("{ours:.1}"),
+                format!("the release: {theirs:.1}, {:.1} times fewer", ours / theirs),
+            )]
+        })
+    };
+    [(5, 24), (20, 10)].map(at).concat()
+}
