@@ -32,6 +32,7 @@ thread_local! {
     static CALLS: RefCell<Slab<Pending>> = const { RefCell::new(Slab::new()) };
 }
 
+#[inline]
 pub fn send(message: FromProgram) {
     if VERBOSE.load(Relaxed)
         && let FromProgram::Call(call) = message
@@ -118,6 +119,7 @@ impl Replay {
         }
     }
 
+    #[inline]
     pub fn receive(&mut self, message: ToProgram) {
         // Names are leaked: a process serves one replay.
         match message {

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
 use tailbench_wire::shm::{CAPACITY, NO_TIMER, Shared};
-use tailbench_wire::{Frames, FromProgram, MAX_FRAME, encode};
+use tailbench_wire::{FromProgram, MAX_FRAME, Packed, ToProgram};
 
 use crate::replay::{Handler, Replay};
 use crate::runtime::runtime;
@@ -25,9 +25,6 @@ const QUANTUM: u64 = 100_000;
 const POLLS_PER_QUANTUM: u32 = 32;
 /// ...or this many reads of the clock, which take about that long on the wall clock.
 const READS_PER_QUANTUM: u32 = 4096;
-
-/// A timer that is due within this time is likely to come before any message. Only speed depends on it.
-const SOON: u64 = MILLISECOND;
 
 /// The monotonic time that the program sees.
 static NOW: AtomicU64 = AtomicU64::new(1_000 * MILLISECOND);
@@ -44,6 +41,7 @@ fn memory() -> Option<&'static Shared> {
     MEMORY.get_or_init(sys::inherited_memory).as_ref()
 }
 
+#[inline]
 pub fn active() -> bool {
     memory().is_some()
 }
@@ -67,8 +65,8 @@ struct Link {
     phase: Phase,
     turns: u32,
     polls: u32,
-    inbox: Vec<u8>,
-    outbox: Vec<u8>,
+    inbox: Vec<u64>,
+    outbox: Vec<u64>,
     deliverer: Option<Waker>,
 }
 
@@ -77,7 +75,7 @@ impl Link {
     fn post(&mut self, timer: Option<u64>) {
         let timer = timer.map_or(NO_TIMER, |timer| timer - self.origin);
         let mine = &self.memory.from_program;
-        mine.post(self.turns.wrapping_add(1), timer, &self.outbox);
+        mine.post_words(self.turns.wrapping_add(1), timer, &self.outbox);
         self.outbox.clear();
         self.polls = 0;
         READS.store(0, Relaxed);
@@ -89,7 +87,7 @@ impl Link {
         self.turns = self.turns.wrapping_add(1);
         let theirs = &self.memory.to_program;
         let now = theirs
-            .read(&mut self.inbox)
+            .read_words(&mut self.inbox)
             .expect("the harness's turn fits");
         self.now = self.origin + now;
     }
@@ -100,7 +98,7 @@ impl Link {
     }
 
     /// Swaps the inbox for the empty `batch`, and lets the program see the time of its messages.
-    fn deliver(&mut self, batch: &mut Vec<u8>) {
+    fn deliver(&mut self, batch: &mut Vec<u64>) {
         if self.phase == Phase::Posted {
             self.receive();
             if self.inbox.is_empty() {
@@ -122,7 +120,7 @@ impl Link {
                 self.post(timeout.map(|timeout| self.now + timeout));
                 // A message will probably come first, so Tokio makes its way to the deliverer while the harness
                 // works. It runs nothing on that way: no task is ready, and no timer is due at the old time.
-                if timeout.is_none_or(|timeout| timeout > SOON) && self.deliverer.is_some() {
+                if self.deliverer.is_some() {
                     self.phase = Phase::Posted;
                     return self.deliverer.take();
                 }
@@ -192,12 +190,13 @@ pub fn random_byte() -> u8 {
     (x >> 56) as u8
 }
 
+#[inline]
 pub fn send(message: &FromProgram) {
     with_link(|link| {
-        if link.outbox.len() + MAX_FRAME > CAPACITY {
+        if size_of_val(&*link.outbox) + MAX_FRAME > CAPACITY {
             link.turn(Some(link.now));
         }
-        encode(message, &mut link.outbox);
+        message.pack(&mut link.outbox);
     });
 }
 
@@ -226,9 +225,9 @@ pub fn serve(handler: Handler) -> io::Result<()> {
             link.deliverer = Some(cx.waker().clone());
             link.deliver(&mut batch);
         });
-        let mut frames = Frames(&batch);
-        while let Some(message) = frames.decode().map_err(io::Error::other)? {
-            replay.receive(message);
+        let mut words = &*batch;
+        while !words.is_empty() {
+            replay.receive(ToProgram::unpack(&mut words).map_err(io::Error::other)?);
         }
         batch.clear();
         if replay.ended {

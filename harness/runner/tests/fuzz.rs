@@ -1,4 +1,4 @@
-//! Both decoders, and the driver behind them, on bytes that a hostile program could write.
+//! The decoders, and the driver behind them, on bytes that a hostile program could write.
 
 use std::os::fd::AsFd;
 
@@ -8,7 +8,9 @@ use tailbench_model::{Draws, Nanos, Scenario};
 use tailbench_runner::virtual_clock::{Mailboxes, Turn, drive};
 use tailbench_runner::{Error, Fault};
 use tailbench_wire::shm::Shared;
-use tailbench_wire::{Answer, BadFrame, Call, FrameBuffer, FromProgram, Order, ToProgram, encode};
+use tailbench_wire::{
+    Answer, BadFrame, Call, FrameBuffer, FromProgram, Order, Packed, ToProgram, encode,
+};
 
 /// With every feature on, so that a hostile message can reach all of them.
 fn scenario() -> Scenario {
@@ -72,6 +74,37 @@ fn bytes() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![6 => damaged, 3 => Just(Vec::new()), 1 => prop::collection::vec(any::<u8>(), 0..64)]
 }
 
+fn packed(messages: &[impl Packed]) -> Vec<u64> {
+    let mut words = Vec::new();
+    messages.iter().for_each(|message| message.pack(&mut words));
+    words
+}
+
+fn unpacked<T: Packed>(mut words: &[u64]) -> Result<Vec<T>, BadFrame> {
+    std::iter::from_fn(|| (!words.is_empty()).then(|| T::unpack(&mut words))).collect()
+}
+
+/// What a program leaves in shared memory.
+#[derive(Clone, Debug)]
+enum Post {
+    Frames(Vec<u8>),
+    Packed(Vec<u64>),
+}
+
+/// Any bytes, or packed messages with at most one bit changed.
+fn post() -> impl Strategy<Value = Post> {
+    let damage = prop::option::of((any::<prop::sample::Index>(), 0..64));
+    let damaged =
+        (prop::collection::vec(message(), 1..4), damage).prop_map(|(messages, damage)| {
+            let mut words = packed(&messages);
+            if let Some((at, bit)) = damage {
+                *at.get_mut(&mut words) ^= 1_u64 << bit;
+            }
+            Post::Packed(words)
+        });
+    prop_oneof![bytes().prop_map(Post::Frames), damaged]
+}
+
 /// As a socket would deliver `bytes`, `chunk` at a time.
 fn from_socket(bytes: &[u8], chunk: usize) -> (Vec<FromProgram>, Option<BadFrame>) {
     let mut buffer = FrameBuffer::default();
@@ -94,7 +127,7 @@ fn from_socket(bytes: &[u8], chunk: usize) -> (Vec<FromProgram>, Option<BadFrame
 struct Scripted {
     harness: Mailboxes,
     memory: Shared,
-    turns: std::vec::IntoIter<(u64, Vec<u8>)>,
+    turns: std::vec::IntoIter<(u64, Post)>,
 }
 
 impl Turn for Scripted {
@@ -103,10 +136,49 @@ impl Turn for Scripted {
     }
 
     fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
-        let (timer, bytes) = self.turns.next().unwrap_or((u64::MAX, Vec::new()));
-        self.memory.from_program.post(0, timer, &bytes);
+        let idle = (u64::MAX, Post::Packed(Vec::new()));
+        match self.turns.next().unwrap_or(idle) {
+            (timer, Post::Frames(bytes)) => self.memory.from_program.post(0, timer, &bytes),
+            (timer, Post::Packed(words)) => self.memory.from_program.post_words(0, timer, &words),
+        }
         Ok(self.harness.read(outbox).map_err(Fault::from)?)
     }
+}
+
+#[test]
+fn the_harness_messages_survive_packing() {
+    use tailbench_wire::Failure::{Canceled, Dropped, Error, Refused, Timeout};
+    use tailbench_wire::{Abilities, Reply, Request, Served};
+
+    let reply = |served| {
+        ToProgram::Reply(Reply {
+            tag: u32::MAX,
+            queue_wait: 1,
+            replica: 2,
+            served,
+        })
+    };
+    let mut messages = vec![
+        ToProgram::Downstream("a name of several words".into(), Abilities::default()),
+        ToProgram::Request(Request {
+            id: 1,
+            class: 2,
+            key: 3,
+            ticket: u64::MAX,
+            deadline: 5,
+        }),
+        ToProgram::End,
+        reply(Ok(Served {
+            token: 3,
+            service: 4,
+        })),
+    ];
+    messages.extend(
+        [Timeout, Error, Canceled, Dropped, Refused]
+            .map(Err)
+            .map(reply),
+    );
+    assert_eq!(unpacked(&packed(&messages)), Ok(messages));
 }
 
 proptest! {
@@ -118,13 +190,18 @@ proptest! {
     }
 
     #[test]
+    fn a_programs_messages_survive_packing(messages in prop::collection::vec(message(), 0..40)) {
+        prop_assert_eq!(unpacked(&packed(&messages)), Ok(messages));
+    }
+
+    #[test]
     fn the_socket_decoder_makes_the_same_of_any_bytes_however_they_are_split(bytes in bytes(), chunk in 1..20_usize) {
         prop_assert_eq!(from_socket(&bytes, chunk), from_socket(&bytes, 4096));
     }
 
     #[test]
     fn no_turns_in_shared_memory_panic_the_harness_or_earn_an_ok(
-        turns in prop::collection::vec((prop_oneof![6 => Just(u64::MAX), 1 => 0..1_u64 << 30, 1 => any::<u64>()], bytes()), 0..12),
+        turns in prop::collection::vec((prop_oneof![6 => Just(u64::MAX), 1 => 0..1_u64 << 30, 1 => any::<u64>()], post()), 0..12),
     ) {
         let (harness, fd) = Mailboxes::new(0, false).unwrap();
         let mut program = Scripted { harness, memory: Shared::map(fd.as_fd()).unwrap(), turns: turns.into_iter() };

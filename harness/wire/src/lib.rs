@@ -5,6 +5,7 @@
 
 mod frame;
 mod message;
+mod packed;
 #[allow(unsafe_code)]
 pub mod shm;
 pub mod socket;
@@ -13,6 +14,7 @@ pub use frame::{BadFrame, FrameBuffer, Frames, MAX_FRAME, encode};
 pub use message::{
     Abilities, Answer, Call, Failure, FromProgram, Order, Reply, Request, Served, ToProgram,
 };
+pub use packed::Packed;
 
 /// The descriptor of a confined program's first channel: its shared memory on the virtual clock, its
 /// socket to the load generator on the wall clock.

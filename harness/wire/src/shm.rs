@@ -26,6 +26,9 @@ const WORD: usize = size_of::<u64>();
 /// Set in a mailbox's state by a reader that is going to sleep. The other bits count posts.
 const ASLEEP: u32 = 1;
 
+/// Set in a mailbox's length when the post holds packed messages, not frames.
+const PACKED: usize = 1 << 31;
+
 /// What the memory holds.
 #[repr(C)]
 pub struct Layout {
@@ -74,7 +77,22 @@ impl Mailbox {
                 .fold(0, |word, &byte| word << 8 | u64::from(byte));
             self.words[whole.len()].store(last, Relaxed);
         }
-        self.len.store(frames.len() as u32, Relaxed);
+        self.signal(n, time, frames.len());
+    }
+
+    /// As [`post`](Self::post), for [packed](crate::Packed) messages.
+    #[inline]
+    pub fn post_words(&self, n: u32, time: u64, words: &[u64]) {
+        // Backwards, so that the line which the reader watches is taken from it only once.
+        for (slot, &word) in self.words[..words.len()].iter().zip(words).rev() {
+            slot.store(word, Relaxed);
+        }
+        self.signal(n, time, size_of_val(words) | PACKED);
+    }
+
+    #[inline]
+    fn signal(&self, n: u32, time: u64, len: usize) {
+        self.len.store(len as u32, Relaxed);
         self.time.store(time, Relaxed);
         if self.state.swap(n << 1, AcqRel) & ASLEEP != 0 {
             self.futex(libc::FUTEX_WAKE, 1, None);
@@ -119,6 +137,27 @@ impl Mailbox {
             out.extend_from_slice(&word.load(Relaxed).to_le_bytes());
         }
         out.truncate(end);
+        Ok(self.time.load(Relaxed))
+    }
+
+    /// Whether the post came from [`post_words`](Self::post_words).
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        (self.len.load(Relaxed) as usize ^ PACKED) <= CAPACITY
+    }
+
+    /// As [`read`](Self::read), for [packed](crate::Packed) messages.
+    #[inline]
+    pub fn read_words(&self, out: &mut Vec<u64>) -> Result<u64, BadFrame> {
+        let len = self.len.load(Relaxed) as usize ^ PACKED;
+        if len > CAPACITY || !len.is_multiple_of(WORD) {
+            return Err(BadFrame::Garbled);
+        }
+        out.extend(
+            self.words[..len / WORD]
+                .iter()
+                .map(|word| word.load(Relaxed)),
+        );
         Ok(self.time.load(Relaxed))
     }
 

@@ -1,5 +1,6 @@
 //! The downstreams' half of a replay: a FIFO queue in front of each replica's places.
 
+mod foreseen;
 pub mod ledger;
 mod messages;
 mod placement;
@@ -10,10 +11,11 @@ use std::collections::{BinaryHeap, HashMap, VecDeque};
 
 use slab::Slab;
 
+use self::foreseen::Foreseen;
 use self::ledger::{Entry, Ledger};
 pub use self::messages::{Call, Order, Reply};
 use self::placement::Placement;
-use self::state::{Attempt, Foreseen, Queue, Site};
+use self::state::{Attempt, Queue, Site};
 use crate::draws::{Draws, Purpose};
 use crate::episodes::Weather;
 use crate::record::CallOutcome;
@@ -25,9 +27,6 @@ use crate::violation::Violation;
 /// A program may make this many calls, plus [`CALLS_PER_REQUIRED`] for each that it could need.
 const FREE_CALLS: u64 = 10_000;
 const CALLS_PER_REQUIRED: u64 = 100;
-
-/// The most attempts of one request at one downstream that are drawn early.
-const MAX_FORESEEN: u32 = 32;
 
 /// Every downstream of a scenario.
 pub struct Downstreams<'a> {
@@ -104,19 +103,31 @@ impl<'a> Downstreams<'a> {
     pub fn foresee(&mut self, request: u64, class: u16) {
         self.ledger.open(request, self.draws.secrets(request));
         for &downstream in &self.scenario.classes[usize::from(class)].requires {
-            let site = usize::from(downstream);
-            let Foreseen {
-                mut work, attempts, ..
-            } = std::mem::take(&mut self.sites[site].foreseen);
-            let likely = 0..attempts.clamp(1, MAX_FORESEEN);
-            work.clear();
-            work.extend(likely.map(|attempt| self.work(request, downstream, attempt)));
-            self.sites[site].foreseen = Foreseen {
-                request,
-                work,
-                attempts: 0,
-            };
+            while self.draw_early(request, downstream) {}
+            self.sites[usize::from(downstream)].foreseen.advance();
         }
+    }
+
+    /// Makes one of the draws that [`foresee`](Self::foresee) will make for a request that is yet to be sent.
+    #[inline]
+    pub fn foresee_a_little(&mut self, request: u64, class: u16) {
+        for &downstream in &self.scenario.classes[usize::from(class)].requires {
+            if self.draw_early(request, downstream) {
+                return;
+            }
+        }
+    }
+
+    /// Makes one draw, and says whether any was wanted.
+    #[inline]
+    fn draw_early(&mut self, request: u64, downstream: u16) -> bool {
+        let site = usize::from(downstream);
+        let Some(attempt) = self.sites[site].foreseen.wanted(request) else {
+            return false;
+        };
+        let work = self.work(request, downstream, attempt);
+        self.sites[site].foreseen.add(work);
+        true
     }
 
     /// Takes a call that arrives at `now`, by when `due` requests were due. A ticket is not enough,

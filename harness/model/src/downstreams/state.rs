@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::foreseen::Foreseen;
 use super::placement::Placement;
 use super::{Order, Reply};
 use crate::record::CallOutcome;
@@ -64,25 +65,4 @@ pub struct Site {
     pub queues: Vec<Queue>,
     pub placement: Placement,
     pub foreseen: Foreseen,
-}
-
-/// Draws that were made early, for the latest request that needs a downstream.
-#[derive(Default)]
-pub struct Foreseen {
-    pub request: u64,
-    /// By attempt.
-    pub work: Vec<Nanos>,
-    /// How many attempts that request has made. The next will probably make as many.
-    pub attempts: u32,
-}
-
-impl Foreseen {
-    /// Notes an attempt, and gives its work if that was drawn.
-    pub fn take(&mut self, request: u64, attempt: u32) -> Option<Nanos> {
-        if request != self.request {
-            return None;
-        }
-        self.attempts += 1;
-        self.work.get(attempt as usize).copied()
-    }
 }

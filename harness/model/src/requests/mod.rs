@@ -134,6 +134,12 @@ impl<'a> Requests<'a> {
         self.coming.front().map(|&(at, _)| at)
     }
 
+    /// The next request, due or not.
+    #[inline]
+    pub fn upcoming(&self) -> Option<&Dispatch> {
+        self.coming.front().map(|(_, dispatch)| dispatch)
+    }
+
     /// The next request, if it is due by `now`.
     #[inline]
     pub fn pop_due(&mut self, now: Nanos) -> Option<Dispatch> {

@@ -95,11 +95,11 @@ pub fn empty_turn(lane: Lane, during: Duration) -> io::Result<Duration> {
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let _pinned = Pinned::to(lane.program);
-            let mut frames = Vec::new();
+            let mut words = Vec::new();
             for turn in 0.. {
-                memory.from_program.post(turn + 1, 0, &[]);
+                memory.from_program.post_words(turn + 1, 0, &[]);
                 memory.await_harness(turn);
-                if memory.to_program.read(&mut frames) == Ok(Nanos::NEVER.0) {
+                if memory.to_program.read_words(&mut words) == Ok(Nanos::NEVER.0) {
                     break;
                 }
             }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{MemfdFlags, SealFlags};
 use tailbench_model::Nanos;
 use tailbench_wire::shm::{SIZE, Shared};
-use tailbench_wire::{BadFrame, Frames, FromProgram, ToProgram, encode};
+use tailbench_wire::{BadFrame, Frames, FromProgram, Packed, ToProgram, encode};
 
 /// The program spins for about as long as the harness's turn can take, and then sleeps.
 const PROGRAM_SPIN_US: u32 = 10;
@@ -40,7 +40,9 @@ pub struct Mailboxes {
     seen: u32,
     full_spin: u32,
     spin: u32,
-    bytes: Vec<u8>,
+    /// Whether the program last wrote packed messages, as the ABI does, or frames. It is answered in kind.
+    packed: bool,
+    words: Vec<u64>,
 }
 
 impl Mailboxes {
@@ -60,18 +62,34 @@ impl Mailboxes {
             seen: 0,
             full_spin,
             spin: full_spin,
-            bytes: Vec::new(),
+            packed: false,
+            words: Vec::new(),
         };
         Ok((mailboxes, fd))
     }
 
     /// Gives the program its turn.
+    #[inline(always)]
     pub fn post(&mut self, now: Nanos, messages: &[ToProgram]) {
-        self.bytes.clear();
-        messages
-            .iter()
-            .for_each(|message| encode(message, &mut self.bytes));
-        self.memory.to_program.post(self.seen, now.0, &self.bytes);
+        if !self.packed {
+            return self.post_frames(now, messages);
+        }
+        self.words.clear();
+        for message in messages {
+            message.pack(&mut self.words);
+        }
+        self.memory
+            .to_program
+            .post_words(self.seen, now.0, &self.words);
+    }
+
+    #[cold]
+    fn post_frames(&self, now: Nanos, messages: &[ToProgram]) {
+        let mut bytes = Vec::new();
+        for message in messages {
+            encode(message, &mut bytes);
+        }
+        self.memory.to_program.post(self.seen, now.0, &bytes);
     }
 
     /// Spins briefly, and says whether the program has finished its turn.
@@ -104,11 +122,27 @@ impl Mailboxes {
     }
 
     /// Copies the program's turn, then decodes it into `outbox`. Returns its next timer.
+    #[inline(always)]
     pub fn read(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, BadFrame> {
         self.seen = self.seen.wrapping_add(1);
-        self.bytes.clear();
-        let timer = self.memory.from_program.read(&mut self.bytes)?;
-        let mut frames = Frames(&self.bytes);
+        self.packed = self.memory.from_program.is_packed();
+        if !self.packed {
+            return self.read_frames(outbox);
+        }
+        self.words.clear();
+        let timer = self.memory.from_program.read_words(&mut self.words)?;
+        let mut words = &*self.words;
+        while !words.is_empty() {
+            outbox.push(FromProgram::unpack(&mut words)?);
+        }
+        Ok(Nanos(timer))
+    }
+
+    #[cold]
+    fn read_frames(&self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, BadFrame> {
+        let mut bytes = Vec::new();
+        let timer = self.memory.from_program.read(&mut bytes)?;
+        let mut frames = Frames(&bytes);
         while let Some(message) = frames.decode()? {
             outbox.push(message);
         }

@@ -57,6 +57,9 @@ pub fn drive(
             program.begin(now, &[translate::reply(reply)]);
             let ended = downstreams.pop_due(now);
             debug_assert_eq!((ended, downstreams.pop_due(now)), (Some(reply), None));
+            if let Some(next) = requests.upcoming() {
+                downstreams.foresee_a_little(next.id, next.class);
+            }
         } else {
             inbox.clear();
             inbox.extend(introduction.by_ref().take(BATCH));

@@ -104,6 +104,7 @@ impl Process<'_> {
 
     /// Sleeps until the end of the program's turn. A long sleep counts as one slice, so that a stopped or
     /// starved harness does not blame the program.
+    #[cold]
     fn wait(&mut self, overdue: fn(f64) -> Fault) -> Result<Result<(), Fault>, Error> {
         if self.mailboxes.sleep(INSPECTION) {
             return Ok(Ok(()));
@@ -127,6 +128,7 @@ impl Process<'_> {
         Ok(Err(overdue(limit.as_secs_f64())))
     }
 
+    #[cold]
     fn inspect(&mut self) -> Result<(), Error> {
         self.inspected = Instant::now();
         self.stop.check()?;
@@ -146,6 +148,7 @@ impl Process<'_> {
 }
 
 impl Turn for Process<'_> {
+    #[inline]
     fn begin(&mut self, now: Nanos, inbox: &[ToProgram]) {
         if !self.mailboxes.spins() {
             // On a shared core, the whole turn may pass before the harness runs again.
@@ -161,6 +164,7 @@ impl Turn for Process<'_> {
             .count() as u64;
     }
 
+    #[inline]
     fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
         let mut due = self.meter.wants_reading(self.now)
             || self.meter.turns.is_multiple_of(TURNS_PER_LOOK)

@@ -1,0 +1,253 @@
+//! Messages as whole words, for the virtual clock, where a turn is too short to spend on parsing bytes.
+//!
+//! A message is a [`Head`], and then a word for each wide field.
+
+use crate::{
+    Answer, BadFrame, Call, Failure, Frames, FromProgram, Order, Reply, Request, Served, ToProgram,
+    encode,
+};
+
+/// A message that can be written as words.
+pub trait Packed: Sized {
+    /// Appends the message to `out`. Scenario limits keep it under [`MAX_FRAME`](crate::MAX_FRAME) bytes.
+    fn pack(&self, out: &mut Vec<u64>);
+
+    /// Takes one message off the front of `words`.
+    fn unpack(words: &mut &[u64]) -> Result<Self, BadFrame>;
+}
+
+// Kinds of message. None is zero, so blank memory is no message.
+const REQUEST: u8 = 1;
+const REPLY: u8 = 2;
+/// Any other message from the harness. These are rare, and travel as a frame.
+const FRAMED: u8 = 3;
+const CALL: u8 = 4;
+const ANSWER: u8 = 5;
+const READY: u8 = 6;
+const CANCEL: u8 = 7;
+
+// Flags of a call, and then of an answer.
+const HAS_ORDER: u8 = 1;
+const HAS_DEADLINE: u8 = 2;
+const HAS_DIGEST: u8 = 1;
+const HAS_OMITTED: u8 = 2;
+
+/// One word: a kind, flags, and two narrow fields.
+struct Head(u8, u8, u16, u32);
+
+impl Head {
+    #[inline]
+    fn word(self) -> u64 {
+        let Self(kind, flags, short, long) = self;
+        u64::from(kind) | u64::from(flags) << 8 | u64::from(short) << 16 | u64::from(long) << 32
+    }
+
+    #[inline]
+    fn take(words: &mut &[u64]) -> Result<Self, BadFrame> {
+        let [word] = take(words)?;
+        Ok(Self(
+            word as u8,
+            (word >> 8) as u8,
+            (word >> 16) as u16,
+            (word >> 32) as u32,
+        ))
+    }
+}
+
+#[inline]
+fn take<const N: usize>(words: &mut &[u64]) -> Result<[u64; N], BadFrame> {
+    let (first, rest) = words.split_first_chunk().ok_or(BadFrame::Garbled)?;
+    *words = rest;
+    Ok(*first)
+}
+
+impl Packed for ToProgram {
+    #[inline]
+    fn pack(&self, out: &mut Vec<u64>) {
+        match self {
+            Self::Request(request) => {
+                let head = Head(REQUEST, 0, request.class, request.key);
+                out.extend([head.word(), request.id, request.ticket, request.deadline]);
+            }
+            Self::Reply(reply) => {
+                let (failure, token, service) = match reply.served {
+                    Ok(served) => (0, served.token, served.service),
+                    Err(failure) => (failure_code(failure), 0, 0),
+                };
+                let head = Head(REPLY, failure, reply.replica, reply.tag);
+                out.extend([head.word(), reply.queue_wait, token, service]);
+            }
+            _ => pack_framed(self, out),
+        }
+    }
+
+    #[inline]
+    fn unpack(words: &mut &[u64]) -> Result<Self, BadFrame> {
+        match Head::take(words)? {
+            Head(REQUEST, _, class, key) => {
+                let [id, ticket, deadline] = take(words)?;
+                Ok(Self::Request(Request {
+                    id,
+                    class,
+                    key,
+                    ticket,
+                    deadline,
+                }))
+            }
+            Head(REPLY, failure, replica, tag) => {
+                let [queue_wait, token, service] = take(words)?;
+                let served = match failure {
+                    0 => Ok(Served { token, service }),
+                    code => Err(failure_of(code)?),
+                };
+                Ok(Self::Reply(Reply {
+                    tag,
+                    queue_wait,
+                    replica,
+                    served,
+                }))
+            }
+            Head(FRAMED, _, _, len) => {
+                let frame = words.split_off(..len as usize);
+                unpack_framed(frame.ok_or(BadFrame::Garbled)?)
+            }
+            _ => Err(BadFrame::Garbled),
+        }
+    }
+}
+
+#[inline]
+fn failure_code(failure: Failure) -> u8 {
+    match failure {
+        Failure::Timeout => 1,
+        Failure::Error => 2,
+        Failure::Canceled => 3,
+        Failure::Dropped => 4,
+        Failure::Refused => 5,
+    }
+}
+
+#[inline]
+fn failure_of(code: u8) -> Result<Failure, BadFrame> {
+    match code {
+        1 => Ok(Failure::Timeout),
+        2 => Ok(Failure::Error),
+        3 => Ok(Failure::Canceled),
+        4 => Ok(Failure::Dropped),
+        5 => Ok(Failure::Refused),
+        _ => Err(BadFrame::Garbled),
+    }
+}
+
+#[cold]
+fn pack_framed(message: &ToProgram, out: &mut Vec<u64>) {
+    let mut frame = Vec::new();
+    encode(message, &mut frame);
+    frame.resize(frame.len().next_multiple_of(size_of::<u64>()), 0);
+    let (words, _) = frame.as_chunks();
+    out.push(Head(FRAMED, 0, 0, words.len() as u32).word());
+    out.extend(words.iter().copied().map(u64::from_le_bytes));
+}
+
+#[cold]
+fn unpack_framed(words: &[u64]) -> Result<ToProgram, BadFrame> {
+    let frame: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    Frames(&frame).decode()?.ok_or(BadFrame::Garbled)
+}
+
+impl Packed for FromProgram {
+    #[inline]
+    fn pack(&self, out: &mut Vec<u64>) {
+        let flag = |flag, is_set: bool| if is_set { flag } else { 0 };
+        match *self {
+            Self::Call(call) => {
+                let has_order = call.order != Order::Any;
+                let flags =
+                    flag(HAS_ORDER, has_order) | flag(HAS_DEADLINE, call.deadline.is_some());
+                let head = Head(CALL, flags, call.downstream, call.tag);
+                out.extend([head.word(), call.request, call.ticket]);
+                if has_order {
+                    out.push(pack_order(call.order).word());
+                }
+                if let Some(deadline) = call.deadline {
+                    out.push(deadline);
+                }
+            }
+            Self::Answer(answer) => {
+                let has_omitted = answer.omitted != [0; 2];
+                let flags =
+                    flag(HAS_DIGEST, answer.digest.is_some()) | flag(HAS_OMITTED, has_omitted);
+                let head = Head(ANSWER, flags, 0, 0);
+                out.extend([head.word(), answer.request, answer.digest.unwrap_or(0)]);
+                if has_omitted {
+                    out.extend(answer.omitted);
+                }
+            }
+            Self::Ready => out.push(Head(READY, 0, 0, 0).word()),
+            Self::Cancel(tag) => out.push(Head(CANCEL, 0, 0, tag).word()),
+        }
+    }
+
+    #[inline]
+    fn unpack(words: &mut &[u64]) -> Result<Self, BadFrame> {
+        match Head::take(words)? {
+            Head(CALL, flags, downstream, tag) => {
+                let [request, ticket] = take(words)?;
+                let order = match flags & HAS_ORDER {
+                    0 => Order::Any,
+                    _ => unpack_order(Head::take(words)?)?,
+                };
+                let deadline = match flags & HAS_DEADLINE {
+                    0 => None,
+                    _ => Some(take::<1>(words)?[0]),
+                };
+                Ok(Self::Call(Call {
+                    tag,
+                    request,
+                    ticket,
+                    downstream,
+                    order,
+                    deadline,
+                }))
+            }
+            Head(ANSWER, flags, 0, 0) => {
+                let [request, digest] = take(words)?;
+                let digest = (flags & HAS_DIGEST != 0).then_some(digest);
+                let omitted = match flags & HAS_OMITTED {
+                    0 => [0; 2],
+                    _ => take(words)?,
+                };
+                Ok(Self::Answer(Answer {
+                    request,
+                    digest,
+                    omitted,
+                }))
+            }
+            Head(READY, 0, 0, 0) => Ok(Self::Ready),
+            Head(CANCEL, 0, 0, tag) => Ok(Self::Cancel(tag)),
+            _ => Err(BadFrame::Garbled),
+        }
+    }
+}
+
+#[inline]
+fn pack_order(order: Order) -> Head {
+    match order {
+        Order::Any => Head(0, 0, 0, 0),
+        Order::On(replica) => Head(1, 0, replica, 0),
+        Order::Tied(first, second) => Head(2, 0, first, second.into()),
+        Order::Move { shard, to } => Head(3, 0, to, shard),
+        Order::Copy { shard, to } => Head(4, 0, to, shard),
+    }
+}
+
+#[inline]
+fn unpack_order(head: Head) -> Result<Order, BadFrame> {
+    match head {
+        Head(1, 0, replica, 0) => Ok(Order::On(replica)),
+        Head(2, 0, first, second @ ..=0xffff) => Ok(Order::Tied(first, second as u16)),
+        Head(3, 0, to, shard) => Ok(Order::Move { shard, to }),
+        Head(4, 0, to, shard) => Ok(Order::Copy { shard, to }),
+        _ => Err(BadFrame::Garbled),
+    }
+}
