@@ -152,7 +152,7 @@ impl Turn for Process<'_> {
     fn begin(&mut self, now: Nanos, inbox: &[ToProgram]) {
         if !self.mailboxes.spins() {
             // On a shared core, the whole turn may pass before the harness runs again.
-            self.long_turns.start();
+            self.long_turns.start_roughly();
         }
         self.mailboxes.post(now, inbox);
         self.now = now;
