@@ -133,8 +133,12 @@ impl Pool {
         let mut tally = Tally::default();
         for _ in 0..trials {
             let mut drawn = vec![LevelFigures::default(); self.levels.len()];
-            for _ in workload.looks() {
-                let wanted = bar.seeds_wanted_by(&drawn);
+            let mut wanted = Vec::new();
+            loop {
+                let had = std::mem::replace(&mut wanted, bar.seeds_wanted_by(&drawn));
+                if had == wanted {
+                    break;
+                }
                 for (at, figures) in drawn.iter_mut().enumerate() {
                     figures
                         .seeds

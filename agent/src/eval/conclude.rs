@@ -15,6 +15,12 @@ use super::summary;
 use crate::project::Context;
 use crate::results::{Demands, Gate, Headroom, Ruling, Verdict, Warning};
 
+/// Whether the wall replays of a level can speak for a candidate that was too slow for its virtual ones.
+fn walls_show_enough(inputs: &Inputs, replays: &ReplaySet, position: usize) -> bool {
+    let window = inputs.workload.window;
+    window.is_none_or(|short| replays.walls_met_the_computing(position, short.duration))
+}
+
 pub fn conclude(
     inputs: &Inputs,
     measurement: &mut Measurement,
@@ -41,13 +47,16 @@ pub fn conclude(
             figures.seeds.len() < wanted[position] as usize && figures.lack != Some(Lack::TooSlow);
         let lacks_walls = figures.repeats.len() < inputs.workload.repeats as usize;
         unfinished.push([lacks_seeds, lacks_walls]);
-        if (lacks_seeds || lacks_walls) && one.verdict.verdict != Outcome::Regressed {
+        if lacks_seeds || (lacks_walls && one.verdict.verdict != Outcome::Regressed) {
             one.verdict.reason = Reason::CutShort;
             one.verdict.verdict = Outcome::Inconclusive;
             one.verdict.settle = None;
         } else if may_be_worse(&one) {
             doubts.push(format!("it looks over a tenth worse on {name}"));
-        } else if is_too_slow && !is_cleared_by_the_wall(&figures, &bar) {
+        } else if is_too_slow
+            && !(is_cleared_by_the_wall(&figures, &bar)
+                && walls_show_enough(inputs, replays, position))
+        {
             doubts.push(format!("it is too slow for the virtual clock on {name}, and the wall clock did not clear it"));
         }
         one.verdict.diagnosis = diagnosis(inputs, measurement, position, &one.verdict);

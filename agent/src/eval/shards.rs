@@ -135,10 +135,15 @@ fn join(
     verdict: &mut Verdict,
     materials: &mut Materials,
 ) -> Result<(), Failure> {
-    let verdicts: Vec<Verdict> = folders
+    let all: Vec<Verdict> = folders
         .iter()
         .map(|folder| Verdict::read(folder))
         .collect::<Result<_, _>>()?;
+    let (folders, verdicts): (Vec<&PathBuf>, Vec<Verdict>) = folders
+        .iter()
+        .zip(all.iter().cloned())
+        .filter(|(_, verdict)| !is_of_an_earlier_try(verdict, &all))
+        .unzip();
     if let Some(rejected) = rejection(&verdicts) {
         *verdict = Verdict {
             run_id: verdict.run_id.clone(),
@@ -147,7 +152,7 @@ fn join(
         };
         return Ok(());
     }
-    // A shard that was canceled, met a fault of its host or is of an earlier try does not stand in the way of a rerun.
+    // A shard that was canceled or met a fault of its host does not stand in the way of a rerun.
     let finished = folders
         .iter()
         .zip(&verdicts)
@@ -248,6 +253,18 @@ fn is_finished(verdict: &Verdict) -> bool {
     !matches!(verdict.verdict, Ruling::Error | Ruling::Rejected)
 }
 
+/// Whether some shard of this one's seed rejected the candidate, and there is a rerun on a seed where none did.
+fn is_of_an_earlier_try(verdict: &Verdict, all: &[Verdict]) -> bool {
+    let was_rejected = |seed| {
+        all.iter()
+            .any(|other| other.seed == seed && other.verdict == Ruling::Rejected)
+    };
+    was_rejected(verdict.seed)
+        && all
+            .iter()
+            .any(|other| is_finished(other) && !was_rejected(other.seed))
+}
+
 /// A candidate that one shard rejects is rejected, whatever the other shards of that seed found.
 fn rejection(verdicts: &[Verdict]) -> Option<&Verdict> {
     let hash = |verdict: &Verdict| {
@@ -256,15 +273,9 @@ fn rejection(verdicts: &[Verdict]) -> Option<&Verdict> {
             .clone()
             .map(|candidate| candidate.program_sha256)
     };
-    let finished = || verdicts.iter().filter(|verdict| is_finished(verdict));
     let stands = |rejected: &&Verdict| {
-        let is_of_this_try =
-            finished().next().is_none() || finished().any(|other| other.seed == rejected.seed);
         let is_of_one_program = verdicts.iter().all(|other| hash(other) == hash(rejected));
-        rejected.shard.is_some()
-            && rejected.verdict == Ruling::Rejected
-            && is_of_this_try
-            && is_of_one_program
+        rejected.shard.is_some() && rejected.verdict == Ruling::Rejected && is_of_one_program
     };
     verdicts.iter().find(stands)
 }

@@ -138,11 +138,7 @@ impl Replayer for Fake {
             ("loadgen", lane.loadgen),
             ("downstreams", lane.downstreams),
         ] {
-            let usage = Usage {
-                cores: Vec::from_iter(core),
-                ..Usage::default()
-            };
-            replay.processes.insert(role.into(), usage);
+            replay.processes.entry(role.into()).or_default().cores = Vec::from_iter(core);
         }
         Ok(replay)
     }

@@ -84,6 +84,8 @@ fn a_rejected_shard_of_another_seed_does_not_reject_a_rerun() {
     shard("1/2 --seed 1");
     assert_eq!(merged()["verdict"], "rejected");
     IS_STUCK.store(0, Relaxed);
+    shard("2/2 --seed 1");
+    assert_eq!(merged()["verdict"], "rejected");
     shard("1/2 --seed 2");
     shard("2/2 --seed 2");
     assert_verdict(&merged(), "improved");
@@ -162,4 +164,22 @@ fn an_agent_cannot_hide_its_evals_by_removing_their_folders() {
             .json()["evals"],
         2
     );
+}
+
+#[test]
+fn a_loop_gives_no_second_draw_to_a_program_that_looks_worse() {
+    static REPLAYS: AtomicUsize = AtomicUsize::new(0);
+    let world = World::repo().faked_by(|asked| {
+        // It collapses once, after the four seeds of its screen and among those of its confirmation.
+        let is_counted = asked.copies() > 1.0 && asked.is_on("flat");
+        let is_unlucky = is_counted && REPLAYS.fetch_add(1, Relaxed) == 6;
+        Ok(costing(if is_unlucky {
+            5000.0
+        } else {
+            100.0 / asked.copies()
+        }))
+    });
+    let round = &one_round(&world, "rare", 2)["rounds"][0];
+    assert_eq!(round["outcome"], "not_confirmed", "{round}");
+    assert_eq!(round["run_ids"].as_array().unwrap().len(), 2);
 }

@@ -95,11 +95,16 @@ fn a_rare_collapse_holds_back_a_gain_and_fails_the_gate() {
 
 #[test]
 fn the_gate_passes_a_candidate_too_slow_for_the_virtual_clock_only_if_the_wall_clears_it() {
-    let gate = |on_wall: fn(f64) -> f64, class: &str| {
+    let gate = |on_wall: fn(f64) -> f64, cpu_share: f64, class: &str| {
         let world = World::repo().faked_by(move |asked| match asked.clock {
             _ if asked.source == BASELINE => Ok(costing(100.0)),
             Clock::Virtual => Err(Error::TooSlow { cpu_share: 0.4 }),
-            Clock::Wall => Ok(costing(on_wall(asked.luck()))),
+            Clock::Wall => {
+                let mut replay = costing(on_wall(asked.luck()));
+                replay.processes.get_mut("program").unwrap().cpu_ms =
+                    cpu_share * asked.scenario.window.duration.ms();
+                Ok(replay)
+            }
         });
         world.branch("slow", || world.write(PROGRAM, COPIES));
         let gated = world
@@ -114,17 +119,19 @@ fn the_gate_passes_a_candidate_too_slow_for_the_virtual_clock_only_if_the_wall_c
         )
     };
     assert_eq!(
-        gate(|_| 90.0, "small"),
+        gate(|_| 90.0, 0.4, "small"),
         (json!("passed"), json!("inconclusive"))
     );
     assert_eq!(
-        gate(|_| 90.0, "quick"),
+        gate(|_| 90.0, 0.4, "quick"),
         (json!("failed"), json!("inconclusive"))
     );
     assert_eq!(
-        gate(|luck| if luck < 0.5 { 99.0 } else { 400.0 }, "small").0,
+        gate(|luck| if luck < 0.5 { 99.0 } else { 400.0 }, 0.4, "small").0,
         "failed"
     );
+    // Its computing starts after the wall replays have ended.
+    assert_eq!(gate(|_| 90.0, 0.01, "small").0, "failed");
 }
 
 #[test]

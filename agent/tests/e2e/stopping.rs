@@ -1,5 +1,6 @@
 //! An eval measures no more than its verdict needs. On given figures, counting the replays.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -181,4 +182,45 @@ fn a_loop_replays_its_baseline_once_for_all_its_screens() {
     };
     // A check of the answers, and four seeds.
     assert_eq!([count(true), count(false)], [5, 15]);
+}
+
+#[test]
+fn before_quick_ends_in_a_gain_it_looks_for_a_rare_collapse_on_the_other_levels() {
+    let (world, _) = shipped(|asked, level| {
+        costing(match level {
+            1 => 50.0,
+            3 if asked.luck() < 0.2 => 1000.0,
+            _ => 100.0,
+        })
+    });
+    let mut seen = 0;
+    for seed in 1..=8 {
+        let verdict = world.eval_source(
+            COPIES,
+            &format!("--class quick --levels 1,2,3 --seed {seed}"),
+        );
+        let has_collapsed = verdict["levels"][2]["candidate"]["cost"] != 100.0;
+        assert_eq!(verdict["verdict"] == "improved", !has_collapsed);
+        assert!(has_collapsed || seeds(&verdict) == json!([4, 16, 16]));
+        seen += u32::from(has_collapsed);
+    }
+    assert!(seen >= 7, "{seen}");
+}
+
+#[test]
+fn history_pools_an_eval_that_looks_worse_with_a_lucky_one() {
+    let replays = AtomicUsize::new(0);
+    let (world, _) = shipped(move |_, level| {
+        costing(match level {
+            1 => 50.0,
+            // Once, in the second eval. The first has a check of the answers and 16 seeds.
+            3 if replays.fetch_add(1, Relaxed) == 19 => 100_000.0,
+            _ => 100.0,
+        })
+    });
+    let is_best = || world.tailbench("history --json").json()["evals"][0]["best"] == true;
+    assert_verdict(&world.eval_source(COPIES, "--class quick"), "improved");
+    assert!(is_best());
+    assert_verdict(&world.eval_source(COPIES, "--class quick"), "inconclusive");
+    assert!(!is_best());
 }

@@ -311,3 +311,15 @@ fn more_cores_change_no_virtual_figure_and_mix_up_no_wall_pair() {
         assert_eq!(replay["report"]["calls_per_request"], calls, "{replay}");
     }
 }
+
+#[test]
+fn a_program_may_choose_its_own_allocator() {
+    let source = format!(
+        "{COPIES}#[global_allocator]\nstatic OWN: std::alloc::System = std::alloc::System;\n"
+    );
+    let verdict = World::repo().eval_source(&source, "--class quick --levels tail");
+    assert!(
+        verdict["error"].is_null() && verdict["levels"][0]["candidate"]["ok_rate"].is_f64(),
+        "{verdict:#}"
+    );
+}

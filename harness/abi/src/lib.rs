@@ -18,11 +18,8 @@
 //! ```
 //!
 //! The same binary runs on the wall clock and on the virtual clock. To allow that, this crate defines
-//! `clock_gettime`, `epoll_wait` and a few other C functions in whatever links it. It also sets the global
-//! allocator. Link it only into a program.
+//! `clock_gettime`, `epoll_wait` and a few other C functions in whatever links it. Link it only into a program.
 
-#[allow(unsafe_code)]
-mod allocator;
 mod by_hand;
 mod call;
 mod downstream;

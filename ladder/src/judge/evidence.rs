@@ -1,16 +1,20 @@
 //! What the rule needs of a set of replays.
 
+use tailbench_model::Nanos;
 use tailbench_runner::Replay;
 use tailbench_runner::virtual_clock::TURN_ALLOWANCE;
 
 use super::Figures;
 use super::stats::{mean, median};
-use crate::measure::{Kind, ReplaySet};
+use crate::measure::{Done, Kind, ReplaySet};
 use crate::plan::{Pair, Side};
 
 /// CPU time for each request has grown if it rose by both this factor and this many microseconds.
 const GROWTH_FACTOR: f64 = 1.5;
 const GROWTH_US: f64 = 10.0;
+
+/// Wall replays have met a program's computing if they show this much of the CPU share that the virtual clock found.
+const MET: f64 = 0.5;
 
 /// One seed on the wall clock.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +72,23 @@ impl ReplaySet {
         }
     }
 
+    /// Whether the wall replays met the computing that made the candidate too slow for the virtual clock. They do not
+    /// if it starts after they have ended. A host that is too slow for the baseline too is not the candidate's doing.
+    pub fn walls_met_the_computing(&self, level: usize, duration: Nanos) -> bool {
+        let share_of = |(_, done): (u32, &Done)| {
+            done.replay
+                .processes
+                .get("program")
+                .map_or(0.0, |usage| usage.cpu_ms)
+                / duration.ms()
+        };
+        let on_wall = mean(self.of(level, Side::Candidate, Kind::Wall).map(share_of));
+        self.too_slow(level, Side::Baseline).is_some()
+            || self
+                .too_slow(level, Side::Candidate)
+                .is_none_or(|share| on_wall >= MET * share)
+    }
+
     /// The candidate's microseconds of CPU for each request, early and late in a replay, if that grows.
     ///
     /// On a busy host the cost of a turn can jump in mid-replay, for any program. So the rise must also
@@ -100,7 +121,7 @@ mod tests {
     use tailbench_model::Seed;
 
     use super::*;
-    use crate::measure::{Done, Place};
+    use crate::measure::Place;
 
     /// Each side has replays of two turns a request, with this CPU time for a request early and late.
     fn grows(baseline: [f64; 2], candidate: [f64; 2]) -> bool {

@@ -4,12 +4,9 @@ use super::Figures;
 use super::evidence::{Lack, LevelFigures, Repeat};
 use super::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
 use super::overhead::Overhead;
-use super::seeds::{Bar, Sight};
+use super::seeds::{Bar, LARGE, Sight};
 use super::stats::{Estimate, LEAST_COST, mean, median};
 use crate::plan::{MAX_REPEATS, MIN_REPEATS, Pair, Side};
-
-/// A mean that has moved by more than this share of the baseline's cost is never called unchanged.
-const LARGE: f64 = 0.1;
 
 /// A level's verdict, with what the eval's own verdict needs of it.
 #[derive(Clone, Debug)]
@@ -106,7 +103,8 @@ impl Case<'_> {
             || nearly_all(&cost.overheads, 5, |overhead| {
                 cost.estimate.mean + overhead < 0.0
             });
-        let is_confirmed = delta <= -least && gain_survives && !raw_is_worse;
+        let raw_is_far_worse = median(&cost.raw) > LARGE * self.costs.baseline;
+        let is_confirmed = delta <= -least && gain_survives && !raw_is_worse && !raw_is_far_worse;
         let saves_real_time =
             self.overhead.is_clear(Side::Baseline, self.least_overhead) && raw_is_better;
         let too_slow = self.figures.lack == Some(Lack::TooSlow);
@@ -258,11 +256,20 @@ pub fn is_cleared_by_the_wall(figures: &LevelFigures, bar: &Bar) -> bool {
 /// Whether a level that is still open looks over a tenth worse. A few seeds on which it collapses give a small t
 /// however bad they are, so not being shown to be worse is not enough.
 pub fn may_be_worse(level: &Judged) -> bool {
-    let is_open = matches!(
-        level.verdict.reason,
-        Reason::TooFewSeeds | Reason::NotConfirmed
-    );
-    is_open && level.ratio * (1.0 + LARGE) < 1.0
+    let LevelVerdict {
+        reason,
+        baseline,
+        candidate,
+        ..
+    } = level.verdict;
+    match reason {
+        Reason::TooFewSeeds | Reason::NotConfirmed => level.ratio * (1.0 + LARGE) < 1.0,
+        // The host cannot disturb the virtual seeds, so it is no excuse for them.
+        Reason::Disturbed => baseline
+            .zip(candidate)
+            .is_some_and(|(baseline, candidate)| candidate.cost > (1.0 + LARGE) * baseline.cost),
+        _ => false,
+    }
 }
 
 /// Whether something rules out `improved` without being a regression.

@@ -2,13 +2,20 @@
 
 use super::stats::{Estimate, margin, mean, samples_to_find, standard_deviation};
 use super::{Figures, LevelFigures};
-use crate::plan::{MAX_SEEDS, Pair, Workload};
+use crate::plan::{MAX_SEEDS, Pair, Side, Workload};
 
 /// How often an eval of a change that makes no difference may say `improved`, over all its levels and looks...
 const FALSE_GAIN: f64 = 0.01;
 
 /// ...and how often `regressed`. An optimiser keeps every false gain, and a false loss costs it only one idea.
 const FALSE_LOSS: f64 = 0.025;
+
+/// A mean that has moved by more than this share of the baseline's cost is never called unchanged.
+pub(super) const LARGE: f64 = 0.1;
+
+/// Before an eval ends in a gain, a level with no large gain of its own gets this many seeds, if its class has them.
+/// Four seeds miss a collapse on one seed in six half the time, and these one time in twenty.
+const SEEDS_BEFORE_GAIN: u32 = 16;
 
 /// What a change must clear.
 #[derive(Clone, Debug)]
@@ -85,39 +92,75 @@ impl Bar {
     /// How many seeds decide a level: those of the first look at which it is not open. That is more than
     /// `seeds` holds if the level needs another batch.
     pub fn seeds_wanted(&self, seeds: &[Pair<Figures>]) -> u32 {
-        let is_open = |&&count: &&u32| {
-            seeds
-                .get(..count as usize)
-                .is_some_and(|seen| self.look(seen) == Sight::Open)
-        };
-        let first_closed = self.looks.iter().find(|count| !is_open(count));
+        self.first_closed_look(seeds, 0)
+    }
+
+    /// What the first `count` seeds show, if there are that many.
+    fn look_at(&self, seeds: &[Pair<Figures>], count: u32) -> Option<Sight> {
+        seeds.get(..count as usize).map(|seen| self.look(seen))
+    }
+
+    fn first_closed_look(&self, seeds: &[Pair<Figures>], least: u32) -> u32 {
+        let goes_on = |count: u32| count < least || self.look_at(seeds, count) == Some(Sight::Open);
+        let first_closed = self.looks.iter().find(|&&count| !goes_on(count));
         first_closed
             .or(self.looks.last())
             .copied()
             .unwrap_or(seeds.len() as u32)
     }
 
-    /// The same for every level of an eval. Once one is worse, the eval is lost, and no level gets a later look.
-    pub fn seeds_wanted_by(&self, levels: &[LevelFigures]) -> Vec<u32> {
-        let wanted: Vec<u32> = levels
+    /// Each level's sight at its count of seeds.
+    fn sights(&self, levels: &[LevelFigures], counts: &[u32]) -> Vec<Option<Sight>> {
+        levels
             .iter()
-            .map(|level| self.seeds_wanted(&level.seeds))
-            .collect();
-        let is_worse = |&(level, &count): &(&LevelFigures, &u32)| {
-            level
-                .seeds
-                .get(..count as usize)
-                .is_some_and(|seen| self.look(seen) == Sight::Worse)
+            .zip(counts)
+            .map(|(level, &count)| self.look_at(&level.seeds, count))
+            .collect()
+    }
+
+    /// Once a level is worse, the eval is lost, and no level gets a later look.
+    fn until_lost(&self, levels: &[LevelFigures], wanted: Vec<u32>) -> Vec<u32> {
+        let sights = self.sights(levels, &wanted);
+        let worse = wanted
+            .iter()
+            .zip(sights)
+            .filter(|(_, sight)| *sight == Some(Sight::Worse));
+        let lost_at = worse.map(|(&count, _)| count).min().unwrap_or(u32::MAX);
+        wanted.into_iter().map(|count| count.min(lost_at)).collect()
+    }
+
+    /// The same as [`seeds_wanted`](Self::seeds_wanted), for the levels of one eval together.
+    pub fn seeds_wanted_by(&self, levels: &[LevelFigures]) -> Vec<u32> {
+        let alone = levels.iter().map(|level| self.seeds_wanted(&level.seeds));
+        let wanted = self.until_lost(levels, alone.collect());
+        let sights = self.sights(levels, &wanted);
+        let is_won = sights.contains(&Some(Sight::Better))
+            && !sights.contains(&Some(Sight::Worse))
+            && !sights.contains(&None);
+        if !is_won {
+            return wanted;
+        }
+        let to_be_sure = |((level, &count), sight): ((&LevelFigures, &u32), _)| {
+            let cost = |side| {
+                mean(
+                    level.seeds[..count as usize]
+                        .iter()
+                        .map(|pair| pair[side].cost),
+                )
+            };
+            if sight == Some(Sight::Better)
+                && cost(Side::Candidate) < (1.0 - LARGE) * cost(Side::Baseline)
+            {
+                count
+            } else {
+                self.first_closed_look(&level.seeds, count.max(SEEDS_BEFORE_GAIN))
+            }
         };
-        let lost_at = levels
+        levels
             .iter()
             .zip(&wanted)
-            .filter(is_worse)
-            .map(|(_, &count)| count)
-            .min();
-        wanted
-            .iter()
-            .map(|&count| count.min(lost_at.unwrap_or(count)))
+            .zip(sights)
+            .map(to_be_sure)
             .collect()
     }
 

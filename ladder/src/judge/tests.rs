@@ -374,3 +374,26 @@ fn the_wall_clears_a_slow_candidate_only_if_it_is_no_worse_there() {
             && !cleared(&[0.0, 0.0, 0.0, 0.0, 400.0])
     );
 }
+
+#[test]
+fn one_good_wall_pair_does_not_confirm_a_gain() {
+    let mut figures = evidence(-90.0, 1.0, &[]);
+    let repeat = |cost| Repeat {
+        wall: pair(100.0, cost),
+        twin: Some(pair(100.0, cost)),
+    };
+    figures.repeats = [500.0, 500.0, 500.0, 500.0, 100.0].map(repeat).into();
+    assert_eval(&[judged(&figures)], Outcome::Inconclusive, 100.0 / 420.0);
+}
+
+#[test]
+fn a_busy_host_is_no_excuse_for_seeds_that_look_worse() {
+    let mut figures = evidence(0.0, 0.0, &[0.0; 5]);
+    assert!(!may_be_worse(&judged(&lacking(
+        Lack::Disturbed,
+        figures.clone()
+    ))));
+    figures.seeds[0] = pair(100.0, 5000.0);
+    let level = judged(&lacking(Lack::Disturbed, figures));
+    assert!(level.verdict.reason == Disturbed && may_be_worse(&level));
+}

@@ -10,6 +10,7 @@ use tailbench_runner::{Code, Problem, project};
 
 use super::Loop;
 use crate::project::{Context, Need, Project};
+use crate::results::Gate;
 use crate::results::terms::Terms;
 
 /// The output of `tailbench loops --json`.
@@ -24,14 +25,23 @@ pub struct Ranking {
 }
 
 impl Loop {
-    /// What it is ranked by: its last eval's score on unseen levels, or 1 if it kept nothing. `None` until it ends.
+    /// What it is ranked by: its last eval's score on unseen levels, or 1 if it kept nothing. No gain there makes up
+    /// for a regression in that eval. `None` until it ends.
     pub fn unseen_score(&self) -> Option<f64> {
-        let holdout = self
-            .verdict
+        let score = self.score?;
+        let Some(verdict) = &self.verdict else {
+            return Some(score);
+        };
+        let unseen = verdict
+            .holdout
             .as_ref()
-            .and_then(|verdict| verdict.holdout.as_ref());
-        self.score
-            .map(|score| holdout.map_or(score, |holdout| holdout.score))
+            .map_or(score, |holdout| holdout.score);
+        let has_regressed = verdict.gates.regression == Gate::Fail;
+        Some(if has_regressed {
+            unseen.min(score)
+        } else {
+            unseen
+        })
     }
 
     /// Whether its best broke a limit in its last eval.

@@ -238,7 +238,9 @@ fn longer(verdict: &Verdict, mut request: Request) -> Option<Request> {
             None => request.repeats = request.repeats.max(Some(twice).filter(|&twice| twice > 0)),
         }
     }
-    (verdict.verdict == Ruling::Inconclusive && verdict.is_valid()).then_some(request)
+    // A program that looks worse gets no second draw, since it could be lucky.
+    let has_no_fault = verdict.is_valid() && verdict.gates.regression != Gate::Fail;
+    (verdict.verdict == Ruling::Inconclusive && has_no_fault).then_some(request)
 }
 
 fn last_line(text: &str) -> String {

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tailbench_ladder::Class;
 use tailbench_ladder::stats::mean;
+use tailbench_ladder::{Class, Reason};
 use tailbench_runner::Provenance;
 
 pub use self::show::{Shown, diff, show};
@@ -18,7 +18,7 @@ pub use self::tries::{note_shard, tries};
 use super::eval_folder::StoredEval;
 use super::stored::{Stored, Unreadable};
 use super::terms::Terms;
-use super::{Ruling, Verdict};
+use super::{Gate, Ruling, Verdict};
 
 /// One stored eval.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub struct Entry {
     /// The geometric mean of the scores that its source has had in that group. The best goes by this, so running
     /// a program again cannot win by one lucky seed.
     pub pooled_score: Option<f64>,
-    /// How many evals that mean is of. One that was inconclusive is left out.
+    /// How many evals that mean is of. One that a busy host left inconclusive is left out.
     pub pooled_evals: usize,
     /// The candidate's highest on any level.
     pub extra_load: Option<f64>,
@@ -57,6 +57,9 @@ pub struct Entry {
     /// Whether it may be kept. Once pooled, most of its source's evals must say so.
     #[serde(skip)]
     pub(crate) keepable: bool,
+    /// Whether a busy host is all that it shows.
+    #[serde(skip)]
+    is_spoiled: bool,
     #[serde(skip)]
     terms: Option<Terms>,
 }
@@ -138,6 +141,11 @@ fn entry(folder: &Path) -> Result<Option<Entry>, Unreadable> {
         terms: terms.ok(),
         best: false,
         keepable: verdict.is_keepable(),
+        is_spoiled: verdict.gates.regression != Gate::Fail
+            && verdict
+                .levels
+                .iter()
+                .any(|level| level.reason == Reason::Disturbed),
         run_id: verdict.run_id,
         note: verdict.note,
         verdict: verdict.verdict,
@@ -159,11 +167,7 @@ fn rank(group: Vec<&mut Entry>) {
     }
     let mut leader: Option<&mut Entry> = None;
     for mut evals in by_source.into_values() {
-        let decided = || {
-            evals
-                .iter()
-                .filter(|entry| entry.verdict != Ruling::Inconclusive)
-        };
+        let decided = || evals.iter().filter(|entry| !entry.is_spoiled);
         let count = decided().count();
         let pooled = (count > 0).then(|| mean(decided().map(|entry| entry.score.ln())).exp());
         let is_keepable =
