@@ -1,5 +1,6 @@
 //! Whole commands, timed beside the binary of the release that `scripts/benchmark.sh` names.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -73,8 +74,8 @@ impl Duel {
         (verdict, seconds)
     }
 
-    /// The median seconds from an edit to the verdict `expected`.
-    fn edit_to_verdict(&self, binary: &str, flags: &str, rounds: u32, expected: &str) -> f64 {
+    /// The median seconds from an edit to its verdict, and the verdicts that it came to.
+    fn edit_to_verdict(&self, binary: &str, flags: &str, rounds: u32) -> (f64, String) {
         let once = |_| {
             let edited = format!(
                 "{}// Never compiled before: {:?}\n",
@@ -83,53 +84,47 @@ impl Duel {
             );
             self.write("candidate.rs", &edited);
             let (verdict, seconds) = self.eval(binary, flags);
-            assert_eq!(
-                verdict["verdict"], expected,
-                "{binary}: {}",
-                verdict["summary"]
-            );
-            seconds
+            (
+                seconds,
+                format!("`{}`", verdict["verdict"].as_str().unwrap()),
+            )
         };
-        median(&Vec::from_iter((0..rounds).map(once)))
+        let (seconds, words): (Vec<f64>, BTreeSet<String>) = (0..rounds).map(once).unzip();
+        (median(&seconds), Vec::from_iter(words).join(" or "))
     }
-}
 
-fn timed(figure: &str, ours: f64, theirs: f64) -> Row {
-    let beside = format!(
-        "the release: {theirs:.1} s, {:.1} times as long",
-        theirs / ours
-    );
-    row(figure, format!("{ours:.1} s"), beside)
+    /// The release has no `--fail-fast`. Its default class takes minutes, nearly all of a fixed length, so runs once.
+    fn row(&self, figure: &str, flags: &str) -> Vec<Row> {
+        let their_flags = flags.replace("--fail-fast", "");
+        let their_rounds = if flags.contains("quick") { 3 } else { 1 };
+        undisturbed(|| {
+            let (ours, our_words) = self.edit_to_verdict(TAILBENCH, flags, 3);
+            let (theirs, their_words) = self.edit_to_verdict(RELEASE, &their_flags, their_rounds);
+            vec![row(
+                figure,
+                format!("{ours:.1} s, {our_words}"),
+                format!(
+                    "the release: {theirs:.1} s, {their_words}; {:.1} times as long",
+                    theirs / ours
+                ),
+            )]
+        })
+    }
 }
 
 /// Edit to verdict, compile included.
 pub fn verdicts() -> Vec<Row> {
-    let loser = Duel::new(GOOD, &with_copies(GOOD, 4));
+    let close = Duel::new(GOOD, &with_copies(GOOD, 4));
+    let loser = Duel::new(&with_copies(GOOD, 4), GOOD);
     let winner = Duel::new(&with_copies(GOOD, 2), GOOD);
-    let quick = |figure, duel: &Duel, expected| {
-        undisturbed(|| {
-            let [ours, theirs] = [TAILBENCH, RELEASE]
-                .map(|binary| duel.edit_to_verdict(binary, "--class quick", 3, expected));
-            vec![timed(figure, ours, theirs)]
-        })
-    };
     [
-        quick("`quick`, a candidate that loses", &loser, "regressed"),
-        quick("`quick`, a clear winner", &winner, "improved"),
-        undisturbed(|| {
-            let ours = loser.edit_to_verdict(TAILBENCH, "--fail-fast", 3, "regressed");
-            let theirs = loser.edit_to_verdict(RELEASE, "", 1, "regressed");
-            vec![timed(
-                "Default class with `--fail-fast`, a candidate that loses",
-                ours,
-                theirs,
-            )]
-        }),
-        undisturbed(|| {
-            let [ours, theirs] = [TAILBENCH, RELEASE]
-                .map(|binary| winner.edit_to_verdict(binary, "", 1, "improved"));
-            vec![timed("Default class, a clear winner", ours, theirs)]
-        }),
+        close.row("`quick`, from three copies to four", "--class quick"),
+        loser.row("`quick`, from four to three", "--class quick"),
+        loser.row(
+            "Default class with `--fail-fast`, from four to three",
+            "--fail-fast",
+        ),
+        winner.row("Default class, from two to three", ""),
     ]
     .concat()
 }

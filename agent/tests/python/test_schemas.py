@@ -52,6 +52,7 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
             "capacity", "level1", "--slo", "p99<50ms", "--clock=virtual", "--duration-s=1", "--json"
         ),
         repo.json("loop", "--agent", "tailbench search", "--rounds=1", "--json"),
+        repo.json("loops", "--json"),
     ]
     validators = {name: Draft202012Validator(schema) for name, schema in schemas.items()}
     seen = set()
