@@ -128,14 +128,20 @@ fn repeats(lines: &[Line], level: &str) -> Vec<Repeat> {
 /// What [`run`] kept.
 pub fn read() -> Pool {
     let [pair, collapse, same] = ["pair", "collapse", "same"].map(lines);
-    let level = |name: &String| Level {
-        name: name.clone(),
-        seeds: pairs(&pair, name, "virtual").into_values().collect(),
-        repeats: [repeats(&pair, name), repeats(&same, name)].concat(),
-        collapsed: pairs(&collapse, name, "virtual")
-            .values()
-            .map(|pair| pair.candidate)
-            .collect(),
+    let level = |name: &String| {
+        let mut level = Level {
+            name: name.clone(),
+            seeds: pairs(&pair, name, "virtual").into_values().collect(),
+            repeats: repeats(&same, name),
+            collapsed: pairs(&collapse, name, "virtual")
+                .values()
+                .map(|pair| pair.candidate)
+                .collect(),
+        };
+        for repeat in repeats(&pair, name) {
+            level.repeats.push(level.evened(repeat));
+        }
+        level
     };
     Pool {
         levels: Rules::shipped().levels.iter().map(level).collect(),

@@ -137,9 +137,9 @@ fn collapses(pool: &Pool) -> bool {
     );
     let caught = tallies[1].share(Outcome::Regressed);
     mark(
-        "a collapse in 1 of 6, `regressed` at least 99.5%",
+        "a collapse in 1 of 6, `regressed` at least 99.9%",
         caught,
-        caught >= 0.995,
+        caught >= 0.999,
     )
 }
 

@@ -55,6 +55,15 @@ impl Level {
         standard_deviation(&Vec::from_iter(self.seeds.iter().map(difference))).unwrap()
     }
 
+    /// Takes the true difference between the programs out of wall replays of the same two.
+    pub fn evened(&self, repeat: Repeat) -> Repeat {
+        let even = |pair| scaled(pair, self.evening());
+        Repeat {
+            wall: even(repeat.wall),
+            twin: repeat.twin.map(even),
+        }
+    }
+
     /// Either program may be the candidate, so that neither's true overhead is left in.
     fn repeat(&self, factor: f64, random: &mut ChaCha8Rng) -> Repeat {
         let Repeat { wall, twin } = pick(&self.repeats, random);

@@ -93,13 +93,14 @@ impl Duel {
         (median(&seconds), Vec::from_iter(words).join(" or "))
     }
 
-    /// The release has no `--fail-fast`. Its default class takes minutes, nearly all of a fixed length, so runs once.
+    /// The release has no `--fail-fast`. A whole eval in the default class takes minutes, so it is run once.
     fn row(&self, figure: &str, flags: &str) -> Vec<Row> {
         let their_flags = flags.replace("--fail-fast", "");
-        let their_rounds = if flags.contains("quick") { 3 } else { 1 };
+        let rounds = |flags: &str| if flags.is_empty() { 1 } else { 3 };
         undisturbed(|| {
-            let (ours, our_words) = self.edit_to_verdict(TAILBENCH, flags, 3);
-            let (theirs, their_words) = self.edit_to_verdict(RELEASE, &their_flags, their_rounds);
+            let (ours, our_words) = self.edit_to_verdict(TAILBENCH, flags, rounds(flags));
+            let (theirs, their_words) =
+                self.edit_to_verdict(RELEASE, &their_flags, rounds(&their_flags));
             vec![row(
                 figure,
                 format!("{ours:.1} s, {our_words}"),

@@ -224,3 +224,13 @@ fn history_pools_an_eval_that_looks_worse_with_a_lucky_one() {
     assert_verdict(&world.eval_source(COPIES, "--class quick"), "inconclusive");
     assert!(!is_best());
 }
+
+#[test]
+fn a_default_winner_gets_a_second_look_on_each_level_without_a_large_gain() {
+    let (world, _) = shipped(|_, level| costing([100.0, 50.0, 95.0, 100.0][level as usize]));
+    assert_eq!(
+        seeds(&world.eval_source(COPIES, "--levels 1,2,3")),
+        json!([32, 64, 64])
+    );
+    assert_eq!(seeds(&world.eval_source(COPIES, "--levels 3")), json!([32]));
+}

@@ -13,8 +13,8 @@ const FALSE_LOSS: f64 = 0.025;
 /// A mean that has moved by more than this share of the baseline's cost is never called unchanged.
 pub(super) const LARGE: f64 = 0.1;
 
-/// Before an eval ends in a gain, a level with no large gain of its own gets this many seeds, if its class has them.
-/// Four seeds miss a collapse on one seed in six half the time, and these one time in twenty.
+/// Before an eval ends in a gain, a level with no large gain of its own gets a second look, and at least this many seeds
+/// if its class has them. A collapse on one seed in six is missed by 4 seeds half the time, and by 32 once in 340.
 const SEEDS_BEFORE_GAIN: u32 = 16;
 
 /// What a change must clear.
@@ -140,6 +140,10 @@ impl Bar {
         if !is_won {
             return wanted;
         }
+        let least = self
+            .looks
+            .get(1)
+            .map_or(0, |&second| second.max(SEEDS_BEFORE_GAIN));
         let to_be_sure = |((level, &count), sight): ((&LevelFigures, &u32), _)| {
             let cost = |side| {
                 mean(
@@ -153,7 +157,7 @@ impl Bar {
             {
                 count
             } else {
-                self.first_closed_look(&level.seeds, count.max(SEEDS_BEFORE_GAIN))
+                self.first_closed_look(&level.seeds, count.max(least))
             }
         };
         levels
