@@ -5,12 +5,13 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+trap 'echo "This failed: $BASH_COMMAND" >&2' ERR
 # Other crates are compiled once, for all three ways and for the checkout itself.
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 export TAILBENCH_CACHE_DIR=$work/cache TAILBENCH_LOCK=$work/lock
 
 git init --quiet "$work/checkout"
-git archive HEAD | tar --extract --directory "$work/checkout"
+git archive HEAD | tar --extract --touch --directory "$work/checkout"
 cd "$work/checkout"
 git add --force .
 git -c user.name=release -c user.email=release@localhost commit --quiet --message release
@@ -18,6 +19,8 @@ cp ladder/policies/fixed_hedge.rs "$work"
 
 cargo package --quiet --locked --workspace --exclude program
 tar --extract --strip-components 1 --one-top-level="$work/archive" --file "$(scripts/release.sh)"
+# Cargo would take the build above for the one from git, and so not record where that came from.
+cargo clean --quiet --release --package tailbench
 cd "$work"
 cargo install --quiet --locked --root installed --git "file://$work/checkout" tailbench
 rm -rf checkout
