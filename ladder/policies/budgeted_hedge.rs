@@ -29,6 +29,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     settle(to, EARNED);
     let mut first = request.call(to);
     match timeout(DELAY, &mut first).await {
@@ -41,7 +42,7 @@ async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
 /// Adds `change` to the savings, unless that would overdraw them.
 fn settle(to: &Downstream, change: f64) -> bool {
     let mut all = SAVED.lock().unwrap();
-    let saved = all.entry(to.clone()).or_insert(MOST_SAVED);
+    let saved = all.entry(to.service()).or_insert(MOST_SAVED);
     let affordable = *saved + change >= 0.0;
     if affordable {
         *saved = (*saved + change).min(MOST_SAVED);

@@ -32,7 +32,7 @@ struct Known {
 static KNOWN: Mutex<BTreeMap<Downstream, Known>> = Mutex::new(BTreeMap::new());
 
 fn known<T>(to: &Downstream, read: impl FnOnce(&mut Known) -> T) -> T {
-    read(KNOWN.lock().unwrap().entry(to.clone()).or_default())
+    read(KNOWN.lock().unwrap().entry(to.service()).or_default())
 }
 
 fn main() -> ExitCode {
@@ -45,6 +45,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     let (winner, mut winners) = unbounded_channel();
     for _ in 0..known(to, Known::copies) {
         attempt(request, to, winner.clone());

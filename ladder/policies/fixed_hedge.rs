@@ -19,6 +19,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     let mut first = request.call(to);
     match timeout(DELAY, &mut first).await {
         Ok(Ok(value)) => Ok(value),

@@ -45,6 +45,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     let mut attempts = FuturesUnordered::new();
     while !request.remaining().is_zero() {
         if attempts.is_empty() || known(Known::may_hedge) {

@@ -26,6 +26,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     let mut first = tokio::spawn(timed_call(request.clone(), to.clone())).map(Result::unwrap);
     match timeout(delay(to).unwrap_or(request.remaining() / 4), &mut first).await {
         Ok(Ok(value)) => Ok(value),
@@ -44,14 +45,14 @@ async fn timed_call(request: Request, to: Downstream) -> Result<Value, Error> {
     let start = Instant::now();
     let result = request.call(&to).await;
     let mut history = HISTORY.lock().unwrap();
-    let recent = history.entry(to).or_default();
+    let recent = history.entry(to.service()).or_default();
     recent.push_front(start.elapsed());
     recent.truncate(REMEMBERED);
     result
 }
 
 fn delay(to: &Downstream) -> Option<Duration> {
-    let mut recent = Vec::from(HISTORY.lock().unwrap().get(to)?.clone());
+    let mut recent = Vec::from(HISTORY.lock().unwrap().get(&to.service())?.clone());
     let rank = recent.len() * PERCENTILE / 100;
     Some(*recent.select_nth_unstable(rank).1)
 }

@@ -33,7 +33,13 @@ fn known<T>(to: &Downstream, read: impl FnOnce(&mut Known) -> T) -> T {
         replicas: vec![Replica::default(); to.replicas()],
         usual: None,
     };
-    read(KNOWN.lock().unwrap().entry(to.clone()).or_insert_with(new))
+    read(
+        KNOWN
+            .lock()
+            .unwrap()
+            .entry(to.service())
+            .or_insert_with(new),
+    )
 }
 
 fn main() -> ExitCode {
@@ -46,6 +52,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     if to.replicas() == 1 || to.shards() > 0 {
         return request.call(to).await;
     }

@@ -17,7 +17,7 @@ const IN_FLIGHT: u64 = 8;
 static SENT: Mutex<BTreeMap<Downstream, u64>> = Mutex::new(BTreeMap::new());
 
 fn in_flight<T>(to: &Downstream, read: impl FnOnce(&mut u64) -> T) -> T {
-    read(SENT.lock().unwrap().entry(to.clone()).or_default())
+    read(SENT.lock().unwrap().entry(to.service()).or_default())
 }
 
 fn main() -> ExitCode {
@@ -30,6 +30,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     let (winner, mut winners) = unbounded_channel();
     let mut attempts = 0;
     while !request.remaining().is_zero() {

@@ -40,7 +40,13 @@ fn known<T>(to: &Downstream, read: impl FnOnce(&mut Known) -> T) -> T {
         in_flight: vec![0; to.replicas()],
         calls: 0.0,
     };
-    read(KNOWN.lock().unwrap().entry(to.clone()).or_insert_with(new))
+    read(
+        KNOWN
+            .lock()
+            .unwrap()
+            .entry(to.service())
+            .or_insert_with(new),
+    )
 }
 
 fn main() -> ExitCode {
@@ -61,6 +67,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     let Some(shard) = request.shard(to) else {
         return request.call(to).await;
     };

@@ -16,7 +16,7 @@ fn loads<T>(to: &Downstream, read: impl FnOnce(&mut [i64]) -> T) -> T {
         LOADS
             .lock()
             .unwrap()
-            .entry(to.clone())
+            .entry(to.service())
             .or_insert_with(|| vec![0; to.replicas()]),
     )
 }
@@ -31,6 +31,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     if to.shards() > 0 {
         return request.call(to).await;
     }

@@ -19,6 +19,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 }
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
     for _ in 0..RETRIES {
         if let Ok(Ok(value)) = timeout(request.remaining() / 3, request.call(to)).await {
             return Ok(value);

@@ -30,5 +30,6 @@ pub mod engine {
     pub use crate::plan::policies::best_on;
     pub use crate::plan::{Schedule, Workload};
     pub use crate::studies::explain::blocked_on_wall;
+    pub use crate::studies::import;
     pub use crate::studies::lab::advise_within;
 }

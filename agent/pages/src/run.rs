@@ -80,7 +80,7 @@ pub(crate) fn details(
             (shares("Outcomes", &explanation.outcomes))
             (shares("The tail, by class", &tail.by_class))
             (shares("The tail, by what it waited for last", &tail.by_downstream))
-            (bars("The tail's time", [("queueing", tail.queueing), ("service", tail.service), ("own delay", tail.own_delay)]))
+            (bars("The tail's time", [("queueing", tail.queueing), ("service", tail.service), ("own delay", tail.own_delay)].into_iter().chain((tail.own_time > 0.0).then_some(("own time", tail.own_time)))))
         }
         p.note {
             "The tail is the worst " (tail.requests) " of " (explanation.requests) " requests. For " (percent(tail.slowest_branch))
@@ -95,7 +95,7 @@ pub(crate) fn details(
     }
 }
 
-/// Such as `store/2 #1 tied`.
+/// Such as `store/2 #1 tied`, after the number of its stage if there are any.
 pub(crate) fn label(trace: &Trace, attempt: &Attempt) -> String {
     let replica = (trace.scenario.downstreams[attempt.downstream].replicas > 1)
         .then(|| format!("/{}", attempt.replica));
@@ -105,8 +105,13 @@ pub(crate) fn label(trace: &Trace, attempt: &Attempt) -> String {
         CallKind::Copy => " copy",
         _ => "",
     };
+    let stage = trace
+        .scenario
+        .has_stages()
+        .then(|| format!("{}. ", attempt.stage + 1));
     format!(
-        "{}{} #{}{kind}",
+        "{}{}{} #{}{kind}",
+        stage.unwrap_or_default(),
         trace.name(attempt.downstream),
         replica.unwrap_or_default(),
         attempt.number

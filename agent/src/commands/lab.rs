@@ -8,7 +8,7 @@ use serde::Serialize;
 use tailbench_ladder::lab::{
     Advice, Config, PRESETS, Row, System, advise_within, candidate_delays, simulate_each,
 };
-use tailbench_model::samples::{self, Unit};
+use tailbench_model::samples::{self, Filter, Selection, Unit};
 use tailbench_model::{Cancellation, Scenario, Seed};
 use tailbench_runner::{Code, Problem, project};
 
@@ -40,12 +40,15 @@ pub struct LabRequest {
     /// A scenario file, or the name of one under scenarios/
     #[arg(long, value_name = "FILE", group = "system")]
     pub scenario: Option<PathBuf>,
-    /// Your service's latencies: a list, or a CSV file
+    /// Your service's latencies: a list, a table, a histogram or a load tool's results
     #[arg(long, value_name = "FILE", group = "system", requires_all = ["rps", "workers"])]
     pub samples: Option<PathBuf>,
     /// The column of --samples, by name or by number from 1
     #[arg(long, value_name = "NAME", conflicts_with_all = ["preset", "scenario"])]
     pub column: Option<String>,
+    /// Only the rows of --samples with this value; may be repeated
+    #[arg(long = "where", value_name = "COLUMN=VALUE", conflicts_with_all = ["preset", "scenario"])]
+    pub filters: Vec<Filter>,
     /// Of samples that give none: ns, us, ms or s [default: the header's, or ms]
     #[arg(long, conflicts_with_all = ["preset", "scenario"])]
     pub unit: Option<Unit>,
@@ -150,14 +153,23 @@ impl LabRequest {
                 "Give the path of a list or a CSV file.",
             )
         };
-        let bytes = project::read_bounded(&context.folder.join(path)).map_err(unreadable)?;
+        let bytes = project::read_samples(&context.folder.join(path)).map_err(unreadable)?;
         let unclear = |invalid: tailbench_model::toml_file::Invalid| {
             Code::InvalidInput.problem(
                 invalid.in_file(path.display()),
-                "Correct the file, or say more with --column or --unit.",
+                "Correct the file, or say more with --column, --unit or --where.",
             )
         };
-        let read = samples::read(&bytes, self.column.as_deref(), self.unit).map_err(unclear)?;
+        let mut selection = Selection::default();
+        selection.column.clone_from(&self.column);
+        selection.unit = self.unit;
+        selection.filters.clone_from(&self.filters);
+        let read = samples::read_with(&bytes, &selection).map_err(unclear)?;
+        warnings.extend(
+            read.notes
+                .iter()
+                .map(|note| format!("{}: {note}", path.display())),
+        );
         warnings.extend(
             read.doubt
                 .map(|doubt| doubt.in_file(path.display()) + "; give --unit if that is wrong"),

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod doctor;
 pub mod explain;
 pub mod gate;
+pub mod import;
 pub mod init;
 pub mod lab;
 pub mod optimise;

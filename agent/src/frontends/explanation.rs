@@ -65,6 +65,9 @@ fn level(
             format!("{name} {:.2}%", part.share * 100.0)
         })
         .collect();
+    let fixed = (tail.own_time > 0.0)
+        .then(|| format!(", the service's own time {:.0}%", tail.own_time * 100.0))
+        .unwrap_or_default();
     let cut = if explanation.truncated {
         ", cut short to bound memory"
     } else {
@@ -76,7 +79,7 @@ fn level(
          the tail    {} requests, {failed:.0}% of them failed; they took {mean_ms:.1} ms on average\n\
          class       {}\n\
          downstream  {}\n\
-         time        queueing {queueing:.0}%, service {service:.0}%, the program's own delay {own_delay:.0}%; waiting on the slowest branch alone {slowest_branch:.0}%\n\
+         time        queueing {queueing:.0}%, service {service:.0}%{fixed}, the program's own delay {own_delay:.0}%; waiting on the slowest branch alone {slowest_branch:.0}%\n\
          fan-out     {:.2} downstreams a request, {:.2} in the tail, at most {}",
         outcomes.join(", "),
         tail.requests,

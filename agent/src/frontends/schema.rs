@@ -43,6 +43,7 @@ pub const SCHEMAS: &[Named] = &[
     ("lab", of::<crate::commands::lab::Comparison>),
     ("loop", of::<optimise::Loop>),
     ("loops", of::<optimise::Ranking>),
+    ("import", of::<crate::commands::import::Imported>),
     ("plan", of::<Planned>),
     ("gate", of::<Gated>),
 ];

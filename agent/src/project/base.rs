@@ -63,13 +63,13 @@ impl<'a> Base<'a> {
         }
     }
 
-    /// The page for the optimising agent.
+    /// The page for the optimising agent, with the levels and the limit that the rules have now.
     pub fn task(&self) -> Result<String, Problem> {
-        Ok(self
-            .file("AGENTS.md")?
-            .map_or(shipped::AGENTS.into(), |bytes| {
-                String::from_utf8_lossy(&bytes).into()
-            }))
+        let page = self.file("AGENTS.md")?.unwrap_or(shipped::AGENTS.into());
+        Ok(shipped::task(
+            &String::from_utf8_lossy(&page),
+            &self.rules()?,
+        ))
     }
 
     pub fn rules(&self) -> Result<Rules, Problem> {

@@ -3,6 +3,7 @@
 pub mod base;
 pub mod context;
 mod event;
+mod files;
 pub mod git;
 pub mod limit;
 mod memo;
@@ -19,6 +20,7 @@ use tailbench_runner::{Problem, project};
 use self::base::{Base, level_from_file};
 pub use self::context::Context;
 pub use self::event::{Event, Severity};
+pub use self::files::write_file;
 use self::git::{Named, Repo};
 pub use self::limit::LoadLimit;
 pub use self::source::{Choice, Source};

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
+use tailbench_ladder::Rules;
 
 static SCENARIOS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -24,14 +25,40 @@ pub const AGENTS: &str = include_str!("../../starter/agents.md");
 /// The line of that page which says what limit holds.
 const NO_LIMIT: &str = "**No limit on extra load is set here**";
 
-/// That page, for a repository with this limit.
-pub fn task(max_extra_load: Option<f64>) -> String {
-    match max_extra_load {
-        Some(most) => AGENTS.replace(
+/// The start of the paragraph of that page which names the levels.
+const LEVELS: &str = "**The levels here**";
+
+/// `page`, made to agree with `rules`.
+pub fn task(page: &str, rules: &Rules) -> String {
+    let names = |levels: &[String]| match levels {
+        [first, .., last] if levels.len() > 8 => {
+            format!("{} in all, from `{first}` to `{last}`", levels.len())
+        }
+        _ => Vec::from_iter(levels.iter().map(|level| format!("`{level}`"))).join(", "),
+    };
+    let others = rules
+        .ladders
+        .iter()
+        .filter(|(_, levels)| *levels != rules.levels);
+    let others = Vec::from_iter(others.map(|(name, _)| format!("`--ladder {name}`"))).join(" or ");
+    let mut levels = format!("{LEVELS} are {}.", names(&rules.levels));
+    if !others.is_empty() {
+        levels += &format!("\nIf you were given another ladder, add {others} to each eval.");
+    }
+    let paragraphs = page.split("\n\n").map(|old| {
+        if old.starts_with(LEVELS) {
+            &levels
+        } else {
+            old
+        }
+    });
+    let page = Vec::from_iter(paragraphs).join("\n\n");
+    match rules.limits(&rules.levels[0]).extra_load() {
+        Some(most) => page.replace(
             NO_LIMIT,
             &format!("**The limit on extra load here is {most}**"),
         ),
-        None => AGENTS.into(),
+        None => page,
     }
 }
 

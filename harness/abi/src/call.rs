@@ -138,6 +138,25 @@ impl Future for Transfer {
     }
 }
 
+/// The wait for a stage, from [`Request::ready`](crate::Request::ready). It is no call, and no load.
+///
+/// It gives [`Error::Refused`] if the stage has still not opened some time after the request's deadline.
+#[derive(Debug)]
+#[must_use = "it waits only if it is awaited"]
+pub struct Opening(pub(crate) Option<Call>);
+
+impl Future for Opening {
+    type Output = Result<(), Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match &mut self.0 {
+            Some(wait) => Pin::new(wait).poll(cx).map_ok(drop),
+            None => Poll::Ready(Ok(())),
+        }
+    }
+}
+
 impl Future for Call {
     type Output = Result<Value, Error>;
 

@@ -1,12 +1,18 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use tailbench_wire::Abilities;
+use tailbench_wire::{Abilities, Allowance};
 
 /// A service that requests depend on.
+///
+/// A request that calls one service several times lists it once for each call. Those entries share a name and are
+/// not equal, since each needs a value of its own. [`service`](Self::service) is the same for them all.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Downstream {
     pub(crate) index: u16,
+    /// The number by which it is called. That of a first call is the index.
+    pub(crate) slot: u16,
+    pub(crate) allowance: Allowance,
     pub(crate) name: &'static str,
     pub(crate) abilities: &'static Abilities,
 }
@@ -15,6 +21,19 @@ impl Downstream {
     /// Its name in the scenario.
     pub fn name(&self) -> &str {
         self.name
+    }
+
+    /// What every call to this service has in common: the key under which to keep what is known of it.
+    pub fn service(&self) -> Self {
+        Self {
+            slot: self.index,
+            ..self.clone()
+        }
+    }
+
+    /// Whether it is safe to call twice. If not, every further attempt is [refused](crate::Error::Refused).
+    pub fn is_idempotent(&self) -> bool {
+        !self.allowance.only_once
     }
 
     /// How many replicas it has, each with its own queue. They count from zero.

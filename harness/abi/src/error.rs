@@ -18,7 +18,8 @@ pub enum Error {
     Canceled,
     /// The call was still waiting at its [deadline](crate::Call::with_deadline).
     Dropped,
-    /// There is no such replica or shard, the replica does not hold the shard, or no more copies are allowed.
+    /// There is no such replica or shard, the replica does not hold the shard, or no more copies or further attempts
+    /// are allowed. Or the call's stage had not opened when its request had expired.
     Refused,
 }
 

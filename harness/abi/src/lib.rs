@@ -37,7 +37,7 @@ mod timespec;
 mod virtual_clock;
 mod wall_clock;
 
-pub use call::{Call, Transfer, Value};
+pub use call::{Call, Opening, Transfer, Value};
 pub use downstream::Downstream;
 pub use error::Error;
 pub use request::{Digest, Request};

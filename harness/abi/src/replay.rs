@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
 use slab::Slab;
-use tailbench_wire::{Answer, FromProgram, Reply, ToProgram};
+use tailbench_wire::{Allowance, Answer, FromProgram, Preface, Reply, ToProgram};
 
-use crate::request::{ClassDetails, RequestDetails};
+use crate::request::{ClassDetails, RequestDetails, Stage};
 use crate::{Digest, Downstream, Error, Request, virtual_clock, wall_clock};
 
 /// The program's handler, boxed so that Tokio's machinery is compiled once, not with every program.
@@ -105,6 +105,10 @@ pub struct Replay {
     origin: u64,
     downstreams: Vec<Downstream>,
     classes: Vec<&'static ClassDetails>,
+    /// What has been said of the next downstream, and of the next class.
+    allowance: Allowance,
+    stages: Vec<Stage>,
+    slots: Vec<u16>,
     pub ended: bool,
 }
 
@@ -115,6 +119,9 @@ impl Replay {
             origin,
             downstreams: Vec::new(),
             classes: Vec::new(),
+            allowance: Allowance::default(),
+            stages: Vec::new(),
+            slots: Vec::new(),
             ended: false,
         }
     }
@@ -140,6 +147,8 @@ impl Replay {
                 let abilities = Box::leak(Box::new(abilities));
                 self.downstreams.push(Downstream {
                     index,
+                    slot: index,
+                    allowance: mem::take(&mut self.allowance),
                     name,
                     abilities,
                 });
@@ -149,15 +158,39 @@ impl Replay {
                 requires,
                 quorum,
             } => {
-                let downstream = |index: u16| self.downstreams[usize::from(index)].clone();
-                let requires = requires.into_iter().map(downstream).collect();
+                self.learn_class(name, &requires, quorum);
+            }
+            ToProgram::End => self.ended = true,
+        }
+    }
+
+    #[cold]
+    fn learn_class(&mut self, name: String, requires: &[u16], quorum: u16) {
+        match Preface::carried(&name, requires, quorum) {
+            Some(Preface::Allowance(allowance)) => self.allowance = allowance,
+            Some(Preface::Stage { wait, calls }) => {
+                let start = self.slots.len();
+                self.slots.extend(calls);
+                self.stages.push(Stage {
+                    calls: start..self.slots.len(),
+                    wait,
+                });
+            }
+            Some(_) => {}
+            None => {
+                let downstream = |&index: &u16| self.downstreams[usize::from(index)].clone();
+                let mut requires: Vec<Downstream> = requires.iter().map(downstream).collect();
+                for (downstream, slot) in requires.iter_mut().zip(self.slots.drain(..)) {
+                    downstream.slot = slot;
+                }
+                let stages = mem::take(&mut self.stages);
                 self.classes.push(Box::leak(Box::new(ClassDetails {
                     name,
                     requires,
                     quorum: quorum.into(),
+                    stages,
                 })));
             }
-            ToProgram::End => self.ended = true,
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tailbench_wire::Order;
 
 use crate::call::narrow;
-use crate::{Call, Downstream, Transfer, Value, sys};
+use crate::{Call, Downstream, Opening, Transfer, Value, sys};
 
 /// The answer to a request, from [`Request::digest`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,14 @@ pub(crate) struct ClassDetails {
     pub name: String,
     pub requires: Vec<Downstream>,
     pub quorum: usize,
+    pub stages: Vec<Stage>,
+}
+
+pub(crate) struct Stage {
+    /// Its part of what the class requires.
+    pub calls: std::ops::Range<usize>,
+    /// A call to this number is answered when it opens.
+    pub wait: u16,
 }
 
 pub(crate) struct RequestDetails {
@@ -44,9 +52,36 @@ impl Request {
         &self.0.class.name
     }
 
-    /// The downstreams from which the answer needs a value.
+    /// The downstreams from which the answer needs a value, stage after stage.
     pub fn required(&self) -> &[Downstream] {
         &self.0.class.requires
+    }
+
+    /// [`required`](Self::required), cut into stages. A stage opens when the one before has its values, and a call
+    /// that is made sooner waits until then. Most requests have one stage.
+    pub fn stages(&self) -> impl Iterator<Item = &[Downstream]> + Send {
+        let stages = &self.0.class.stages;
+        let whole = stages.is_empty().then(|| self.required());
+        whole.into_iter().chain(
+            stages
+                .iter()
+                .map(|stage| &self.required()[stage.calls.clone()]),
+        )
+    }
+
+    /// Resolves when the stage with this number, from zero, opens: at once if there is no such stage.
+    pub fn stage(&self, number: usize) -> Opening {
+        let stage = self.0.class.stages.get(number);
+        Opening(stage.map(|stage| Call::new(self.0.id, self.0.ticket, stage.wait)))
+    }
+
+    /// Resolves when the stage of `downstream` opens. Await it before you start a timer on a call.
+    #[inline]
+    pub fn ready(&self, downstream: &Downstream) -> Opening {
+        let has_it = |calls: &[Downstream]| calls.iter().any(|own| own.slot == downstream.slot);
+        let mut stages = self.0.class.stages.iter();
+        let number = stages.position(|stage| has_it(&self.required()[stage.calls.clone()]));
+        number.map_or(Opening(None), |number| self.stage(number))
     }
 
     /// How many of the required downstreams are enough for an answer. Usually it is all of them.
@@ -66,7 +101,7 @@ impl Request {
 
     /// A new attempt at `downstream`, with a fresh latency. It is sent when first polled.
     pub fn call(&self, downstream: &Downstream) -> Call {
-        Call::new(self.0.id, self.0.ticket, downstream.index)
+        Call::new(self.0.id, self.0.ticket, downstream.slot)
     }
 
     /// Makes replica `to` the only one that holds `shard`, which frees any copies of it.
@@ -98,7 +133,7 @@ impl Request {
         let mut sum = 0_u64;
         for (i, value) in values.iter().enumerate() {
             let repeat = values[..i].iter().any(|seen| seen.token == value.token);
-            if !repeat && self.required().iter().any(|d| d.index == value.downstream) {
+            if !repeat && self.required().iter().any(|d| d.slot == value.downstream) {
                 sum = sum.wrapping_add(value.token);
             }
         }
@@ -107,7 +142,7 @@ impl Request {
             for (position, downstream) in self.required().iter().enumerate() {
                 let absent = values
                     .iter()
-                    .all(|value| value.downstream != downstream.index);
+                    .all(|value| value.downstream != downstream.slot);
                 omitted[position / 64] |= u64::from(absent) << (position % 64);
             }
         }

@@ -76,6 +76,8 @@ pub(crate) enum Purpose {
     Repeat = 7,
     Keys = 8,
     Episodes = 9,
+    /// Which recorded row a request takes.
+    Row = 10,
 }
 
 const BLOCK: usize = 16;

@@ -13,7 +13,7 @@
 //! |---|---|
 //! | `closed_form.rs` | What a downstream's quantiles should be |
 //! | `score.rs` | Judging each request, and the figures |
-//! | `downstreams/` | Queues, shards and the ledger |
+//! | `downstreams/` | Stages, queues, shards and the ledger |
 //! | `requests/` | The schedule, keys, and the answers |
 //! | `episodes.rs` | What an episode does at a given time |
 //! | `scenario/` | What a scenario declares, and the reading of TOML and of samples |
@@ -45,7 +45,7 @@ pub use requests::{Dispatch, Requests, Sent};
 pub use scenario::toml_file::Invalid;
 pub use scenario::{
     ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, MAX_REQUESTS,
-    Mishap, Recurrence, Scenario, ScenarioFile, Shards, Surge, Window,
+    Mishap, Recurrence, Scenario, ScenarioFile, Shards, Slot, Surge, Window,
 };
 pub use score::{
     Lateness, REPORT_SCHEMA, Report, Scorer, Tally, cvar_99, has_headroom, nearest_rank,

@@ -41,7 +41,7 @@ pub enum CallOutcome {
     Canceled,
     /// It was still waiting at the deadline that it carried.
     Dropped,
-    /// It named a replica or a shard that it could not have.
+    /// It named a replica or a shard that it could not have, or was a further attempt that is not allowed.
     Refused,
 }
 
@@ -85,7 +85,7 @@ pub struct Span<'a> {
     pub downstream_id: Cow<'a, str>,
     /// Counts from zero, for each request and downstream.
     pub attempt: u32,
-    /// When the call reached the downstream.
+    /// When the call reached the downstream, which is never before its stage opened.
     pub start_ns: Nanos,
     /// How long it waited for a place.
     pub queue_wait_ns: Nanos,
@@ -99,6 +99,12 @@ pub struct Span<'a> {
     /// What it was for. Left out of a plain call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kind: CallKind,
+    /// How many of the request's required calls to this downstream come before this one. Left out of the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub occurrence: u16,
+    /// Its stage, from zero. Left out of the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stage: u16,
 }
 
 /// One scheduled request. Times count from the start of the replay.
@@ -124,6 +130,9 @@ pub struct Record<'a> {
     /// It was `ok` with only a quorum of what it requires.
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: bool,
+    /// In a class with stages: the service's own time before each, and after the last. `completion_ns` includes that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub own_ns: Vec<Nanos>,
     /// Every attempt that the program made for it.
     pub spans: Vec<Span<'a>>,
 }

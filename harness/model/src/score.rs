@@ -338,27 +338,44 @@ impl<'a> Scorer<'a> {
         let earned = |time| {
             class
                 .used(sent.omitted)
-                .all(|downstream| page.served_by(downstream, time))
+                .all(|slot| page.served_by(slot, time))
         };
+        let own_ns = page.own.as_deref().map_or(Vec::new(), Vec::from);
+        // The service finishes an answer that the program has put together. An error goes out at once.
+        let finishing = own_ns
+            .last()
+            .copied()
+            .filter(|_| sent.answer != Answer::Error)
+            .unwrap_or_default();
         let outcome = match (sent.answered, sent.answer) {
             (None, _) => Outcome::NeverServed,
-            (Some(time), _) if time > deadline => Outcome::Expired,
+            (Some(time), _) if time + finishing > deadline => Outcome::Expired,
             (Some(_), Answer::Error) => Outcome::Error,
             (Some(time), Answer::Right) if earned(time) => Outcome::Ok,
             (Some(_), _) => Outcome::Incorrect,
         };
         page.entries
-            .sort_by_key(|entry| (entry.start, entry.downstream, entry.attempt));
+            .sort_by_key(|entry| (entry.start, entry.slot.0, entry.attempt));
         let spans = page.entries.iter().map(|entry| Span {
-            downstream_id: Cow::Borrowed(&scenario.downstreams[usize::from(entry.downstream)].id),
+            downstream_id: Cow::Borrowed(
+                &scenario.downstreams[usize::from(entry.slot.downstream())].id,
+            ),
             attempt: entry.attempt,
             start_ns: entry.start,
             queue_wait_ns: entry.queue_wait,
             service_ns: entry.service,
             outcome: entry.outcome,
-            replica: (scenario.downstreams[usize::from(entry.downstream)].replicas > 1)
+            replica: (scenario.downstreams[usize::from(entry.slot.downstream())].replicas > 1)
                 .then_some(entry.replica),
             kind: entry.kind,
+            occurrence: entry.slot.occurrence(),
+            stage: if class.stages.is_empty() {
+                0
+            } else {
+                class
+                    .position(entry.slot)
+                    .map_or(0, |position| class.stage_at(position) as u16)
+            },
         });
         let record = Record {
             schema: Cow::Borrowed(RECORD_SCHEMA),
@@ -367,15 +384,18 @@ impl<'a> Scorer<'a> {
             intended_dispatch_ns: sent.intended,
             actual_dispatch_ns: sent.actual,
             deadline_ns: deadline,
-            completion_ns: sent.answered,
+            completion_ns: sent.answered.map(|time| time + finishing),
+            own_ns,
             outcome,
             partial: outcome == Outcome::Ok && sent.omitted != [0; 2],
             spans: spans.collect(),
         };
-        let attempts = page
-            .visits
-            .iter()
-            .map(|visit| (visit.downstream.into(), visit.attempts - visit.refused));
+        let attempts = page.visits.iter().map(|visit| {
+            (
+                visit.slot.downstream().into(),
+                visit.attempts - visit.refused,
+            )
+        });
         self.0
             .count_load(&record, Some(sent.class.into()), attempts);
         self.0.count(

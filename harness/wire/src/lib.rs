@@ -6,6 +6,7 @@
 mod frame;
 mod message;
 mod packed;
+mod preface;
 #[allow(unsafe_code)]
 pub mod shm;
 pub mod socket;
@@ -15,6 +16,7 @@ pub use message::{
     Abilities, Answer, Call, Failure, FromProgram, Order, Reply, Request, Served, ToProgram,
 };
 pub use packed::Packed;
+pub use preface::{Allowance, Preface};
 
 /// The descriptor of a confined program's first channel: its shared memory on the virtual clock, its
 /// socket to the load generator on the wall clock.

@@ -29,6 +29,11 @@ pub fn median(values: &[f64]) -> f64 {
     }
 }
 
+/// To three significant digits.
+pub fn tidy(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
 /// Keeps a ratio finite when every latency is zero.
 pub(crate) const LEAST_COST: f64 = 1e-6;
 

@@ -66,11 +66,6 @@ fn each(list: &mut Value) -> impl Iterator<Item = &mut Value> {
     list.as_array_mut().into_iter().flatten()
 }
 
-/// The mean time for which a call holds a place.
-fn holding_ms(downstream: &tailbench_model::Downstream) -> f64 {
-    downstream.distribution.mean_ms(downstream.timeout)
-}
-
 /// Multiplies each time in these tables, or lists of them, by `scale`.
 fn rescale(value: Option<&mut Value>, scale: f64) {
     match value {
@@ -117,11 +112,13 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
     rescale(file.get_mut("slo"), scale);
     rescale(file["load"].get_mut("episode"), scale);
     change(&mut file["load"]["rate_rps"], |rps| rps * rate / scale);
+    let mut speeds = Vec::new();
     for downstream in each(&mut file["downstream"]) {
         rescale(Some(downstream), scale);
         rescale(downstream.get_mut("shards"), scale);
         rescale(downstream.get_mut("episode"), scale);
         let speed = dice.within(room(SPEED));
+        speeds.push(speed);
         let spread = dice.within(SPREAD);
         let tail = dice.within(TAIL);
         for (key, value) in downstream["distribution"].as_object_mut()? {
@@ -135,13 +132,23 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
         }
     }
 
+    for (class, before) in each(&mut file["request_class"]).zip(&scenario.classes) {
+        rescale(Some(class), scale);
+        for row in class.get_mut("recorded_ms").into_iter().flat_map(each) {
+            for (position, &downstream) in before.requires.iter().enumerate() {
+                change(&mut row[before.column(position)], |ms| {
+                    ms * speeds[usize::from(downstream)]
+                });
+            }
+        }
+    }
     let moved = Scenario::from_json(&file).ok()?;
     let mut names = Vec::new();
     for ((downstream, before), after) in each(&mut file["downstream"])
         .zip(&scenario.downstreams)
         .zip(&moved.downstreams)
     {
-        let load = rate * holding_ms(after) / (scale * holding_ms(before));
+        let load = rate * after.holding_ms() / (scale * before.holding_ms());
         downstream["capacity"] = (f64::from(before.capacity) * load * dice.within(room(CAPACITY)))
             .round()
             .max(1.0)
@@ -151,12 +158,20 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
     }
     for (class, before) in each(&mut file["request_class"]).zip(&scenario.classes) {
         class["name"] = dice.name();
-        class["requires"] = before
-            .requires
-            .iter()
-            .map(|&index| names[usize::from(index)].clone())
-            .collect();
-        dice.shuffle(&mut class["requires"]);
+        let named = |calls: &[u16]| {
+            Value::from_iter(calls.iter().map(|&index| names[usize::from(index)].clone()))
+        };
+        if before.stages.is_empty() {
+            class["requires"] = named(&before.requires);
+            dice.shuffle(&mut class["requires"]);
+        } else {
+            // Their order is that of the recorded times.
+            class["stages"] = before
+                .stages
+                .iter()
+                .map(|stage| named(&before.requires[stage.clone()]))
+                .collect();
+        }
     }
     dice.shuffle(&mut file["downstream"]);
     dice.shuffle(&mut file["request_class"]);

@@ -2,4 +2,5 @@
 
 pub mod capacity;
 pub mod explain;
+pub mod import;
 pub mod lab;

@@ -1,22 +1,30 @@
 //! A new repository for an agent to work in. It holds no solution and none of the harness, since agents mine both.
 
+mod ladder;
 mod starter;
 mod upgrade;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use tailbench_runner::project::{LADDER, PROGRAM};
+use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Code, Problem};
 
+pub use self::ladder::Contents;
 pub use self::upgrade::{Change, upgrade};
 use crate::project::pin::Pin;
-use crate::project::{git, pin, shipped};
+use crate::project::{git, pin};
 
 /// Makes `folder`, which must be new or empty, a git repository with the baseline on `main`.
 pub fn init(folder: &Path) -> Result<(), Problem> {
-    create(folder, Pin::built().as_ref(), None)
+    create(
+        folder,
+        Pin::built().as_ref(),
+        &Contents::default(),
+        Path::new("."),
+    )
 }
 
 fn pin_file(pin: Option<&Pin>) -> Vec<u8> {
@@ -30,12 +38,37 @@ fn unwritable(folder: &Path, error: io::Error) -> Problem {
     )
 }
 
-/// As [`init`], with the tool that the repository's gate is to install, and a limit for its rules.
+/// As [`init`], with the tool that the repository's gate is to install, and its levels as seen from `here`.
 pub fn create(
     folder: &Path,
     pin: Option<&Pin>,
-    max_extra_load: Option<f64>,
+    contents: &Contents,
+    here: &Path,
 ) -> Result<(), Problem> {
+    let files = repository(pin, contents, here)?;
+    fill(folder, || {
+        git::write_files(folder, files).map_err(|error| unwritable(folder, error))?;
+        git::commit_all(folder, "Start from the baseline").map(drop)
+    })
+}
+
+/// Every file of a new repository, by path.
+fn repository(
+    pin: Option<&Pin>,
+    contents: &Contents,
+    here: &Path,
+) -> Result<BTreeMap<PathBuf, Vec<u8>>, Problem> {
+    let (users, rules) = contents.files(here)?;
+    let mut files = starter::files(&rules);
+    files.insert(starter::LIST.into(), starter::write_list(&files).into());
+    files.insert(pin::FILE.into(), pin_file(pin));
+    files.insert(PROGRAM.into(), tailbench_ladder::BASELINE.into());
+    files.extend(users);
+    Ok(files)
+}
+
+/// Lets `write` fill `folder`, which must be new or empty. If that fails, nothing is left.
+fn fill(folder: &Path, write: impl FnOnce() -> Result<(), Problem>) -> Result<(), Problem> {
     let refuse = |why: &dyn std::fmt::Display| {
         Code::InvalidInput.problem(
             format!("cannot use {}: {why}", folder.display()),
@@ -48,21 +81,7 @@ pub fn create(
         Err(error) if error.kind() == ErrorKind::NotFound => false,
         Err(error) => return Err(refuse(&error)),
     };
-    let mut files = starter::files(max_extra_load);
-    files.insert(starter::LIST.into(), starter::write_list(&files).into());
-    files.insert(pin::FILE.into(), pin_file(pin));
-    files.insert(PROGRAM.into(), tailbench_ladder::BASELINE.into());
-    files.extend(shipped::files());
-    if let Some(most) = max_extra_load {
-        let rules = format!(
-            "{}\n[limits]\nmax_extra_load = {most:?}\n",
-            tailbench_ladder::DEFAULT_RULES
-        );
-        files.insert(LADDER.into(), rules.into());
-    }
-    let made = git::write_files(folder, files)
-        .map_err(|error| unwritable(folder, error))
-        .and_then(|()| git::commit_all(folder, "Start from the baseline"));
+    let made = write();
     if made.is_err() {
         // It was empty, so all of this is ours.
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -72,5 +91,5 @@ pub fn create(
             let _ = fs::remove_dir(folder);
         }
     }
-    made.map(drop)
+    made
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
+use tailbench_ladder::Rules;
 use tailbench_model::sha256_hex;
 use tailbench_runner::project::PROGRAM;
 
@@ -43,11 +44,14 @@ const TEXTS: &[(&str, &str)] = &[
 ];
 
 /// Every file that is the tool's to keep up to date. The program, the levels and the rules are the user's.
-pub fn files(max_extra_load: Option<f64>) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn files(rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files: BTreeMap<_, _> = kit::files().into_iter().collect();
     files.remove(Path::new(PROGRAM));
     files.extend(TEXTS.iter().map(|&(path, text)| (path.into(), text.into())));
-    files.insert("AGENTS.md".into(), shipped::task(max_extra_load).into());
+    files.insert(
+        "AGENTS.md".into(),
+        shipped::task(shipped::AGENTS, rules).into(),
+    );
     files.extend(shipped::tree(".github", &GITHUB));
     // Its folders hold only what Python leaves behind.
     let optimisers = shipped::tree("optimisers", &OPTIMISERS).into_iter();

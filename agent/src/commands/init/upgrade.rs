@@ -83,7 +83,7 @@ fn apply(folder: &Path, pin: Option<&Pin>) -> io::Result<Vec<(PathBuf, Change)>>
     let rules = fs::read(folder.join(LADDER))
         .ok()
         .and_then(|bytes| Rules::parse(&bytes).ok());
-    let files = starter::files(rules.and_then(|rules| rules.limits(&rules.levels[0]).extra_load()));
+    let files = starter::files(&rules.unwrap_or_else(Rules::shipped));
     let mut changes = Vec::new();
     // A new file is of no use in a folder of the tool's that the user has removed.
     let is_given_up = |path: &Path| {

@@ -29,6 +29,7 @@ const JOBS: [(&str, &[&str]); 5] = [
     (
         "Study a system",
         &[
+            "import traces.json --service frontend --output mine.toml",
             "run level3 --clock virtual",
             "compare RUN_A RUN_B",
             "sweep --policies",

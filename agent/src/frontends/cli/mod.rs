@@ -7,6 +7,7 @@ mod eval;
 mod explain;
 mod help;
 mod history;
+mod import;
 mod lab;
 mod optimise;
 mod progress;
@@ -37,6 +38,8 @@ use crate::results::{Format, Warning};
 enum Command {
     /// Make a repository in which an agent can optimise the program
     Init(setup::InitArguments),
+    /// Make a scenario that matches your service, from its traces
+    Import(import::Arguments),
     /// Compare a program with the baseline, and print one JSON verdict
     Eval(eval::Arguments),
     /// Replay one scenario against one program, and store every request
@@ -172,6 +175,7 @@ impl Command {
             Self::Show(arguments) => arguments.common.json,
             Self::Explain(arguments) => arguments.json,
             Self::Lab(arguments) => arguments.json(),
+            Self::Import(arguments) => arguments.json,
             Self::Loop(arguments) => arguments.json,
             Self::Loops(arguments) => arguments.json,
             Self::Sweep(arguments) => arguments.json,
@@ -194,7 +198,8 @@ impl Command {
             Self::Gate(arguments) => return eval::gate(arguments, context),
             Self::Merge(arguments) => return eval::merge(arguments, context),
             Self::Plan(arguments) => eval::plan(arguments, context)?,
-            Self::Init(arguments) => setup::init(arguments)?,
+            Self::Init(arguments) => setup::init(arguments, &context.folder)?,
+            Self::Import(arguments) => import::main(&arguments, context)?,
             Self::Run(arguments) => run::main(arguments, context),
             Self::History(arguments) => history::list(&arguments, context)?,
             Self::Show(arguments) => history::one(&arguments, context)?,

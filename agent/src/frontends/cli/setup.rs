@@ -10,8 +10,8 @@ use super::help;
 use crate::commands::init;
 use crate::commands::init::Change;
 use crate::frontends::schema::SCHEMAS;
+use crate::project::pin;
 use crate::project::pin::Pin;
-use crate::project::{LoadLimit, pin};
 use crate::results::Warning;
 
 #[derive(clap::Args)]
@@ -19,13 +19,13 @@ pub struct InitArguments {
     /// A new or empty folder; with --upgrade, one that an earlier tailbench made
     dir: PathBuf,
     /// Bring the tool's own files up to date. Your program, scenarios, rules and results are left alone
-    #[arg(long, conflicts_with = "max_extra_load")]
+    #[arg(long, conflicts_with_all = ["max_extra_load", "scenarios", "ladder"])]
     upgrade: bool,
     /// The tailbench that the gate installs [default: the git URL and commit that this one was built from]
     #[arg(long, value_name = "URL#COMMIT")]
     pin: Option<Pin>,
     #[command(flatten)]
-    load: LoadLimit,
+    contents: init::Contents,
 }
 
 pub fn init(
@@ -33,8 +33,9 @@ pub fn init(
         dir,
         upgrade,
         pin,
-        load,
+        contents,
     }: InitArguments,
+    here: &Path,
 ) -> Result<Printed, Problem> {
     let line_before = pin::line(&dir);
     let before = Pin::of(&dir).filter(|_| upgrade);
@@ -44,7 +45,7 @@ pub fn init(
     let mut printed = if upgrade {
         upgraded(&init::upgrade(&dir, pin.as_ref())?)
     } else {
-        init::create(&dir, pin.as_ref(), load.max_extra_load)?;
+        init::create(&dir, pin.as_ref(), &contents, here)?;
         let next = "Point an agent at its AGENTS.md, or try `tailbench loop --agent 'tailbench search' --rounds 3` there.";
         format!("Made a tailbench repository in {}.\n{next}", dir.display()).into()
     };

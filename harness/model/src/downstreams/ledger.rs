@@ -7,25 +7,28 @@ use smallvec::SmallVec;
 
 use crate::draws::{Draws, Secrets};
 use crate::record::{CallKind, CallOutcome};
+use crate::scenario::Slot;
 use crate::time::Nanos;
 use crate::violation::Violation;
 
-/// Everything that one request had of one downstream.
+/// Everything that one request had of one call to a downstream.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Visit {
-    pub downstream: u16,
+    pub slot: Slot,
     pub attempts: u32,
     /// Of those.
     pub refused: u32,
-    /// Whether an attempt has had the first draw. It is kept only where retries are correlated.
+    /// Whether an attempt has had the first draw. It is kept only where that differs from the others.
     pub has_drawn: bool,
+    /// Whether the first attempt has been taken. It is kept only where further ones are restricted.
+    pub was_accepted: bool,
     pub first_success: Nanos,
 }
 
 /// One call, once it has ended.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    pub downstream: u16,
+    pub slot: Slot,
     pub attempt: u32,
     pub start: Nanos,
     pub queue_wait: Nanos,
@@ -42,13 +45,15 @@ pub struct Page {
     secrets: Option<Secrets>,
     pub(crate) visits: SmallVec<[Visit; 4]>,
     pub(crate) entries: Vec<Entry>,
+    /// In a class with stages: the own time before each, and after the last.
+    pub(crate) own: Option<Box<[Nanos]>>,
 }
 
 impl Page {
-    pub(crate) fn served_by(&self, downstream: u16, time: Nanos) -> bool {
+    pub(crate) fn served_by(&self, slot: Slot, time: Nanos) -> bool {
         self.visits
             .iter()
-            .any(|visit| visit.downstream == downstream && visit.first_success <= time)
+            .any(|visit| visit.slot == slot && visit.first_success <= time)
     }
 }
 
@@ -76,6 +81,11 @@ impl Ledger {
         self.retired + self.pages.len() as u64
     }
 
+    /// How many requests have given up their pages.
+    pub(crate) fn retired(&self) -> u64 {
+        self.retired
+    }
+
     fn page(&mut self, request: u64) -> Option<&mut Page> {
         self.pages
             .get_mut(usize::try_from(request.checked_sub(self.retired)?).ok()?)
@@ -97,28 +107,25 @@ impl Ledger {
         draws: &Draws,
         request: u64,
         ticket: u64,
-        downstream: u16,
+        slot: Slot,
     ) -> Result<(u32, u64), Violation> {
         let known = self.page(request).and_then(|page| page.secrets);
         let secrets = known.unwrap_or_else(|| draws.secrets(request));
         if ticket != secrets.ticket {
             return Err(Violation::CallWithoutTicket(request));
         }
-        let token = secrets.token(downstream);
+        let token = secrets.token(slot.0);
         let Some(page) = self.open(request, secrets) else {
             self.stale_calls = self.stale_calls.wrapping_add(1);
             return Ok((!self.stale_calls, token));
         };
-        if let Some(visit) = page
-            .visits
-            .iter_mut()
-            .find(|visit| visit.downstream == downstream)
-        {
+        if let Some(visit) = page.visits.iter_mut().find(|visit| visit.slot == slot) {
             visit.attempts += 1;
             return Ok((visit.attempts - 1, token));
         }
         page.visits.push(Visit {
-            downstream,
+            slot,
+            was_accepted: false,
             attempts: 1,
             refused: 0,
             has_drawn: false,
@@ -127,12 +134,12 @@ impl Ledger {
         Ok((0, token))
     }
 
-    /// What `request` has had of `downstream`, unless it was retired.
-    pub(crate) fn visit(&mut self, request: u64, downstream: u16) -> Option<&mut Visit> {
+    /// What `request` has had of `slot`, unless it was retired.
+    pub(crate) fn visit(&mut self, request: u64, slot: Slot) -> Option<&mut Visit> {
         self.page(request)?
             .visits
             .iter_mut()
-            .find(|visit| visit.downstream == downstream)
+            .find(|visit| visit.slot == slot)
     }
 
     pub(crate) fn close(&mut self, request: u64, entry: Entry) {
@@ -145,7 +152,7 @@ impl Ledger {
             && let Some(visit) = page
                 .visits
                 .iter_mut()
-                .find(|visit| visit.downstream == entry.downstream)
+                .find(|visit| visit.slot == entry.slot)
         {
             visit.first_success = visit
                 .first_success

@@ -12,7 +12,7 @@ pub struct Call {
     pub request: u64,
     /// That request's ticket, which proves that the program has been sent it.
     pub ticket: u64,
-    /// An index into the scenario's downstreams.
+    /// An index into the scenario's downstreams, or any other [`Slot`](crate::Slot).
     pub downstream: u16,
     /// What is asked of the downstream.
     pub order: Order,

@@ -6,6 +6,7 @@ use super::foreseen::Foreseen;
 use super::placement::Placement;
 use super::{Order, Reply};
 use crate::record::CallOutcome;
+use crate::scenario::Slot;
 use crate::time::Nanos;
 
 /// One attempt that has not ended.
@@ -27,6 +28,8 @@ pub struct Attempt {
     pub tag: u32,
     /// Counts from zero, for each request and downstream.
     pub number: u32,
+    pub slot: Slot,
+    /// That of the slot.
     pub downstream: u16,
     pub replica: u16,
     /// The other half of a tied call, while that lasts.

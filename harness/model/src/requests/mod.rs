@@ -97,10 +97,8 @@ impl<'a> Requests<'a> {
         };
         let id = self.sent + self.coming.len() as u64;
         let secrets = self.draws.secrets(id);
-        let requires = self.scenario.classes[usize::from(class)].requires.iter();
-        let digest = requires.fold(0_u64, |sum, &downstream| {
-            sum.wrapping_add(secrets.token(downstream))
-        });
+        let requires = self.scenario.classes[usize::from(class)].slots.iter();
+        let digest = requires.fold(0_u64, |sum, slot| sum.wrapping_add(secrets.token(slot.0)));
         self.kept.push_back(Sent {
             id,
             class,
@@ -178,9 +176,7 @@ impl<'a> Requests<'a> {
         if omitted != [0; 2] {
             let class = &self.scenario.classes[usize::from(sent.class)];
             let secrets = self.draws.secrets(request);
-            let tokens = class
-                .used(omitted)
-                .map(|downstream| secrets.token(downstream));
+            let tokens = class.used(omitted).map(|slot| secrets.token(slot.0));
             let (used, sum) = tokens.fold((0, 0_u64), |(used, sum), token| {
                 (used + 1, sum.wrapping_add(token))
             });

@@ -84,11 +84,24 @@ pub(super) struct ClassTable {
     #[schemars(range(min = 0, max = 1))]
     weight: f64,
     /// The ids of the downstreams that its answer needs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1))]
     requires: Vec<String>,
     /// How many of them are enough. By default all.
     #[serde(default, skip_serializing_if = "is_default")]
     quorum: Option<u16>,
+    /// In place of `requires`: the calls of each stage. A stage opens when the one before has its values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stages: Vec<Vec<String>>,
+    /// Time that the service spends itself: before each stage, and after the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    own_ms: Vec<f64>,
+    /// Recorded requests. A row has, for each stage, the own time before it and each call's time; then the last own time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    recorded_ms: Vec<Vec<f64>>,
+    /// A table of such rows, relative to the scenario. Each starts with the name of its class.
+    #[serde(default, skip_serializing_if = "is_default")]
+    recorded_file: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -123,6 +136,12 @@ pub(super) struct DownstreamTable {
     retry_correlation: f64,
     #[serde(default, skip_serializing_if = "is_default")]
     episode: Vec<Episodes>,
+    /// `false` if it is not safe to call twice. It then refuses every further attempt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    idempotent: Option<bool>,
+    /// Multiplies every time that it works on a call, recorded ones included.
+    #[serde(default, skip_serializing_if = "is_default")]
+    time_factor: Option<f64>,
 }
 
 #[derive(JsonSchema)]
@@ -136,12 +155,19 @@ enum DistributionTable {
     FromFile {
         #[schemars(extend("const" = "empirical"))]
         kind: String,
-        /// A list or a CSV file, relative to the scenario.
+        /// A list, a table or a load tool's results, relative to the scenario.
         samples_file: String,
         /// The column's name, or its number from 1.
         column: Option<String>,
         /// Of values that give none, under a header that gives none.
         unit: Option<Unit>,
+        /// Only the rows that have these values in these columns.
+        r#where: Option<std::collections::BTreeMap<String, Value>>,
+    },
+    /// The times of its calls in the classes' recorded rows.
+    Recorded {
+        #[schemars(extend("const" = "recorded"))]
+        kind: String,
     },
 }
 
@@ -172,7 +198,20 @@ impl From<&Scenario> for ScenarioFile {
         let class = |class: &Class| ClassTable {
             name: class.name.clone(),
             weight: class.weight,
-            requires: class.requires.iter().map(id).collect(),
+            requires: class
+                .requires
+                .iter()
+                .filter(|_| class.stages.is_empty())
+                .map(id)
+                .collect(),
+            stages: class
+                .stages
+                .iter()
+                .map(|stage| class.requires[stage.clone()].iter().map(id).collect())
+                .collect(),
+            own_ms: class.own_ms.clone(),
+            recorded_ms: class.recorded_ms.to_vec(),
+            recorded_file: None,
             quorum: (usize::from(class.quorum) < class.requires.len()).then_some(class.quorum),
         };
         let downstream = |downstream: &Downstream| DownstreamTable {
@@ -188,6 +227,8 @@ impl From<&Scenario> for ScenarioFile {
             honours_deadlines: downstream.honours_deadlines,
             retry_correlation: downstream.retry_correlation,
             episode: downstream.episodes.clone(),
+            idempotent: (!downstream.idempotent).then_some(false),
+            time_factor: Some(downstream.time_factor).filter(|&factor| factor != 1.0),
         };
         Self {
             scenario: Head {

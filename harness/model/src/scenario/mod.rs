@@ -1,11 +1,14 @@
 //! A validated scenario.
 
+mod class;
 mod distribution;
 mod episodes;
 mod file;
 mod groups;
 mod parse;
+mod parse_class;
 mod parse_downstream;
+mod recorded;
 pub mod samples;
 pub mod toml_file;
 
@@ -14,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+pub use self::class::{Class, Slot};
 pub use self::distribution::Distribution;
 pub use self::episodes::{Episodes, Mishap, Recurrence, Surge};
 pub use self::file::ScenarioFile;
@@ -53,7 +57,7 @@ pub struct Scenario {
     pub classes: Vec<Class>,
     /// The services that a program calls, with one entry for each instance.
     pub downstreams: Vec<Downstream>,
-    /// The file, decoded. If that names files of samples, it is written out anew with them inside.
+    /// The file, decoded. If that names other files, it is written out anew with them inside.
     pub text: String,
     /// The SHA-256 of what the file means. Comments, layout and a changed window do not move it.
     pub hash: String,
@@ -96,36 +100,6 @@ pub struct Keys {
     pub skew: f64,
 }
 
-/// A kind of request.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Class {
-    /// As the program and the records see it.
-    pub name: String,
-    /// Its share of requests. Weights sum to 1.
-    pub weight: f64,
-    /// Indices into the scenario's downstreams.
-    pub requires: Vec<u16>,
-    /// How many of them are enough.
-    pub quorum: u16,
-}
-
-impl Class {
-    /// What it requires, less those whose positions have a bit in `omitted`.
-    pub(crate) fn used(&self, omitted: [u64; 2]) -> impl Iterator<Item = u16> {
-        let is_used = move |position: usize| {
-            omitted
-                .get(position / 64)
-                .is_none_or(|bits| bits >> (position % 64) & 1 == 0)
-        };
-        self.requires
-            .iter()
-            .enumerate()
-            .filter(move |&(position, _)| is_used(position))
-            .map(|(_, &downstream)| downstream)
-    }
-}
-
 /// A simulated service.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -152,6 +126,23 @@ pub struct Downstream {
     pub retry_correlation: f64,
     /// When it pauses, slows down or gives errors.
     pub episodes: Vec<Episodes>,
+    /// Whether it is safe to call twice. If not, it refuses every further attempt.
+    pub idempotent: bool,
+    /// Multiplies every time that it works on a call, recorded ones included.
+    pub time_factor: f64,
+}
+
+impl Downstream {
+    /// The mean time for which a call holds a place, in milliseconds.
+    pub fn holding_ms(&self) -> f64 {
+        let limit = Nanos::from_ms(self.timeout.ms() / self.time_factor);
+        self.distribution.mean_ms(limit) * self.time_factor
+    }
+
+    /// Whether it may refuse a further attempt.
+    pub fn is_restricted(&self) -> bool {
+        !self.idempotent
+    }
 }
 
 /// A key belongs to shard `key % count`, and only a replica that holds that shard can serve it.
@@ -196,7 +187,7 @@ impl Scenario {
     /// Reads and validates a scenario file that names no other.
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
         Self::parse_with(bytes, &|_| {
-            Err("this scenario has no folder to look in; put the samples in `samples_ms`".into())
+            Err("this scenario has no folder to look in; put the times in `samples_ms` or `recorded_ms`".into())
         })
     }
 
@@ -265,18 +256,34 @@ impl Scenario {
     /// The share of the busiest downstream's places that one call for each requirement would fill.
     pub fn utilisation(&self) -> f64 {
         let of = |(index, downstream): (u16, &Downstream)| {
+            let calls = |class: &Class| class.requires.iter().filter(|&&own| own == index).count();
             let share: f64 = self
                 .classes
                 .iter()
-                .filter(|class| class.requires.contains(&index))
-                .map(|class| class.weight)
+                .map(|class| class.weight * calls(class) as f64)
                 .sum();
             let places = f64::from(downstream.capacity) * f64::from(downstream.replicas);
-            self.rate_rps * share * downstream.distribution.mean_ms(downstream.timeout)
-                / 1e3
-                / places
+            self.rate_rps * share * downstream.holding_ms() / 1e3 / places
         };
         (0..).zip(&self.downstreams).map(of).fold(0.0, f64::max)
+    }
+
+    /// Whether any class has stages.
+    pub fn has_stages(&self) -> bool {
+        self.classes.iter().any(|class| !class.stages.is_empty())
+    }
+
+    /// With downstreams that serve any call at once, straight from their distributions, for probing those.
+    pub fn unconditional(mut self) -> Self {
+        for class in &mut self.classes {
+            class.stages.clear();
+            class.recorded_ms = Default::default();
+        }
+        for downstream in &mut self.downstreams {
+            downstream.idempotent = true;
+            downstream.time_factor = 1.0;
+        }
+        self
     }
 
     /// How many requests to make room for at once, since growing copies and faults in memory mid-replay.

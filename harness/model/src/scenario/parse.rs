@@ -1,28 +1,20 @@
 //! From the tables of a file to a [`Scenario`].
 
-use std::ops::Range;
-
-use super::file::{ClassTable, Head, Load, ScenarioFile, Slo, keys_of};
-use super::parse_downstream::{Declared, MAX_DOWNSTREAMS};
-use super::toml_file::{Invalid, Table, Value, short, suggest};
+use super::file::{Head, Load, ScenarioFile, Slo, keys_of};
+use super::parse_class::classes;
+use super::parse_downstream::Declared;
+use super::toml_file::{Invalid, Table, Value};
 use super::{
-    ArrivalProcess, Beside, Class, Keys, MAX_DURATION_S, MIN_DURATION_S, Recurrence, Scenario,
-    Surge, Window, peak,
+    ArrivalProcess, Beside, Keys, MAX_DURATION_S, MIN_DURATION_S, Recurrence, Scenario, Surge,
+    Window, peak,
 };
 use crate::draws::Seed;
 use crate::time::{MAX_MS, Nanos};
 
-const MAX_CLASSES: usize = 256;
 const MAX_NAME: usize = 64;
 const MAX_EPISODE_SERIES: usize = 8;
 pub(super) const MAX_KEYS: u64 = 65_536;
 pub(super) const MIN_MS: f64 = 0.001;
-
-/// An answer has this many bits to say what it did without.
-const MAX_QUORUM_WIDTH: usize = 128;
-
-/// Weights written to six places, such as thirds, sum to 1 within this.
-const WEIGHT_TOLERANCE: f64 = 1e-5;
 
 pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid> {
     let file = file.only(&keys_of::<ScenarioFile>())?;
@@ -56,26 +48,27 @@ pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid
         None => 10.0 * budget_ms,
     };
 
-    let Declared {
-        downstreams,
-        names,
-        mut warnings,
-    } = Declared::read(file.get("downstream")?, keys.is_some(), beside)?;
+    let mut declared = Declared::read(file.get("downstream")?, keys.is_some(), beside)?;
+    let id = name(head.get("id")?, &[])?;
+    let seed = Seed::from_bits(head.get("seed")?.whole(0..=Seed::MAX)?);
+    let arrival = arrival(load, &mut declared.warnings)?;
+    let classes = classes(file.get("request_class")?, &declared.names, beside)?;
+    declared.fill_from_recordings(&classes)?;
     Ok(Scenario {
-        id: name(head.get("id")?, &[])?,
-        seed: Seed::from_bits(head.get("seed")?.whole(0..=Seed::MAX)?),
+        id,
+        seed,
         window,
-        arrival: arrival(load, &mut warnings)?,
+        arrival,
         rate_rps,
         surges,
         keys,
         budget: Nanos::from_ms(budget_ms),
         penalty: Nanos::from_ms(penalty_ms),
-        classes: classes(file.get("request_class")?, &names)?,
-        downstreams,
+        classes,
+        downstreams: declared.downstreams,
         text: String::new(),
         hash: String::new(),
-        warnings,
+        warnings: declared.warnings,
     })
 }
 
@@ -112,56 +105,6 @@ fn arrival(load: Table<'_>, warnings: &mut Vec<Invalid>) -> Result<ArrivalProces
         unused.map(|cv| cv.invalid("`burstiness_cv` is ignored unless `arrival` is \"bursty\"")),
     );
     Ok(process)
-}
-
-fn classes(list: Value<'_>, names: &[(String, Range<u16>)]) -> Result<Vec<Class>, Invalid> {
-    let declared: Vec<&str> = names.iter().map(|(name, _)| &**name).collect();
-    let mut classes: Vec<Class> = Vec::new();
-    for class in list.list(MAX_CLASSES)? {
-        let class = class.table()?.only(&keys_of::<ClassTable>())?;
-        let mut requires = Vec::new();
-        for required in class.get("requires")?.list(MAX_DOWNSTREAMS)? {
-            let id = required.text()?;
-            let Some(index) = declared.iter().position(|&known| known == id) else {
-                return Err(required.invalid(format!(
-                    "no downstream has the id `{}`; {}",
-                    short(id),
-                    suggest(id, &declared)
-                )));
-            };
-            let meant = names[index].1.clone();
-            if requires.iter().any(|known| meant.contains(known)) {
-                return Err(required.invalid(format!("`requires` names `{id}` twice")));
-            }
-            requires.extend(meant);
-        }
-        let quorum = |quorum: Value<'_>| match requires.len() {
-            ..=MAX_QUORUM_WIDTH => quorum.whole(1..=requires.len() as u64),
-            _ => Err(quorum.invalid(format!(
-                "a class with a `quorum` may require at most {MAX_QUORUM_WIDTH} downstreams"
-            ))),
-        };
-        let quorum = class
-            .maybe("quorum", quorum)?
-            .unwrap_or(requires.len() as u64) as u16;
-        let taken: Vec<&str> = classes.iter().map(|class| &*class.name).collect();
-        let name = name(class.get("name")?, &taken)?;
-        let weight = class.get("weight")?.number(0.0..=1.0)?;
-        classes.push(Class {
-            name,
-            weight,
-            requires,
-            quorum,
-        });
-    }
-    let sum: f64 = classes.iter().map(|class| class.weight).sum();
-    if (sum - 1.0).abs() > WEIGHT_TOLERANCE {
-        let sum = (sum * 1e9).round() / 1e9;
-        return Err(list.invalid(format!(
-            "the weights of the request classes sum to {sum}; they must sum to 1"
-        )));
-    }
-    Ok(classes)
 }
 
 /// `keys` and those of a [`Recurrence`].

@@ -4,13 +4,19 @@ use std::ops::Range;
 
 use super::file::{DownstreamTable, keys_of};
 use super::parse::{MAX_KEYS, MIN_MS, episodes, name, recurrence};
-use super::samples::{self, MAX_SAMPLES, Unit};
+use super::recorded;
+use super::samples::{self, Filter, MAX_SAMPLES, Selection, Unit};
 use super::toml_file::{Invalid, Table, Value};
-use super::{Beside, Cancellation, Distribution, Downstream, Episodes, Mishap, Shards};
+use super::{Beside, Cancellation, Class, Distribution, Downstream, Episodes, Mishap, Shards};
 use crate::time::{MAX_MS, Nanos};
 
 pub const MAX_DOWNSTREAMS: usize = 1024;
 const MAX_REPLICAS: u64 = 64;
+
+/// Stands for `kind = "recorded"` until the classes are read.
+const TO_BE_RECORDED: Distribution = Distribution::Empirical {
+    samples_ms: Vec::new(),
+};
 
 #[derive(Default)]
 pub struct Declared {
@@ -18,6 +24,8 @@ pub struct Declared {
     /// What `requires` may name, and the downstreams that each name stands for.
     pub names: Vec<(String, Range<u16>)>,
     pub warnings: Vec<Invalid>,
+    /// Those whose distribution is to come from the classes' recorded rows, each with the error if there are none.
+    recorded: Vec<(Range<u16>, Invalid)>,
 }
 
 impl Declared {
@@ -29,6 +37,27 @@ impl Declared {
             declared.add(table, downstream)?;
         }
         Ok(declared)
+    }
+
+    /// Gives each downstream of the kind `recorded` the times that `classes` have for it.
+    pub fn fill_from_recordings(&mut self, classes: &[Class]) -> Result<(), Invalid> {
+        for (range, unrecorded) in std::mem::take(&mut self.recorded) {
+            let samples_ms = recorded::times_at(&range, classes);
+            if samples_ms.is_empty() {
+                return Err(unrecorded);
+            } else if samples_ms.len() * range.len() > MAX_SAMPLES {
+                return Err(Invalid {
+                    message: format!("with its instances, that is over {MAX_SAMPLES} samples"),
+                    ..unrecorded
+                });
+            }
+            for index in range {
+                self.downstreams[usize::from(index)].distribution = Distribution::Empirical {
+                    samples_ms: samples_ms.clone(),
+                };
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, table: Table<'_>, downstream: Downstream) -> Result<(), Invalid> {
@@ -44,6 +73,10 @@ impl Declared {
         };
         if usize::from(range.end) > MAX_DOWNSTREAMS || samples * range.len() > MAX_SAMPLES {
             return Err(id.invalid(format!("with its instances, that is over {MAX_DOWNSTREAMS} downstreams or {MAX_SAMPLES} samples")));
+        }
+        if downstream.distribution == TO_BE_RECORDED {
+            let why = "`kind = \"recorded\"` needs a class that has recorded rows and calls this downstream";
+            self.recorded.push((range.clone(), id.invalid(why)));
         }
         self.names.push((downstream.id.clone(), range.clone()));
         for index in range {
@@ -104,6 +137,10 @@ impl Declared {
                 .maybe("retry_correlation", |chance| chance.number(0.0..=1.0))?
                 .unwrap_or(0.0),
             episodes: episodes(table, |table| mishaps(table, replicas, timeout))?,
+            idempotent: table.maybe("idempotent", Value::flag)?.unwrap_or(true),
+            time_factor: table
+                .maybe("time_factor", |factor| factor.number(0.001..=1000.0))?
+                .unwrap_or(1.0),
         })
     }
 }
@@ -188,9 +225,23 @@ fn empirical(
     })?;
     let name = file.text()?;
     let bytes = beside(name).map_err(|why| file.invalid(format!("cannot read {name}: {why}")))?;
-    let read = samples::read(&bytes, column.as_deref(), unit)
+    let filter = |value: Value<'_>| Ok(Filter::new(value.key, value.as_word()?));
+    let filters = table.maybe("where", |filters| {
+        filters.table()?.values().map(filter).collect()
+    })?;
+    let selection = Selection {
+        column,
+        unit,
+        filters: filters.unwrap_or_default(),
+    };
+    let read = samples::read_with(&bytes, &selection)
         .map_err(|invalid| file.invalid(invalid.in_file(name)))?;
     warnings.extend(read.doubt.map(|doubt| file.invalid(doubt.in_file(name))));
+    warnings.extend(
+        read.notes
+            .iter()
+            .map(|note| file.invalid(format!("{name}: {note}"))),
+    );
     Ok(read.ms)
 }
 
@@ -199,7 +250,7 @@ fn distribution(
     beside: Beside<'_>,
     warnings: &mut Vec<Invalid>,
 ) -> Result<Distribution, Invalid> {
-    const KINDS: [(&str, &[&str]); 7] = [
+    const KINDS: [(&str, &[&str]); 8] = [
         ("constant", &["kind", "ms"]),
         ("uniform", &["kind", "min_ms", "max_ms"]),
         ("lognormal", &["kind", "median_ms", "sigma"]),
@@ -211,8 +262,16 @@ fn distribution(
         ("exponential", &["kind", "mean_ms"]),
         (
             "empirical",
-            &["kind", "samples_ms", "samples_file", "column", "unit"],
+            &[
+                "kind",
+                "samples_ms",
+                "samples_file",
+                "column",
+                "unit",
+                "where",
+            ],
         ),
+        ("recorded", &["kind"]),
     ];
     if table.optional("kind").is_none() {
         // A misspelt `kind` gets its suggestion.
@@ -253,6 +312,7 @@ fn distribution(
             scale_ms: table.get("scale_ms")?.above(0.0, MAX_MS)?,
             alpha: table.get("alpha")?.above(1.0, 1000.0)?,
         },
+        "recorded" => TO_BE_RECORDED,
         "exponential" => Distribution::Exponential {
             mean_ms: table.get("mean_ms")?.above(0.0, MAX_MS)?,
         },

@@ -59,10 +59,14 @@ impl std::error::Error for Invalid {}
 
 /// The text of a file in UTF-8, or in UTF-16 with a byte-order mark, with plain line ends.
 pub fn decode(bytes: &[u8]) -> Result<String, Invalid> {
-    if bytes.len() > MAX_BYTES {
+    decode_within(bytes, MAX_BYTES)
+}
+
+pub(crate) fn decode_within(bytes: &[u8], most: usize) -> Result<String, Invalid> {
+    if bytes.len() > most {
         return Err(Invalid::new(format!(
             "the file is over the limit of {} MiB",
-            MAX_BYTES >> 20
+            most >> 20
         )));
     }
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
@@ -262,6 +266,15 @@ impl<'a> Value<'a> {
             .get_ref()
             .as_str()
             .ok_or_else(|| self.must_be("a string in quotes"))
+    }
+
+    /// A string, a number, `true` or `false`, as a cell of a table would have it.
+    pub(crate) fn as_word(self) -> Result<String, Invalid> {
+        let number = self.as_f64().map(|number| number.to_string());
+        let flag = self.flag().ok().map(|flag| flag.to_string());
+        number
+            .or(flag)
+            .map_or_else(|| self.text().map(Into::into), Ok)
     }
 
     /// One of `choices`, whatever its case, spaces, hyphens and underscores.

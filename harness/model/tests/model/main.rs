@@ -3,11 +3,13 @@
 mod draws;
 mod episodes;
 mod features;
+mod load_tools;
 mod queues;
 mod samples;
 mod scenarios;
 mod schema;
 mod scoring;
+mod stages;
 
 use tailbench_model::Scenario;
 

@@ -55,6 +55,9 @@ fn the_parser_and_the_schema_agree_on_each_distribution() {
         );
         kinds.insert(kind);
     }
+    kinds.insert(word(
+        &definition("DistributionTable")["anyOf"][2]["properties"]["kind"]["const"],
+    ));
     assert_eq!(offered(CONSTANT, "{ kind = 'zzz' }"), kinds);
 }
 

@@ -31,7 +31,7 @@ pub struct Samples {
 
 /// Samples the model's own queues, one call at a time, with no episodes.
 pub fn in_process(scenario: &Scenario) -> Result<Vec<Samples>, Error> {
-    let mut scenario = scenario.clone();
+    let mut scenario = scenario.clone().unconditional();
     scenario
         .downstreams
         .iter_mut()

@@ -51,9 +51,18 @@ pub fn current() -> Result<PathBuf, Problem> {
 
 /// Reads one byte more than a user's file may have, so that an endless one is refused, not swallowed.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    read_within(path, MAX_BYTES)
+}
+
+/// The same, for a file of samples or of recorded requests, which may be larger.
+pub fn read_samples(path: &Path) -> io::Result<Vec<u8>> {
+    read_within(path, tailbench_model::samples::MAX_BYTES)
+}
+
+fn read_within(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?
-        .take(MAX_BYTES as u64 + 1)
+        .take(most as u64 + 1)
         .read_to_end(&mut bytes)
         .map(|_| bytes)
 }
@@ -89,7 +98,7 @@ pub fn scenario(folder: &Path, given: &Path) -> Result<Scenario, Problem> {
         )
     })?;
     let beside = |name: &str| {
-        read_bounded(&path.with_file_name("").join(name)).map_err(|error| error.to_string())
+        read_samples(&path.with_file_name("").join(name)).map_err(|error| error.to_string())
     };
     Scenario::parse_with(&bytes, &beside)
         .map_err(|invalid| invalid_file(shown(folder, &path), &invalid))

@@ -1,9 +1,10 @@
 //! Between the model's terms and the wire's, for both clocks.
 
 use tailbench_model::{
-    Call, CallOutcome, Cancellation, Dispatch, Downstream, Nanos, Order, Reply, Scenario,
+    Call, CallOutcome, Cancellation, Class, Dispatch, Downstream, Nanos, Order, Reply, Scenario,
+    Slot,
 };
-use tailbench_wire::{self as wire, Abilities, Failure, ToProgram};
+use tailbench_wire::{self as wire, Abilities, Allowance, Failure, Preface, ToProgram};
 
 /// All that a program is told of the scenario: names, what each downstream can do, and what each class requires.
 pub fn introduction(scenario: &Scenario) -> impl Iterator<Item = ToProgram> {
@@ -16,14 +17,34 @@ pub fn introduction(scenario: &Scenario) -> impl Iterator<Item = ToProgram> {
             ties: downstream.tie_delay.is_some(),
             honours_deadlines: downstream.honours_deadlines,
         };
-        ToProgram::Downstream(downstream.id.clone(), abilities)
+        let mut allowance = Allowance::default();
+        allowance.only_once = !downstream.idempotent;
+        let preface = downstream
+            .is_restricted()
+            .then(|| Preface::Allowance(allowance).into());
+        preface
+            .into_iter()
+            .chain([ToProgram::Downstream(downstream.id.clone(), abilities)])
     };
-    let classes = scenario.classes.iter().map(|class| ToProgram::Class {
+    let downstreams = scenario.downstreams.iter().flat_map(downstream);
+    downstreams.chain(scenario.classes.iter().flat_map(class))
+}
+
+fn class(class: &Class) -> impl Iterator<Item = ToProgram> {
+    let stages = (0..)
+        .zip(&class.stages)
+        .map(|(number, stage)| Preface::Stage {
+            wait: Slot::wait_for(number).0,
+            calls: class.slots[stage.clone()]
+                .iter()
+                .map(|slot| slot.0)
+                .collect(),
+        });
+    stages.map(Into::into).chain([ToProgram::Class {
         name: class.name.clone(),
         requires: class.requires.clone(),
         quorum: class.quorum,
-    });
-    scenario.downstreams.iter().map(downstream).chain(classes)
+    }])
 }
 
 /// `epoch` is the start of the replay on the program's clock.

@@ -49,7 +49,9 @@ pub fn drive(
     let mut inbox = Vec::new();
     let mut outbox = Vec::new();
     let mut now = Nanos::ZERO;
+    let mut timer = Nanos::ZERO;
     loop {
+        let mut has_turn = true;
         let only_replies =
             introduction.len() == 0 && requests.next_due().is_none_or(|due| due > now);
         if only_replies && let Some(reply) = downstreams.sole_reply(now) {
@@ -73,13 +75,18 @@ pub fn drive(
             {
                 inbox.push(translate::request(request, Nanos::ZERO));
             }
-            program.begin(now, &inbox);
+            has_turn = !inbox.is_empty() || now >= timer || !downstreams.acts_unseen();
+            if has_turn {
+                program.begin(now, &inbox);
+            }
             if let Some(ToProgram::Request(request)) = inbox.last() {
                 downstreams.foresee(request.id, request.class);
                 requests.foresee();
             }
         }
-        let timer = program.end(&mut outbox)?;
+        if has_turn {
+            timer = program.end(&mut outbox)?;
+        }
         if timer < now {
             return Err(Fault::Garbage("a time in the past".into()).into());
         }

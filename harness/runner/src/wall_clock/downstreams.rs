@@ -31,7 +31,10 @@ pub fn serve(
     loadgen: &mut Control,
     stop: &Stop,
 ) -> Result<(), Error> {
-    let scenario = brief.scenario()?;
+    let mut scenario = brief.scenario()?;
+    if brief.due_at_once > 0 {
+        scenario = scenario.unconditional();
+    }
     let draws = Draws::new(brief.seed);
     let before = kernel::own_usage();
     let mut role = Role {

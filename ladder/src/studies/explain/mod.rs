@@ -75,6 +75,8 @@ pub struct Tail {
     pub queueing: f64,
     /// The share in which those calls were being served.
     pub service: f64,
+    /// The share that the service spent itself, between its stages.
+    pub own_time: f64,
     /// The rest: computing, or waiting to call, to hedge or to answer.
     pub own_delay: f64,
     /// The share in which every branch but the slowest was done.
@@ -158,6 +160,7 @@ impl Explanation {
             ),
             queueing: of_time(|path| path.queueing),
             service: of_time(|path| path.service),
+            own_time: of_time(|path| path.fixed),
             own_delay: of_time(|path| path.own),
             slowest_branch: of_time(|path| path.slowest_branch),
         };
@@ -227,9 +230,12 @@ impl Explanation {
                 first.name
             )
         });
+        let fixed = (self.tail.own_time > 0.0)
+            .then(|| format!(", {:.0}% own time", self.tail.own_time * 100.0))
+            .unwrap_or_default();
         let split = || {
             format!(
-                "No known fault. {}{failed:.0}% of its requests failed. Their time is {service:.0}% service, {queueing:.0}% queueing and {own:.0}% the program's own delay.",
+                "No known fault. {}{failed:.0}% of its requests failed. Their time is {service:.0}% service, {queueing:.0}% queueing{fixed} and {own:.0}% the program's own delay.",
                 place.unwrap_or_default()
             )
         };

@@ -1,19 +1,21 @@
 //! Where one request's time went: back from its end, along the calls that it was waiting for.
 
-use tailbench_model::Nanos;
+use tailbench_model::{Nanos, Outcome};
 
 use super::trace::{Attempt, Branch, Trace, Traced};
 
-/// The three times add up to the request's real latency.
+/// The four times add up to the request's real latency.
 pub(super) struct Path<'a> {
     pub request: &'a Traced,
-    /// The call that it waited for last, with the rest of that branch.
+    /// The call that it waited for last, with the rest of that branch. Of several stages, that of the longest.
     pub last: Option<(&'a Attempt, Branch<'a>)>,
     pub queueing: Nanos,
     pub service: Nanos,
+    /// The service's own time, which no program can change.
+    pub fixed: Nanos,
     /// With none of those calls out: computing, or waiting to call, to hedge or to answer.
     pub own: Nanos,
-    /// From the end of every other branch to the end of the slowest.
+    /// In each stage, from the end of every other branch to the end of the slowest.
     pub slowest_branch: Nanos,
 }
 
@@ -42,7 +44,15 @@ impl<'a> Path<'a> {
         let mut queueing = Nanos::ZERO;
         let mut service = Nanos::ZERO;
         let mut step = last;
+        // What each stage waited for last, from the last stage back.
+        let mut decisive: Vec<(&Attempt, Branch<'_>)> = Vec::new();
         while let Some((attempt, branch)) = step {
+            if decisive
+                .last()
+                .is_none_or(|(later, _)| later.stage != attempt.stage)
+            {
+                decisive.push((attempt, branch));
+            }
             queueing = queueing + (attempt.started.min(end) - attempt.arrived);
             service = service + (attempt.ended.min(end) - attempt.started);
             // A retry followed its own branch's failure; a first call, perhaps another branch's success.
@@ -63,24 +73,45 @@ impl<'a> Path<'a> {
                 })
             });
         }
-        let slowest_branch = last.and_then(|(attempt, _)| {
-            let others = request
-                .branches()
-                .filter(|branch| branch.first().downstream != attempt.downstream)
-                .filter_map(won);
+        let alone = |(attempt, own): &(&Attempt, Branch<'_>)| {
+            let is_beside = |branch: &Branch<'_>| {
+                branch.first().stage == attempt.stage && !std::ptr::eq(branch.first(), own.first())
+            };
+            let others = request.branches().filter(is_beside).filter_map(won);
             Some(attempt.ended.min(end) - others.map(|other| other.ended).max()?)
-        });
+        };
+        let sum = |a: Nanos, b: Nanos| a + b;
+        let slowest_branch = decisive.iter().filter_map(alone).fold(Nanos::ZERO, sum);
+        let rest = end - request.due - queueing - service;
+        let stages_reached =
+            last.map_or(0, |(attempt, _)| usize::from(attempt.stage)) + 1 + usize::from(had_enough);
+        let fixed = request
+            .own
+            .iter()
+            .copied()
+            .take(stages_reached)
+            .fold(Nanos::ZERO, sum)
+            .min(rest);
+        let longest = decisive
+            .into_iter()
+            .max_by_key(|(attempt, branch)| attempt.ended.min(end) - branch.first().arrived);
         Self {
             request,
-            last,
+            // An error is the doing of the call that gave it, however soon.
+            last: if request.outcome == Outcome::Error {
+                last
+            } else {
+                longest
+            },
             queueing,
             service,
-            own: end - request.due - queueing - service,
-            slowest_branch: slowest_branch.unwrap_or_default(),
+            fixed,
+            own: rest - fixed,
+            slowest_branch,
         }
     }
 
     pub fn total(&self) -> Nanos {
-        self.queueing + self.service + self.own
+        self.queueing + self.service + self.fixed + self.own
     }
 }

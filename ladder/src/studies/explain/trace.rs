@@ -17,6 +17,10 @@ const APART: u64 = 1 << 51;
 pub struct Attempt {
     /// Its position in the scenario.
     pub downstream: usize,
+    /// Which of the request's required calls to that downstream it is for, from zero.
+    pub occurrence: u16,
+    /// That call's stage, from zero.
+    pub stage: u16,
     /// The one that it went to.
     pub replica: usize,
     /// Counts from zero, for each request and downstream.
@@ -79,11 +83,13 @@ pub struct Traced {
     pub counts: bool,
     /// As it is scored: the penalty, unless it was `ok`.
     pub latency: Nanos,
-    /// By downstream and then by arrival, with transfers of shards last.
+    /// In a class with stages: the service's own time before each, and after the last.
+    pub own: Vec<Nanos>,
+    /// By stage, by call and then by arrival, with transfers of shards last.
     pub attempts: Vec<Attempt>,
 }
 
-/// A request's attempts at one downstream, in order of arrival.
+/// A request's attempts at one of its calls, in order of arrival.
 #[derive(Clone, Copy)]
 pub(super) struct Branch<'a>(pub &'a [Attempt]);
 
@@ -123,7 +129,7 @@ impl Traced {
             .attempts
             .partition_point(|attempt| attempt.kind.is_read());
         self.attempts[..reads]
-            .chunk_by(|a, b| a.downstream == b.downstream)
+            .chunk_by(|a, b| (a.downstream, a.occurrence) == (b.downstream, b.occurrence))
             .map(Branch)
     }
 
@@ -135,6 +141,17 @@ impl Traced {
                 .map(|attempt| attempt.ended)
                 .fold(self.deadline, Nanos::max)
         })
+    }
+
+    /// When the program could first have called.
+    pub(super) fn opened(&self) -> Nanos {
+        self.sent + self.own.first().copied().unwrap_or_default()
+    }
+
+    /// When the program gave its answer, which the service then took its own time to finish.
+    pub(super) fn handed_over(&self) -> Option<Nanos> {
+        let finishing = self.own.last().filter(|_| self.outcome != Outcome::Error);
+        Some(self.answered? - finishing.copied().unwrap_or_default())
     }
 
     /// When each downstream had first served it, earliest first.
@@ -231,6 +248,8 @@ impl Trace {
                 downstream,
                 replica: replica.into(),
                 number: span.attempt,
+                occurrence: span.occurrence,
+                stage: span.stage,
                 kind: span.kind,
                 outcome: span.outcome,
                 arrived,
@@ -242,7 +261,9 @@ impl Trace {
         attempts.sort_by_key(|attempt| {
             (
                 !attempt.kind.is_read(),
+                attempt.stage,
                 attempt.downstream,
+                attempt.occurrence,
                 attempt.arrived,
                 attempt.number,
             )
@@ -261,6 +282,7 @@ impl Trace {
             answered: record.completion_ns.map(|time| shift + time),
             outcome: record.outcome,
             partial: record.partial,
+            own: record.own_ns.clone(),
             counts: record.intended_dispatch_ns >= scenario.window.warmup,
             latency: record.scored_latency(scenario.penalty),
             attempts,

@@ -21,6 +21,7 @@ use serde::Serialize;
 use tailbench_model::{
     CallOutcome, Cancellation, Nanos, Outcome, Record, Scenario, cvar_99, nearest_rank,
 };
+use tailbench_runner::Stop;
 use tailbench_runner::virtual_clock::drive;
 
 pub use self::advice::{Advice, advise, advise_within, candidate_delays};
@@ -28,6 +29,7 @@ use self::policy::Hedger;
 pub use self::survey::Survey;
 use self::system::within;
 pub use self::system::{PRESETS, Shape, System};
+use crate::judge::stats::tidy;
 use crate::studies::explain::series::QueueDepth;
 
 /// The most requests that a simulation keeps at once, so that none is forgotten while it is still served.
@@ -41,12 +43,14 @@ const WARM_UP_SHARE: f64 = 0.05;
 pub struct Config {
     /// Its seed alone decides the workload, so changing the delay redraws nothing. Its budget is the timeout.
     pub scenario: Scenario,
-    /// A call that is still out this long after its request came is sent once more. `None` for no hedge.
+    /// A call that is still out this long after it was made is sent once more. `None` for no hedge.
     pub hedge_ms: Option<f64>,
     /// Which losers are canceled, in place of what the scenario allows. By default a loser keeps its worker.
     pub cancellation: Cancellation,
     /// About how many requests to simulate, in place of the scenario's duration. The first 5% warm it up.
     pub requests: u32,
+    /// Ends a simulation early, with an error.
+    pub stop: Stop,
 }
 
 impl Config {
@@ -57,6 +61,7 @@ impl Config {
             hedge_ms: None,
             cancellation: Cancellation::None,
             requests: 100_000,
+            stop: Stop::default(),
         }
     }
 
@@ -137,7 +142,9 @@ fn real_latency(record: &Record<'_>) -> Nanos {
         |span: &tailbench_model::Span<'_>| span.start_ns + span.queue_wait_ns + span.service_ns;
     let done = |first: &tailbench_model::Span<'_>| {
         let served = record.spans.iter().filter(|span| {
-            span.outcome == CallOutcome::Ok && span.downstream_id == first.downstream_id
+            span.outcome == CallOutcome::Ok
+                && (&span.downstream_id, span.occurrence)
+                    == (&first.downstream_id, first.occurrence)
         });
         served.map(end).min().unwrap_or(end(first))
     };
@@ -161,11 +168,7 @@ fn real_latency(record: &Record<'_>) -> Nanos {
 /// Each downstream that a request requires gets one hedge at most, sent only while that request is pending.
 pub fn simulate(config: &Config) -> Result<Row, String> {
     let scenario = config.to_run()?;
-    let mut policy = Hedger::new(
-        &scenario,
-        config.hedge_ms.map(Nanos::from_ms),
-        config.cancellation != Cancellation::None,
-    );
+    let mut policy = Hedger::new(&scenario, config.hedge_ms.map(Nanos::from_ms), &config.stop);
     let mut latencies = Vec::new();
     let mut queue_depth = QueueDepth::new(scenario.window.duration);
     let mut late = 0.0;
@@ -180,7 +183,11 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
         if record.intended_dispatch_ns >= scenario.window.warmup {
             latencies.push(real_latency(record));
             late += f64::from(record.outcome != Outcome::Ok);
-            for span in &record.spans {
+            for span in record
+                .spans
+                .iter()
+                .filter(|span| span.outcome != CallOutcome::Refused)
+            {
                 calls += 1.0;
                 first_calls += f64::from(span.attempt == 0);
                 waited_ms += span.queue_wait_ns.ms();
@@ -204,6 +211,22 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
         queue_wait: waited_ms / calls,
         queue_depth,
     })
+}
+
+/// With no hedge: the latencies of the requests that were `ok`, sorted, and the share that were not.
+pub(crate) fn served_latencies(config: &Config) -> Result<(Vec<Nanos>, f64), String> {
+    let scenario = config.to_run()?;
+    let mut latencies = Vec::new();
+    let mut keep = |record: &Record<'_>| {
+        if record.outcome == Outcome::Ok && record.intended_dispatch_ns >= scenario.window.warmup {
+            latencies.push(real_latency(record));
+        }
+    };
+    let mut policy = Hedger::new(&scenario, None, &config.stop);
+    let report = drive(&scenario, scenario.seed, &mut policy, Some(&mut keep))
+        .map_err(|error| error.to_string())?;
+    latencies.sort_unstable();
+    Ok((latencies, 1.0 - report.ok_rate))
 }
 
 /// [`simulate`] for each of `count` configs, on every core.
@@ -241,16 +264,8 @@ pub fn simulate_each(
 /// The latency that the share `quantile` of a downstream's calls stay within, at the slowest downstream.
 fn service_quantile(scenario: &Scenario, quantile: f64) -> f64 {
     let each = scenario.downstreams.iter().map(|downstream| {
-        downstream
-            .distribution
-            .sample([quantile, 1.0])
-            .min(downstream.timeout)
-            .ms()
+        let ms = downstream.distribution.sample([quantile, 1.0]).ms();
+        (ms * downstream.time_factor).min(downstream.timeout.ms())
     });
     each.fold(0.001, f64::max)
-}
-
-/// To three significant digits.
-fn tidy(value: f64) -> f64 {
-    format!("{value:.2e}").parse().unwrap_or(value)
 }

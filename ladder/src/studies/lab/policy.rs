@@ -1,15 +1,23 @@
 //! One hedge at most, as a stand-in for a program.
 
-use tailbench_model::{Nanos, Scenario};
-use tailbench_runner::Error;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use tailbench_model::{Class, Nanos, Scenario, Slot};
 use tailbench_runner::virtual_clock::Turn;
+use tailbench_runner::{Error, Stop};
 use tailbench_wire::{Answer, Call, FromProgram, Order, Reply, ToProgram};
 
-struct Request {
-    arrived: Nanos,
+/// Set in the tag of a wait for a stage, whose other bits are the request's id.
+const WAIT: u32 = 1 << 31;
+
+struct Request<'a> {
+    class: &'a Class,
     ticket: u64,
     /// Where its branches are.
-    branches: std::ops::Range<usize>,
+    branches: Range<usize>,
+    /// The stage that it is in, or waits for.
+    stage: usize,
     /// How many more values it needs. Zero once it is answered.
     needs: usize,
     /// How many more branches may fail.
@@ -20,70 +28,95 @@ struct Request {
 /// Its first call's tag is twice its position, and its hedge's is one more.
 struct Branch {
     request: usize,
-    downstream: u16,
+    slot: Slot,
     out: [bool; 2],
     served: bool,
 }
 
 pub struct Hedger<'a> {
     scenario: &'a Scenario,
-    delay: Nanos,
-    cancels: bool,
-    requests: Vec<Request>,
+    delay: Option<Nanos>,
+    stop: &'a Stop,
+    turns: u32,
+    requests: Vec<Request<'a>>,
     branches: Vec<Branch>,
-    /// The first request whose delay has not passed.
-    next_to_hedge: usize,
+    /// When to hedge which branches, earliest first.
+    timers: VecDeque<(Nanos, Range<usize>)>,
     outbox: Vec<FromProgram>,
 }
 
 impl<'a> Hedger<'a> {
-    pub fn new(scenario: &'a Scenario, delay: Option<Nanos>, cancels: bool) -> Self {
+    /// It cancels a loser wherever `scenario` allows that.
+    pub fn new(scenario: &'a Scenario, delay: Option<Nanos>, stop: &'a Stop) -> Self {
         Self {
             scenario,
-            delay: delay.unwrap_or(Nanos::NEVER),
-            cancels,
+            delay,
+            stop,
+            turns: 0,
             requests: Vec::new(),
             branches: Vec::new(),
-            next_to_hedge: 0,
+            timers: VecDeque::new(),
             outbox: Vec::new(),
         }
     }
 
-    fn call(&mut self, position: usize, attempt: usize) {
-        let branch = &mut self.branches[position];
-        branch.out[attempt] = true;
-        let tag = (2 * position + attempt) as u32;
-        let ticket = self.requests[branch.request].ticket;
+    fn send(&mut self, tag: u32, request: usize, slot: Slot) {
         self.outbox.push(FromProgram::Call(Call {
             tag,
-            request: branch.request as u64,
-            ticket,
-            downstream: branch.downstream,
+            request: request as u64,
+            ticket: self.requests[request].ticket,
+            downstream: slot.0,
             order: Order::Any,
             deadline: None,
         }));
     }
 
-    fn start(&mut self, arrived: Nanos, request: tailbench_wire::Request) {
+    fn call(&mut self, position: usize, attempt: usize) {
+        self.branches[position].out[attempt] = true;
+        let Branch { request, slot, .. } = self.branches[position];
+        self.send((2 * position + attempt) as u32, request, slot);
+    }
+
+    fn start(&mut self, now: Nanos, request: tailbench_wire::Request) {
         let class = &self.scenario.classes[usize::from(request.class)];
-        let branches = self.branches.len()..self.branches.len() + class.requires.len();
+        let id = self.requests.len();
+        let branches = self.branches.len()..self.branches.len() + class.slots.len();
         let needs = usize::from(class.quorum);
-        self.branches
-            .extend(class.requires.iter().map(|&downstream| Branch {
-                request: self.requests.len(),
-                downstream,
-                out: [false; 2],
-                served: false,
-            }));
+        self.branches.extend(class.slots.iter().map(|&slot| Branch {
+            request: id,
+            slot,
+            out: [false; 2],
+            served: false,
+        }));
         self.requests.push(Request {
-            arrived,
+            class,
             ticket: request.ticket,
             branches: branches.clone(),
+            stage: 0,
             needs,
             spare: branches.len() - needs,
             digest: 0,
         });
-        branches.for_each(|position| self.call(position, 0));
+        if class.stages.is_empty() {
+            self.call_each(now, branches);
+        } else {
+            self.send(WAIT | id as u32, id, Slot::wait_for(0));
+        }
+    }
+
+    fn call_each(&mut self, now: Nanos, branches: Range<usize>) {
+        branches.clone().for_each(|position| self.call(position, 0));
+        self.timers
+            .extend(self.delay.map(|delay| (now + delay, branches)));
+    }
+
+    fn open_stage(&mut self, now: Nanos, id: usize) {
+        let request = &self.requests[id];
+        let calls = &request.class.stages[request.stage];
+        self.call_each(
+            now,
+            request.branches.start + calls.start..request.branches.start + calls.end,
+        );
     }
 
     fn take(&mut self, reply: Reply) {
@@ -92,41 +125,54 @@ impl<'a> Hedger<'a> {
         let id = branch.request;
         let rival_is_out = branch.out.contains(&true);
         let request = &mut self.requests[id];
-        let digest = match reply.served {
+        match reply.served {
             _ if branch.served || request.needs == 0 => return,
             Ok(served) => {
                 branch.served = true;
                 request.needs -= 1;
                 request.digest = request.digest.wrapping_add(served.token);
-                self.outbox.extend(
-                    (self.cancels && rival_is_out).then_some(FromProgram::Cancel(reply.tag ^ 1)),
-                );
-                Some(request.digest)
+                self.outbox
+                    .extend(rival_is_out.then_some(FromProgram::Cancel(reply.tag ^ 1)));
             }
             Err(_) if rival_is_out => return,
-            Err(_) => {
-                match request.spare {
-                    0 => request.needs = 0,
-                    _ => request.spare -= 1,
-                }
-                None
-            }
-        };
-        if request.needs == 0 {
-            let mut omitted = [0; 2];
-            for (position, branch) in self.branches[request.branches.clone()]
-                .iter()
-                .enumerate()
-                .take(128)
-            {
-                omitted[position / 64] |= u64::from(!branch.served) << (position % 64);
-            }
-            self.outbox.push(FromProgram::Answer(Answer {
-                request: id as u64,
-                digest,
-                omitted,
-            }));
+            Err(_) if request.spare == 0 => return self.answer(id, None),
+            Err(_) => request.spare -= 1,
         }
+        let served = request.branches.len() - request.needs;
+        if request.needs == 0 {
+            let digest = request.digest;
+            self.answer(id, Some(digest));
+        } else if request
+            .class
+            .stages
+            .get(request.stage)
+            .is_some_and(|stage| stage.end == served)
+        {
+            request.stage += 1;
+            let wait = Slot::wait_for(request.stage as u16);
+            self.send(WAIT | id as u32, id, wait);
+        }
+    }
+
+    fn answer(&mut self, id: usize, digest: Option<u64>) {
+        self.requests[id].needs = 0;
+        let mut omitted = [0; 2];
+        for (position, branch) in self.branches[self.requests[id].branches.clone()]
+            .iter()
+            .enumerate()
+            .take(128)
+        {
+            omitted[position / 64] |= u64::from(!branch.served) << (position % 64);
+        }
+        self.outbox.push(FromProgram::Answer(Answer {
+            request: id as u64,
+            digest,
+            omitted,
+        }));
+    }
+
+    fn is_answered(&self, branch: usize) -> bool {
+        self.requests[self.branches[branch].request].needs == 0
     }
 }
 
@@ -135,34 +181,34 @@ impl Turn for Hedger<'_> {
         for message in inbox {
             match *message {
                 ToProgram::Request(request) => self.start(now, request),
+                ToProgram::Reply(Reply {
+                    tag, served: Ok(_), ..
+                }) if tag & WAIT != 0 => self.open_stage(now, (tag ^ WAIT) as usize),
+                ToProgram::Reply(Reply { tag, .. }) if tag & WAIT != 0 => {
+                    self.answer((tag ^ WAIT) as usize, None)
+                }
                 ToProgram::Reply(reply) => self.take(reply),
                 _ => {}
             }
         }
-        while let Some(request) = self
-            .requests
-            .get(self.next_to_hedge)
-            .filter(|request| request.needs == 0 || request.arrived + self.delay <= now)
+        while let Some((due, branches)) = self.timers.front().cloned()
+            && (due <= now || self.is_answered(branches.start))
         {
-            let pending = if request.needs > 0 {
-                request.branches.clone()
-            } else {
-                0..0
-            };
-            for position in pending {
-                if self.branches[position].out[0] {
+            self.timers.pop_front();
+            for position in branches {
+                if self.branches[position].out[0] && !self.is_answered(position) {
                     self.call(position, 1);
                 }
             }
-            self.next_to_hedge += 1;
         }
     }
 
     fn end(&mut self, outbox: &mut Vec<FromProgram>) -> Result<Nanos, Error> {
+        self.turns = self.turns.wrapping_add(1);
+        if self.turns.is_multiple_of(64) {
+            self.stop.check()?;
+        }
         outbox.append(&mut self.outbox);
-        Ok(self
-            .requests
-            .get(self.next_to_hedge)
-            .map_or(Nanos::NEVER, |request| request.arrived + self.delay))
+        Ok(self.timers.front().map_or(Nanos::NEVER, |(due, _)| *due))
     }
 }

@@ -94,3 +94,13 @@ impl<'a> Written<'a> {
         })
     }
 }
+
+pub fn is_number(cell: &str) -> bool {
+    Written::of(cell).is_some()
+}
+
+/// In lower case, with letters and digits alone.
+pub fn plain(text: &str) -> String {
+    text.to_lowercase()
+        .replace(|c: char| !c.is_alphanumeric(), "")
+}

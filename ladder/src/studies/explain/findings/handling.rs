@@ -14,39 +14,32 @@ pub(super) const AT_ONCE: Nanos = Nanos::from_ms(0.3);
 
 impl Evidence<'_> {
     pub(super) fn calls_in_series(&self) -> Option<Finding> {
-        let case = |request: &Traced| {
-            let first_served = request
-                .branches()
-                .filter_map(|branch| {
-                    Some(
-                        branch
-                            .winner()
-                            .filter(|winner| winner.ended > winner.arrived)?
-                            .ended,
-                    )
-                })
+        // Calls of different stages must wait for each other.
+        let is_in_series = |stage: &[Branch<'_>]| {
+            let winners = stage.iter().filter_map(|branch| branch.winner());
+            let first_served = winners
+                .filter(|winner| winner.ended > winner.arrived)
+                .map(|winner| winner.ended)
                 .min();
-            (
-                request.id,
-                first_served.is_some_and(|served| {
-                    request
-                        .branches()
-                        .any(|branch| branch.first().arrived >= served)
-                }),
-            )
+            first_served
+                .is_some_and(|served| stage.iter().any(|branch| branch.first().arrived >= served))
         };
-        let cases: Cases = self
-            .trace
-            .counted()
-            .filter(|request| request.branches().nth(1).is_some())
-            .map(case)
-            .collect();
+        let case = |request: &Traced| {
+            let branches: Vec<Branch<'_>> = request.branches().collect();
+            let stages = branches.chunk_by(|a, b| a.first().stage == b.first().stage);
+            let mut wide = stages.filter(|stage| stage.len() > 1).peekable();
+            wide.peek()?;
+            Some((request.id, wide.any(is_in_series)))
+        };
+        let cases: Cases = self.trace.counted().filter_map(case).collect();
         cases.finding(Fault::CallsInSeries, 0.5, |percent| format!("Calls are made in series: {percent} of requests that need several downstreams called one only after another had answered."))
     }
 
     pub(super) fn unhedged_straggler(&self) -> Option<Finding> {
-        let would_help =
-            |downstream: usize| self.trace.scenario.downstreams[downstream].retry_correlation < 0.9;
+        let would_help = |downstream: usize| {
+            let spec = &self.trace.scenario.downstreams[downstream];
+            spec.retry_correlation < 0.9 && spec.idempotent
+        };
         let (cases, worst) = self.last_calls(|attempt, branch| {
             self.is_slow(attempt, 2.0)
                 && attempt.service() > attempt.wait()
@@ -64,7 +57,7 @@ impl Evidence<'_> {
             let Some((winner, answered)) = branch
                 .winner()
                 .filter(|winner| winner.ended <= request.deadline)
-                .zip(request.answered)
+                .zip(request.handed_over())
             else {
                 return false;
             };

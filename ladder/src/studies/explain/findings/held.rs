@@ -24,12 +24,17 @@ struct Hold {
 /// When a request's calls were first made, and when it was answered, beside when each could have been.
 fn holds(request: &Traced) -> impl Iterator<Item = Hold> {
     let first_call = request.attempts.iter().map(|attempt| attempt.arrived).min();
-    let answered = request.answered.filter(|_| request.outcome == Outcome::Ok);
+    let answered = request
+        .handed_over()
+        .filter(|_| request.outcome == Outcome::Ok);
     let last_reply = answered.and_then(|answered| {
         let ends = request.attempts.iter().map(|attempt| attempt.ended);
         ends.filter(|&ended| ended <= answered).max()
     });
-    let moments = [first_call.zip(Some(request.sent)), answered.zip(last_reply)];
+    let moments = [
+        first_call.zip(Some(request.opened())),
+        answered.zip(last_reply),
+    ];
     let hold = |(acted, could)| Hold {
         acted,
         could,
@@ -60,7 +65,7 @@ pub(super) struct Holds<'a> {
 impl<'a> Holds<'a> {
     pub fn of(trace: &'a Trace) -> Self {
         let attempts = || trace.requests.iter().flat_map(|request| &request.attempts);
-        let answers = trace.requests.iter().filter_map(|request| request.answered);
+        let answers = trace.requests.iter().filter_map(Traced::handed_over);
         let mut acts: Vec<Nanos> = attempts()
             .map(|attempt| attempt.arrived)
             .chain(answers)
@@ -108,11 +113,11 @@ impl<'a> Holds<'a> {
             let request = path.request;
             let first_call = request.attempts.iter().map(|attempt| attempt.arrived).min();
             let released = first_call.unwrap_or(request.end());
-            let waited = released - request.sent;
+            let waited = released - request.opened();
             // One that was never called for gave up in the queue.
             let is_queue = match first_call {
                 Some(call) => any_within(&self.replies, call - AT_ONCE, call),
-                None => self.was_awake(request.sent, released),
+                None => self.was_awake(request.opened(), released),
             };
             let queued =
                 is_queue && waited > SLACK && waited.0 > (request.end() - request.sent).0 / 4;

@@ -48,7 +48,7 @@ impl Evidence<'_> {
         let mut calls = 0.0;
         let spec = &self.trace.scenario.downstreams[worst];
         // A call that timed out after queueing would have needed more service than it got.
-        let usual = Nanos::from_ms(spec.distribution.mean_ms(spec.timeout));
+        let usual = Nanos::from_ms(spec.holding_ms());
         let work = |attempt: &Attempt| {
             if attempt.is_ok() {
                 attempt.service()
@@ -97,7 +97,9 @@ impl Evidence<'_> {
             for branch in request.branches() {
                 let retries = branch.0[1..]
                     .iter()
-                    .filter(|attempt| !branch.is_hedge(attempt))
+                    .filter(|attempt| {
+                        !branch.is_hedge(attempt) && attempt.outcome != CallOutcome::Refused
+                    })
                     .count();
                 calls[branch.first().downstream].push((request.id, retries));
             }

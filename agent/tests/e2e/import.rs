@@ -1,0 +1,111 @@
+//! From traces to a gated repository. `ladder/tests/import.rs` has the formats.
+
+use crate::programs::{BASELINE, HEDGE, policy};
+use crate::support::{World, assert_verdict, number};
+
+fn with_traces() -> World {
+    let world = World::empty();
+    world.write(
+        "traces/a/shop.jsonl.gz",
+        include_bytes!("../../../examples/shop.otlp.jsonl.gz"),
+    );
+    world.write("traces/notes.txt", "not traces");
+    world
+}
+
+#[test]
+fn the_baseline_matches_the_traces_and_a_repository_judges_on_them() {
+    let mut world = with_traces();
+    let listed = world.tailbench("import traces --json").json();
+    assert_eq!(
+        (&listed["services"][0]["service"], &listed["traces"]),
+        (&"checkout".into(), &1000.into())
+    );
+    let imported = world
+        .tailbench(
+            "import traces --service checkout --not-idempotent orders --sample-rate 50% --json",
+        )
+        .json();
+    assert_eq!(
+        imported["classes"][0]["stages"],
+        serde_json::json!([["auth"], ["price", "stock"], ["orders"]])
+    );
+    assert!(
+        (number(&imported["rate_rps"]) / 160.0 - 1.0).abs() < 0.1
+            && imported["warnings"] == serde_json::json!([]),
+        "{imported}"
+    );
+    world
+        .tailbench("init run --scenario checkout.toml")
+        .assert_ran();
+    world.folder.push("run");
+    assert!(
+        world.read("AGENTS.md").contains("are `checkout`.")
+            && !world.read("AGENTS.md").contains("level1")
+    );
+    assert!(
+        world
+            .read("scenarios/checkout.toml")
+            .contains("# A guess (--capacity)")
+    );
+    let verdict = world.eval_source(
+        policy("learned_hedge"),
+        "--class quick --seeds 4 --seed 1 --holdout",
+    );
+    assert_verdict(&verdict, "improved");
+    assert_eq!(verdict["gates"]["holdout"], "pass");
+    for (row, key, most) in [(0, "p50", 0.04), (2, "p99", 0.08)] {
+        let observed = number(&imported["fit"]["quantiles"][row]["observed"]);
+        assert!(
+            (number(&verdict["levels"][0]["baseline"][key]) / observed - 1.0).abs() < most,
+            "{verdict:#}"
+        );
+    }
+    for program in [BASELINE, HEDGE] {
+        let verdict = world.eval_source(program, "--class quick --seeds 2");
+        assert!(
+            !verdict["levels"][0]["diagnosis"]
+                .as_str()
+                .unwrap()
+                .contains("in series")
+        );
+    }
+}
+
+#[test]
+fn bad_input_names_its_cause_and_overwrites_nothing() {
+    let world = with_traces();
+    world.write("mine.toml", "# mine");
+    world.write("cut.json", r#"{"data": [{"spans": ["#);
+    world.write("other.json", r#"{"name": "package"}"#);
+    std::fs::File::create(world.path("huge.json"))
+        .unwrap()
+        .set_len(9 << 30)
+        .unwrap();
+    let cases = [
+        (
+            "traces --service checkout --output mine.toml",
+            "mine.toml exists",
+        ),
+        ("traces --service chekout", "did you mean `checkout`"),
+        ("traces --service auth", "waits for a call"),
+        (
+            "traces --service checkout --capacity stok=4",
+            "did you mean `stock`",
+        ),
+        ("traces --service checkout --capacity 1.5", "whole number"),
+        ("cut.json", "cut short"),
+        ("other.json", "no spans"),
+        ("traces/notes.txt", "not JSON"),
+        ("huge.json", "over the limit"),
+    ];
+    for (words, cause) in cases {
+        let ended = world.tailbench(&format!("import {words}"));
+        assert!(
+            ended.code != Some(0) && ended.stderr.contains(cause),
+            "{words}: {}",
+            ended.stderr
+        );
+    }
+    assert!(world.read("mine.toml") == "# mine" && !world.path("checkout.toml").exists());
+}

@@ -1,0 +1,250 @@
+//! How far each request has come through its stages, and the calls that wait for theirs to open.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+
+use super::{Call, Reply};
+use crate::draws::{Draws, Purpose};
+use crate::record::CallOutcome;
+use crate::requests::arrivals::Timeline;
+use crate::scenario::{Class, Downstream, Scenario, Slot};
+use crate::time::Nanos;
+
+/// One request.
+struct Progress<'a> {
+    class: &'a Class,
+    row: Option<&'a [f64]>,
+
+    /// The first stage that lacks a value, and when it opens.
+    stage: usize,
+    opens: Nanos,
+    /// The calls of that stage that have been served.
+    served: Vec<Slot>,
+}
+
+impl Progress<'_> {
+    /// The stage that `slot` needs. A call that the class does not make needs none.
+    fn stage_of(&self, slot: Slot) -> Option<usize> {
+        if self.class.stages.is_empty() {
+            return None;
+        }
+        let of_call = || Some(self.class.stage_at(self.class.position(slot)?));
+        slot.awaited_stage().or_else(of_call)
+    }
+}
+
+/// A call that came before its stage opened, or a wait.
+struct Held {
+    call: Call,
+    since: Nanos,
+    stage: usize,
+}
+
+/// A request, and a number that orders its held calls.
+type Key = (u64, u64);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Cancel,
+    Open,
+    /// It ends the wait for a stage that shows no sign of opening.
+    GiveUp,
+}
+
+/// What came of the next event.
+pub enum Step {
+    Release(Call),
+    Reply(Reply),
+    Nothing,
+}
+
+pub struct Stages<'a> {
+    scenario: &'a Scenario,
+    draws: Draws,
+    timeline: Timeline,
+    /// From the request `first` on.
+    requests: VecDeque<Progress<'a>>,
+    first: u64,
+    held: BTreeMap<Key, Held>,
+    by_tag: HashMap<u32, Key>,
+    count: u64,
+    agenda: BinaryHeap<Reverse<(Nanos, Event, Key)>>,
+}
+
+impl<'a> Stages<'a> {
+    /// `None` unless some class has stages, or some downstream must tell a first attempt from a further one.
+    pub fn if_needed(scenario: &'a Scenario, draws: &Draws) -> Option<Self> {
+        let is_needed =
+            scenario.has_stages() || scenario.downstreams.iter().any(Downstream::is_restricted);
+        is_needed.then(|| Self {
+            scenario,
+            draws: draws.clone(),
+            timeline: Timeline::new(scenario, draws),
+            requests: VecDeque::new(),
+            first: 0,
+            held: BTreeMap::new(),
+            by_tag: HashMap::new(),
+            count: 0,
+            agenda: BinaryHeap::new(),
+        })
+    }
+
+    /// Whether an honest program could name `slot`.
+    pub fn knows(&self, slot: Slot) -> bool {
+        let mut classes = self.scenario.classes.iter();
+        match slot.awaited_stage() {
+            Some(stage) => classes.any(|class| stage < class.stages.len()),
+            None if slot.occurrence() == 0 => usize::from(slot.0) < self.scenario.downstreams.len(),
+            None => classes.any(|class| class.slots.contains(&slot)),
+        }
+    }
+
+    /// Takes in the schedule as far as `latest`, and forgets the first `retired` requests.
+    pub fn keep_up(&mut self, retired: u64, latest: u64) {
+        for id in self.first + self.requests.len() as u64..=latest {
+            let Some(arrival) = self.timeline.next() else {
+                break;
+            };
+            let class = &self.scenario.classes[usize::from(arrival.class)];
+            let row = class.row(self.draws.pair(Purpose::Row, 0, id)[0]);
+            self.requests.push_back(Progress {
+                class,
+                row,
+
+                stage: 0,
+                opens: arrival.at + class.own_time(0, row),
+                served: Vec::new(),
+            });
+        }
+        while self.first < retired && self.requests.pop_front().is_some() {
+            self.first += 1;
+        }
+    }
+
+    fn index(&self, request: u64) -> Option<usize> {
+        usize::try_from(request.checked_sub(self.first)?).ok()
+    }
+
+    fn progress(&self, request: u64) -> Option<&Progress<'a>> {
+        self.requests.get(self.index(request)?)
+    }
+
+    /// Whether the class of `request` makes this call.
+    pub fn requires(&self, request: u64, slot: Slot) -> bool {
+        self.progress(request)
+            .is_some_and(|progress| progress.class.slots.contains(&slot))
+    }
+
+    /// The time of the first attempt, if the request takes that from a row.
+    pub fn recorded(&self, request: u64, slot: Slot) -> Option<Nanos> {
+        let Progress { class, row, .. } = self.progress(request)?;
+        Some(Nanos::from_ms((*row)?[class.column(class.position(slot)?)]))
+    }
+
+    /// The own time before each of the request's stages and after the last, if it has stages.
+    pub fn own_times(&self, request: u64) -> Option<Box<[Nanos]>> {
+        let Progress { class, row, .. } = self.progress(request)?;
+        let times = (0..=class.stages.len()).map(|stage| class.own_time(stage, *row));
+        (!class.stages.is_empty()).then(|| times.collect())
+    }
+
+    /// Keeps `call` back if its stage is not open, and says whether it did. A wait is always kept, to be answered.
+    pub fn holds(&mut self, now: Nanos, call: Call) -> bool {
+        let slot = Slot(call.downstream);
+        let is_wait = slot.awaited_stage().is_some();
+        let progress = self.progress(call.request);
+        let stage = progress.and_then(|progress| progress.stage_of(slot));
+        let (time, event) = match progress.zip(stage) {
+            // By then its request has expired.
+            Some((progress, stage)) if stage > progress.stage => {
+                (now + self.scenario.budget, Event::GiveUp)
+            }
+            Some((progress, stage)) if stage == progress.stage && progress.opens > now => {
+                (progress.opens, Event::Open)
+            }
+            _ if is_wait => (now, Event::Open),
+            _ => return false,
+        };
+        self.count += 1;
+        let key = (call.request, self.count);
+        self.held.insert(
+            key,
+            Held {
+                call,
+                since: now,
+                stage: stage.unwrap_or(0),
+            },
+        );
+        self.by_tag.insert(call.tag, key);
+        self.agenda.push(Reverse((time, event, key)));
+        true
+    }
+
+    /// Notes a value. The last of a stage opens the next, after the own time between them.
+    pub fn served(&mut self, now: Nanos, request: u64, slot: Slot) {
+        let Some(progress) = self
+            .index(request)
+            .and_then(|index| self.requests.get_mut(index))
+        else {
+            return;
+        };
+        if progress.stage_of(slot) != Some(progress.stage) || progress.served.contains(&slot) {
+            return;
+        }
+        progress.served.push(slot);
+        if progress.served.len() < progress.class.stages[progress.stage].len() {
+            return;
+        }
+        progress.served.clear();
+        progress.stage += 1;
+        progress.opens = now + progress.class.own_time(progress.stage, progress.row);
+        for (&key, held) in self.held.range((request, 0)..=(request, u64::MAX)) {
+            if held.stage == progress.stage {
+                self.agenda
+                    .push(Reverse((progress.opens, Event::Open, key)));
+            }
+        }
+    }
+
+    /// A call that is still held has not left the service, so it can always be canceled.
+    pub fn cancel(&mut self, now: Nanos, tag: u32) {
+        if let Some(&key) = self.by_tag.get(&tag) {
+            self.agenda.push(Reverse((now, Event::Cancel, key)));
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Nanos> {
+        self.agenda.peek().map(|Reverse((time, ..))| *time)
+    }
+
+    /// Lets the next event happen.
+    pub fn step(&mut self) -> Step {
+        let Some(Reverse((now, event, key))) = self.agenda.pop() else {
+            return Step::Nothing;
+        };
+        let Some(Held {
+            mut call, since, ..
+        }) = self.held.remove(&key)
+        else {
+            return Step::Nothing;
+        };
+        self.by_tag.remove(&call.tag);
+        let outcome = match event {
+            Event::Cancel => CallOutcome::Canceled,
+            Event::GiveUp => CallOutcome::Refused,
+            Event::Open if Slot(call.downstream).awaited_stage().is_some() => CallOutcome::Ok,
+            Event::Open => {
+                call.deadline = call.deadline.map(|left| left - (now - since));
+                return Step::Release(call);
+            }
+        };
+        Step::Reply(Reply {
+            tag: call.tag,
+            replica: 0,
+            queue_wait: Nanos::ZERO,
+            service: Nanos::ZERO,
+            outcome,
+            token: None,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! How long a downstream works on an attempt, and drawing that ahead of time.
+
+use super::Downstreams;
+use crate::draws::Purpose;
+use crate::scenario::Slot;
+use crate::time::Nanos;
+
+impl<'a> Downstreams<'a> {
+    /// With a chance of `retry_correlation`, a further attempt takes exactly as long as the first.
+    pub(super) fn work(&self, request: u64, slot: Slot, attempt: u32) -> Nanos {
+        let spec = self.spec(slot.downstream());
+        let roll = || {
+            self.draws
+                .of_attempt(Purpose::Repeat, request, slot.0, attempt)[0]
+        };
+        let repeats = spec.retry_correlation > 0.0 && roll() < spec.retry_correlation;
+        let drawn_as = if repeats { 0 } else { attempt };
+        let stages = self.stages.as_ref().filter(|_| drawn_as == 0);
+        let work = match stages.and_then(|stages| stages.recorded(request, slot)) {
+            Some(recorded) => recorded,
+            None => spec
+                .distribution
+                .sample(self.draws.latency(request, slot.0, drawn_as)),
+        };
+        if spec.time_factor == 1.0 {
+            work
+        } else {
+            Nanos::from_ms(work.ms() * spec.time_factor)
+        }
+    }
+
+    /// The downstreams whose draws are made early for a request of `class`. None are where a row could decide them.
+    fn foreseeable(&self, class: u16) -> &'a [u16] {
+        let class = &self.scenario.classes[usize::from(class)];
+        if class.stages.is_empty() {
+            &class.requires
+        } else {
+            &[]
+        }
+    }
+
+    /// Makes the draws that a request is about to need. It changes no result: it lets a driver do
+    /// this work while it would otherwise wait.
+    pub fn foresee(&mut self, request: u64, class: u16) {
+        self.ledger.open(request, self.draws.secrets(request));
+        for &downstream in self.foreseeable(class) {
+            while self.draw_early(request, downstream) {}
+            self.sites[usize::from(downstream)].foreseen.advance();
+        }
+    }
+
+    /// Makes one of the draws that [`foresee`](Self::foresee) will make for a request that is yet to be sent.
+    #[inline]
+    pub fn foresee_a_little(&mut self, request: u64, class: u16) {
+        for &downstream in self.foreseeable(class) {
+            if self.draw_early(request, downstream) {
+                return;
+            }
+        }
+    }
+
+    /// Makes one draw, and says whether any was wanted.
+    #[inline]
+    fn draw_early(&mut self, request: u64, downstream: u16) -> bool {
+        let site = usize::from(downstream);
+        let Some(attempt) = self.sites[site].foreseen.wanted(request) else {
+            return false;
+        };
+        let work = self.work(request, Slot(downstream), attempt);
+        self.sites[site].foreseen.add(work);
+        true
+    }
+}

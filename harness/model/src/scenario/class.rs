@@ -1,0 +1,120 @@
+//! A kind of request: what it calls, in which stages, and the time that the service spends itself.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::time::Nanos;
+
+/// A request's call to a downstream, as the program numbers it. The first call to a downstream has that
+/// downstream's index, and each later one is a value of its own with a number of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Slot(pub u16);
+
+impl Slot {
+    const INDEX_BITS: u16 = 10;
+
+    /// How often a class may name one downstream. The next number marks a wait for a stage.
+    pub const MOST_REPEATS: u16 = 63;
+
+    /// The call to `downstream` that has `occurrence` others before it.
+    pub fn new(downstream: u16, occurrence: u16) -> Self {
+        Self(downstream | occurrence << Self::INDEX_BITS)
+    }
+
+    /// Not a call: it is answered when `stage` opens.
+    pub fn wait_for(stage: u16) -> Self {
+        Self::new(stage, Self::MOST_REPEATS)
+    }
+
+    /// An index into the scenario's downstreams.
+    #[inline]
+    pub fn downstream(self) -> u16 {
+        self.0 & ((1 << Self::INDEX_BITS) - 1)
+    }
+
+    /// How many of the request's calls to that downstream come before it.
+    #[inline]
+    pub fn occurrence(self) -> u16 {
+        self.0 >> Self::INDEX_BITS
+    }
+
+    /// The stage that it waits for, if it is a wait.
+    pub fn awaited_stage(self) -> Option<usize> {
+        (self.occurrence() == Self::MOST_REPEATS).then(|| self.downstream().into())
+    }
+}
+
+/// A kind of request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Class {
+    /// As the program and the records see it.
+    pub name: String,
+    /// Its share of requests. Weights sum to 1.
+    pub weight: f64,
+    /// Indices into the scenario's downstreams, stage after stage. With stages, one may come more than once.
+    pub requires: Vec<u16>,
+    /// How many of them are enough.
+    pub quorum: u16,
+    /// The same calls, each under a number of its own.
+    pub slots: Vec<Slot>,
+    /// Each stage's positions in `requires`. Empty if the class has no stages.
+    pub stages: Vec<Range<usize>>,
+    /// The service's own time before each stage and after the last, in milliseconds. Empty for none.
+    pub own_ms: Vec<f64>,
+    /// Recorded requests. A row has the own times and the first attempts' times, in the order in which they pass.
+    pub recorded_ms: Arc<Vec<Vec<f64>>>,
+}
+
+impl Class {
+    /// The most calls that a class with stages may make.
+    pub const MOST_STAGED_CALLS: usize = 256;
+
+    /// What it requires, less those whose positions have a bit in `omitted`.
+    pub(crate) fn used(&self, omitted: [u64; 2]) -> impl Iterator<Item = Slot> {
+        let is_used = move |position: usize| {
+            omitted
+                .get(position / 64)
+                .is_none_or(|bits| bits >> (position % 64) & 1 == 0)
+        };
+        self.slots
+            .iter()
+            .enumerate()
+            .filter(move |&(position, _)| is_used(position))
+            .map(|(_, &slot)| slot)
+    }
+
+    /// Where `slot` is in `requires`, if the class makes that call.
+    pub fn position(&self, slot: Slot) -> Option<usize> {
+        self.slots.iter().position(|&own| own == slot)
+    }
+
+    /// The stage of the call at `position`. Zero if there are no stages.
+    pub fn stage_at(&self, position: usize) -> usize {
+        self.stages.partition_point(|stage| stage.end <= position)
+    }
+
+    /// Where a recorded row has the call at `position`.
+    pub fn column(&self, position: usize) -> usize {
+        position + self.stage_at(position) + 1
+    }
+
+    /// The recorded row that the uniform value `u` picks, if there are any.
+    pub(crate) fn row(&self, u: f64) -> Option<&[f64]> {
+        let rows = &self.recorded_ms;
+        Some(rows.get((u * rows.len() as f64) as usize)?)
+    }
+
+    /// A request's own time before `stage`, or after the last if that is the number of stages.
+    pub(crate) fn own_time(&self, stage: usize, row: Option<&[f64]>) -> Nanos {
+        let calls_before = self
+            .stages
+            .get(stage)
+            .map_or(self.slots.len(), |stage| stage.start);
+        Nanos::from_ms(match row {
+            Some(row) => row[calls_before + stage],
+            None => self.own_ms.get(stage).copied().unwrap_or(0.0),
+        })
+    }
+}

@@ -1,0 +1,334 @@
+//! What must not pass for samples: failures, summaries, and rows of several series.
+
+use std::collections::BTreeMap;
+
+use super::value::{Unit, is_number, plain};
+use super::{Row, Sheet, at, cell};
+use crate::scenario::toml_file::{Invalid, short};
+
+/// Groups whose medians differ by this factor are worth a word, and by the next are different series.
+const UNLIKE: f64 = 2.0;
+const DIFFERENT: f64 = 5.0;
+
+/// A group with fewer rows has no median to go by.
+const LEAST_GROUP: usize = 10;
+
+const GOOD: [&str; 10] = [
+    "true",
+    "1",
+    "yes",
+    "y",
+    "ok",
+    "success",
+    "succeeded",
+    "pass",
+    "passed",
+    "unset",
+];
+const BAD: [&str; 16] = [
+    "false",
+    "no",
+    "ko",
+    "fail",
+    "failed",
+    "failure",
+    "error",
+    "err",
+    "timeout",
+    "timedout",
+    "canceled",
+    "cancelled",
+    "unavailable",
+    "deadlineexceeded",
+    "internal",
+    "resourceexhausted",
+];
+const NO_ERROR: [&str; 8] = ["", "0", "false", "no", "none", "null", "nil", "ok"];
+
+const STATISTICS: [&str; 12] = [
+    "avg",
+    "average",
+    "mean",
+    "median",
+    "med",
+    "min",
+    "max",
+    "minimum",
+    "maximum",
+    "percentile",
+    "quantile",
+    "stddev",
+];
+
+/// How a column tells success from failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    /// A word for success, such as `true` or `OK`.
+    Success,
+    /// An HTTP status, or a word.
+    Code,
+    /// Anything at all, for a failure.
+    Error,
+}
+
+impl Mark {
+    fn of_header(name: &str) -> Option<Self> {
+        let name = plain(name.rsplit('.').next().unwrap_or(name));
+        match &*name {
+            "success" | "successful" | "succeeded" | "ok" | "issuccess" | "passed" => {
+                Some(Self::Success)
+            }
+            "error" | "err" | "errors" | "failed" | "failure" | "iserror" | "exception"
+            | "errormessage" | "errorcode" | "timedout" => Some(Self::Error),
+            "code" | "result" | "outcome" | "responsecode" | "httpcode" => Some(Self::Code),
+            _ => (name.ends_with("status") || name.ends_with("statuscode")).then_some(Self::Code),
+        }
+    }
+
+    /// `None` if `text` is no mark that is known.
+    fn judge(self, text: &str) -> Option<bool> {
+        let word = plain(text);
+        let status = text
+            .split(' ')
+            .next()
+            .and_then(|code| code.parse::<u16>().ok());
+        match (self, status) {
+            (Self::Error, _) => Some(!NO_ERROR.contains(&&*word)),
+            (Self::Success, _) => Some(!GOOD.contains(&&*word)),
+            (Self::Code, Some(status @ 100..600)) => Some(status >= 400),
+            (Self::Code, Some(_)) => None,
+            (Self::Code, None) => BAD
+                .contains(&&*word)
+                .then_some(true)
+                .or(GOOD.contains(&&*word).then_some(false)),
+        }
+    }
+
+    /// In a tool's own column, whatever is not a success is a failure.
+    pub fn is_failure(self, text: &str) -> bool {
+        self.judge(text).unwrap_or(true)
+    }
+}
+
+/// Such as `p99`, `99th` or `50%`.
+fn is_percentile(word: &str) -> bool {
+    let number = word
+        .strip_prefix('p')
+        .or(word.strip_suffix('%'))
+        .or(word.strip_suffix("th"));
+    number.is_some_and(|number| {
+        number
+            .trim_matches(['(', ')'])
+            .parse::<f64>()
+            .is_ok_and(|number| number >= 10.0)
+    })
+}
+
+/// Whether a column's name says that it holds a statistic.
+fn names_a_statistic(name: &str) -> bool {
+    // `avgLatency` has two words.
+    let mut spaced = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(c);
+    }
+    let spaced = spaced.to_lowercase().replace("p(", "p");
+    let mut words = spaced.split(|c: char| !c.is_alphanumeric() && c != '%');
+    words.any(|word| STATISTICS.contains(&word) || is_percentile(word))
+}
+
+/// Whether the first cell of a row says that the row sums others up.
+pub fn names_a_summary_row(cell: &str) -> bool {
+    let word = cell.trim_end_matches(':').to_lowercase();
+    ["total", "sum"].contains(&&*word) || STATISTICS.contains(&&*word) || is_percentile(&word)
+}
+
+impl Sheet {
+    /// Leaves out the rows that `has_failed`, and says so.
+    pub(super) fn leave_out(
+        &mut self,
+        has_failed: impl Fn(&Row) -> bool,
+    ) -> Result<Option<String>, Invalid> {
+        let before = self.rows.len();
+        let line = self.rows[0].0;
+        self.rows.retain(|row| !has_failed(row));
+        if self.rows.is_empty() {
+            return Err(at(
+                line,
+                format!(
+                    "all {before} of its requests failed, and a failure's time is not a service time"
+                ),
+            ));
+        }
+        let failed = before - self.rows.len();
+        Ok((failed > 0).then(|| format!("left out {failed} of {before} requests, which failed")))
+    }
+
+    /// The same, going by every column that is named as a status is, other than that of the latencies.
+    pub(super) fn leave_out_failures(
+        &mut self,
+        latencies: usize,
+    ) -> Result<Option<String>, Invalid> {
+        let mut marks = Vec::new();
+        for (column, name) in self.names().iter().enumerate() {
+            let Some(mark) = Mark::of_header(name).filter(|_| column != latencies) else {
+                continue;
+            };
+            // A user who picks the failures wants them.
+            if self.chosen.contains(&column) {
+                return Ok(None);
+            }
+            let first = cell(&self.rows[0], column);
+            let is_mixed = self.rows.iter().any(|row| cell(row, column) != first);
+            let is_http = self
+                .rows
+                .iter()
+                .any(|row| cell(row, column).starts_with('2') && cell(row, column).len() == 3);
+            match self
+                .rows
+                .iter()
+                .find(|row| mark.judge(cell(row, column)).is_none())
+            {
+                Some(row) if is_mixed && !is_http => {
+                    let name = short(name);
+                    let value = short(cell(row, column));
+                    return Err(at(
+                        row.0,
+                        format!(
+                            "`{value}` in `{name}` could be a success or a failure; pick the good rows, with `where` and {name}=VALUE"
+                        ),
+                    ));
+                }
+                Some(_) if !is_mixed => {}
+                _ => marks.push((column, mark)),
+            }
+        }
+        self.leave_out(|row| {
+            marks
+                .iter()
+                .any(|&(column, mark)| mark.is_failure(cell(row, column)))
+        })
+    }
+
+    /// Refuses a histogram or a table of percentiles, and a `column` that holds a statistic.
+    pub(super) fn refuse_summaries(&self, column: Option<usize>) -> Result<(), Invalid> {
+        let Some((line, names)) = &self.header else {
+            return Ok(());
+        };
+        let is_weight = |position: usize| {
+            let name = plain(&names[position]);
+            let counts = [
+                "count",
+                "frequency",
+                "freq",
+                "samples",
+                "requests",
+                "occurrences",
+                "weight",
+                "hits",
+            ]
+            .contains(&&*name);
+            ["percentile", "quantile", "bucket", "le"].contains(&&*name)
+                || (counts
+                    && self
+                        .rows
+                        .iter()
+                        .any(|row| cell(row, position) != "1" && is_number(cell(row, position))))
+        };
+        let found = match column {
+            Some(position) => names.get(position).filter(|name| names_a_statistic(name)),
+            None => (0..names.len())
+                .find(|&position| is_weight(position) && !self.chosen.contains(&position))
+                .map(|position| &names[position]),
+        };
+        found.map_or(Ok(()), |name| Err(at(*line, format!(
+            "`{}` shows that the rows are summaries, not samples; export one row for each request, or cumulative buckets under the header `le,count`",
+            short(name)
+        ))))
+    }
+
+    /// If the rows fall into groups by `column` whose latencies `ms` are unlike: by what factor, and that in words.
+    pub(super) fn unlike(&self, column: usize, ms: &[f64]) -> Option<(f64, String)> {
+        let mut groups = BTreeMap::<&str, Vec<f64>>::new();
+        for (row, &ms) in self.rows.iter().zip(ms) {
+            groups.entry(cell(row, column)).or_default().push(ms);
+        }
+        let median = |(name, mut times): (&str, Vec<f64>)| {
+            times.sort_by(f64::total_cmp);
+            (times[times.len() / 2], short(name))
+        };
+        // A rare value may just mark the slow requests, as a cache's `miss` does.
+        let least = LEAST_GROUP.max(ms.len() / 20);
+        let mut medians: Vec<_> = groups
+            .into_iter()
+            .filter(|(_, times)| times.len() >= least)
+            .map(median)
+            .collect();
+        medians.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let [(low, fast), .., (high, slow)] = &medians[..] else {
+            return None;
+        };
+        let name = self.label(column);
+        let words = format!(
+            "`{name}` mixes series: `{fast}` has a median of {low} ms and `{slow}` of {high} ms. Pick one, with `where` and {name}=VALUE, or take them as one with {name}=*"
+        );
+        (*high > low * UNLIKE).then(|| (high / low.max(1e-9), words))
+    }
+
+    /// Refuses rows of several series, and tells of groups that are only somewhat unlike.
+    pub(super) fn check_series(
+        &self,
+        latencies: usize,
+        ms: &[f64],
+    ) -> Result<Option<String>, Invalid> {
+        let mut remark = None;
+        let first = &self.rows[0];
+        for column in (0..first.1.len())
+            .filter(|column| *column != latencies && !self.chosen.contains(column))
+        {
+            let name = self.label(column);
+            let is_series = [
+                "metric",
+                "metricname",
+                "measurement",
+                "series",
+                "field",
+                "stat",
+                "statistic",
+                "unit",
+                "units",
+            ]
+            .contains(&&*plain(&name));
+            let other = self
+                .rows
+                .iter()
+                .find(|row| cell(row, column) != cell(first, column));
+            if let Some(other) = other.filter(|_| is_series) {
+                let [one, two] = [first, other].map(|row| short(cell(row, column)));
+                return Err(at(
+                    other.0,
+                    format!(
+                        "`{name}` mixes series, such as `{one}` and `{two}`; pick one, with `where` and {name}=VALUE"
+                    ),
+                ));
+            }
+            match self
+                .unlike(column, ms)
+                .filter(|_| !is_number(cell(first, column)))
+            {
+                Some((factor, words)) if factor >= DIFFERENT => return Err(Invalid::new(words)),
+                found => remark = remark.or(found.map(|(_, words)| words)),
+            }
+        }
+        Ok(remark)
+    }
+
+    /// The unit that a column of its own gives.
+    pub(super) fn stated_unit(&self) -> Option<Unit> {
+        cell(&self.rows[0], self.find("unit").or(self.find("units"))?)
+            .parse()
+            .ok()
+    }
+}

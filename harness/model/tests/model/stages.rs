@@ -1,0 +1,227 @@
+//! Stages, own time, recorded requests, and downstreams that are not safe to call twice.
+
+use proptest::prelude::*;
+use tailbench_model::{
+    Call, CallOutcome, Downstreams, Draws, Nanos, Record, Reply, Requests, Scenario, Scorer, Slot,
+};
+
+use crate::seeded;
+
+/// One request of `class`. `a`, `b` and `c` take 5, 3 and 7 ms, and `more` goes in `c`'s table.
+pub fn text(class: &str, more: &str) -> String {
+    let downstream = |(id, ms)| {
+        format!(
+            "[[downstream]]\nid = '{id}'\ndistribution = {{ kind = 'constant', ms = {ms} }}\ncapacity = 100\ntimeout_ms = 500\n"
+        )
+    };
+    format!(
+        "scenario = {{ id = 's', seed = 1, duration_s = 0.1, warmup_s = 0 }}\nload = {{ arrival = 'constant', rate_rps = 10 }}\nslo = {{ budget_ms = 100 }}\n\
+         [[request_class]]\nname = 'get'\nweight = 1\n{class}\n{}{more}",
+        [("a", 5), ("b", 3), ("c", 7)].map(downstream).concat()
+    )
+}
+
+fn parsed(class: &str, more: &str) -> Scenario {
+    Scenario::parse(text(class, more).as_bytes()).unwrap()
+}
+
+/// Makes each call at its time, and answers as soon as it can. Gives each call's end and reply, and the record.
+fn play<'a>(scenario: &'a Scenario, calls: &[(f64, Slot)]) -> (Vec<(f64, Reply)>, Record<'a>) {
+    let draws = Draws::new(scenario.seed);
+    let mut requests = Requests::new(scenario, &draws);
+    let request = requests.pop_due(Nanos::ZERO).unwrap();
+    let mut downstreams = Downstreams::new(scenario, &draws, true);
+    let mut replies = Vec::new();
+    let mut run_until = |downstreams: &mut Downstreams<'_>, now| {
+        while let Some(due) = downstreams.next_due().filter(|&due| due <= now) {
+            replies.extend(downstreams.pop_due(due).map(|reply| (due.ms(), reply)));
+        }
+    };
+    for (tag, &(ms, slot)) in (0..).zip(calls) {
+        run_until(&mut downstreams, Nanos::from_ms(ms));
+        let call = Call {
+            tag,
+            ticket: request.ticket,
+            downstream: slot.0,
+            ..Call::default()
+        };
+        downstreams.call(Nanos::from_ms(ms), 1, call).unwrap();
+    }
+    run_until(&mut downstreams, Nanos::NEVER);
+    let mut tokens = std::collections::BTreeSet::new();
+    for (ms, reply) in &replies {
+        if reply.token.is_some_and(|token| tokens.insert(token))
+            && tokens.len() == scenario.classes[0].slots.len()
+        {
+            let digest = tokens.iter().copied().fold(0, u64::wrapping_add);
+            requests
+                .answer(Nanos::from_ms(*ms), 0, Some(digest), [0; 2])
+                .unwrap();
+        }
+    }
+    replies.sort_by_key(|(_, reply)| reply.tag);
+    let mut records = Vec::new();
+    Scorer::new(scenario).finish(
+        &requests.finish(),
+        downstreams.finish().into_pages(),
+        |record| records.push(record),
+    );
+    (replies, records.remove(0))
+}
+
+/// When each call ends and when the request does, if all are made at once.
+fn all_at_once(scenario: &Scenario) -> (Vec<f64>, f64) {
+    let (replies, record) = play(
+        scenario,
+        &Vec::from_iter(scenario.classes[0].slots.iter().map(|&slot| (0.0, slot))),
+    );
+    (
+        replies.iter().map(|(ms, _)| *ms).collect(),
+        record.scored_latency(Nanos::NEVER).ms(),
+    )
+}
+
+const TWO: &str = "stages = [['a'], ['b', 'c']]";
+
+#[test]
+fn a_call_made_early_waits_for_its_stage_and_own_time_comes_between() {
+    assert_eq!(all_at_once(&parsed(TWO, "")), (vec![5.0, 8.0, 12.0], 12.0));
+    assert_eq!(
+        all_at_once(&parsed(&format!("{TWO}\nown_ms = [1, 2, 4]"), "")),
+        (vec![6.0, 11.0, 15.0], 19.0)
+    );
+    assert_eq!(
+        all_at_once(&parsed("stages = [['a'], ['b'], ['a', 'a']]", "")),
+        (vec![5.0, 8.0, 13.0, 13.0], 13.0)
+    );
+    assert!(
+        all_at_once(&parsed(&format!("{TWO}\nown_ms = [0, 0, 89]"), "")).1 > 1e6,
+        "own time counts against the deadline"
+    );
+}
+
+#[test]
+fn a_wait_is_answered_as_its_stage_opens_and_is_no_call() {
+    let scenario = parsed(&format!("{TWO}\nown_ms = [1, 2, 0]"), "");
+    let (replies, record) = play(
+        &scenario,
+        &[
+            (0.0, Slot::wait_for(0)),
+            (0.0, Slot::wait_for(1)),
+            (3.0, Slot(0)),
+            (50.0, Slot::wait_for(1)),
+        ],
+    );
+    assert_eq!(
+        Vec::from_iter(replies.iter().map(|(ms, _)| *ms)),
+        [1.0, 10.0, 8.0, 50.0]
+    );
+    assert_eq!(record.spans.len(), 1);
+    let (replies, record) = play(&scenario, &[(0.0, Slot(1)), (0.0, Slot::wait_for(1))]);
+    assert!(
+        replies
+            .iter()
+            .all(|(ms, reply)| (*ms, reply.outcome) == (100.0, CallOutcome::Refused))
+            && record.spans.is_empty()
+    );
+}
+
+#[test]
+fn first_attempts_come_from_the_row_and_further_ones_are_drawn_under_the_correlation() {
+    let class = format!("{TWO}\nrecorded_ms = [[1, 10, 2, 20, 30, 4]]");
+    assert_eq!(
+        all_at_once(&parsed(&class, "")),
+        (vec![11.0, 33.0, 43.0], 47.0)
+    );
+    assert_eq!(all_at_once(&parsed(&class, "time_factor = 2")).1, 77.0);
+    let hedge = |more| {
+        play(
+            &parsed(&class, more),
+            &[(0.0, Slot(0)), (0.0, Slot(2)), (15.0, Slot(2))],
+        )
+        .0[2]
+    };
+    assert_eq!(
+        [hedge("").0, hedge("retry_correlation = 1").0],
+        [22.0, 45.0]
+    );
+    assert_eq!(hedge("idempotent = false").1.outcome, CallOutcome::Refused);
+}
+
+#[test]
+fn rows_in_a_file_mean_what_rows_in_the_scenario_do() {
+    let recorded = |text: String| text.replace("kind = 'constant', ms = 7", "kind = 'recorded'");
+    let inline = Scenario::parse(
+        recorded(text(
+            &format!("{TWO}\nrecorded_ms = [[1, 10, 2, 20, 30.5, 4]]"),
+            "",
+        ))
+        .as_bytes(),
+    )
+    .unwrap();
+    assert_eq!(inline.downstreams[2].holding_ms(), 30.5);
+    let with = |rows: &str| {
+        Scenario::parse_with(
+            recorded(text(&format!("{TWO}\nrecorded_file = 'a.csv'"), "")).as_bytes(),
+            &|_| Ok(rows.into()),
+        )
+    };
+    for rows in [
+        "class,1,2,3,4,5,6,7\nget,1,10,2,20,30.5,4,\nput,1,2,3,,,,\n",
+        "\u{feff}Class;a;b;c;d;e;f\r\nget;1;10;2;20;30,5;4\r\n",
+    ] {
+        assert_eq!(with(rows).unwrap().hash, inline.hash);
+    }
+    for (rows, cause) in [
+        ("class,a\nget,1,2\n", "a.csv:2: this row has 2 times"),
+        ("class,a\ngot,1\n", "no row is of the class `get`"),
+        ("class,a\nget,,1\n", "a.csv:2"),
+    ] {
+        assert!(with(rows).unwrap_err().message.contains(cause), "{rows}");
+    }
+}
+
+#[test]
+fn a_slip_in_a_class_names_its_cure() {
+    let cases = [
+        ("stages = ['a', 'b']", "list of lists"),
+        ("stages = [['a'], []]", "from 1 to"),
+        ("stages = [['a']]\nrequires = ['a']", "takes no `requires`"),
+        ("stages = [['a', 'b']]\nquorum = 1", "takes no `quorum`"),
+        ("stages = [['a']]\nown_ms = [1]", "a list of 2 times"),
+        (
+            "stages = [['a']]\nown_ms = [1, 1]\nrecorded_ms = [[1, 1, 1]]",
+            "not both",
+        ),
+        ("requires = ['a']\nown_ms = [1, 1]", "needs `stages`"),
+        (
+            &format!("stages = [[{}]]", "'a',".repeat(64)),
+            "at most 63 times",
+        ),
+    ];
+    for (class, cause) in cases {
+        let invalid = Scenario::parse(text(class, "").as_bytes()).expect_err(class);
+        assert!(
+            invalid.message.contains(cause) && invalid.line.is_some(),
+            "{class}: {invalid}"
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn no_order_of_calls_skips_a_stage_and_each_gets_one_reply(mut calls in prop::collection::vec((0..30_u32, 0..4_usize), 1..20)) {
+        let scenario = parsed("stages = [['a'], ['b', 'c'], ['a']]\nown_ms = [1, 1, 1, 0]", "");
+        calls.sort_unstable();
+        let calls = Vec::from_iter(calls.iter().map(|&(ms, position)| (f64::from(ms), scenario.classes[0].slots[position])));
+        let (replies, record) = play(&scenario, &calls);
+        prop_assert!(replies.iter().map(|(_, reply)| reply.tag).eq(0..calls.len() as u32));
+        for span in record.spans.iter().filter(|span| span.stage > 0) {
+            let earlier = record.spans.iter().filter(|other| other.stage + 1 == span.stage && other.start_ns + other.service_ns + Nanos::from_ms(1.0) <= span.start_ns);
+            let served: std::collections::BTreeSet<_> = earlier.map(|other| &other.downstream_id).collect();
+            prop_assert_eq!(served.len(), usize::from(span.stage));
+        }
+    }
+}
