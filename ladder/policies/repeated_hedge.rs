@@ -6,17 +6,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use tailbench_abi::{Digest, Downstream, Error, Request, Value};
+use tailbench_abi::{Digest, Downstream, Error, Request, Value, param_int};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::timeout;
 
-const DELAY_MS: u64 = 4;
-const ATTEMPTS: u64 = 16;
-const IN_FLIGHT: u64 = 8;
+static SENT: Mutex<BTreeMap<Downstream, i64>> = Mutex::new(BTreeMap::new());
 
-static SENT: Mutex<BTreeMap<Downstream, u64>> = Mutex::new(BTreeMap::new());
-
-fn in_flight<T>(to: &Downstream, read: impl FnOnce(&mut u64) -> T) -> T {
+fn in_flight<T>(to: &Downstream, read: impl FnOnce(&mut i64) -> T) -> T {
     read(SENT.lock().unwrap().entry(to.service()).or_default())
 }
 
@@ -31,14 +27,19 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 
 async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
     request.ready(to).await?;
+    let delay = Duration::from_millis(param_int("delay_ms", 4, 1..=256) as u64);
+    let most_attempts = param_int("attempts", 16, 1..=256);
+    let most_in_flight = param_int("in_flight", 8, 1..=256);
     let (winner, mut winners) = unbounded_channel();
     let mut attempts = 0;
     while !request.remaining().is_zero() {
-        if attempts == 0 || (attempts < ATTEMPTS && in_flight(to, |calls| *calls < IN_FLIGHT)) {
+        if attempts == 0
+            || (attempts < most_attempts && in_flight(to, |calls| *calls < most_in_flight))
+        {
             attempt(request, to, winner.clone());
             attempts += 1;
         }
-        if let Ok(Some(value)) = timeout(Duration::from_millis(DELAY_MS), winners.recv()).await {
+        if let Ok(Some(value)) = timeout(delay, winners.recv()).await {
             return Ok(value);
         }
     }

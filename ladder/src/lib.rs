@@ -27,9 +27,9 @@ pub mod engine {
         may_be_worse,
     };
     pub use crate::measure::{Done, Kind, Place, Processes, ReplaySet, Replayer};
-    pub use crate::plan::policies::best_on;
+    pub use crate::plan::policies::{PRODUCTION, best_on};
     pub use crate::plan::{Schedule, Workload};
     pub use crate::studies::explain::blocked_on_wall;
-    pub use crate::studies::import;
     pub use crate::studies::lab::advise_within;
+    pub use crate::studies::{import, production, tune};
 }

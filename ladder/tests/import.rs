@@ -168,7 +168,7 @@ fn rare_shapes_are_folded_and_keep_their_latency_and_failures_give_an_error_rate
         (scenario.rate_rps, scenario.arrival),
         (10.0, tailbench_model::ArrivalProcess::Constant)
     );
-    let fit = Fit::of(&scenario, &draft.observed_ms, &Default::default()).unwrap();
+    let fit = Fit::of(&scenario, &draft, &Default::default()).unwrap();
     assert!(
         (fit.failure_rate - 0.05).abs() < 0.005
             && fit
@@ -191,6 +191,52 @@ fn a_call_made_many_times_in_series_is_many_stages_and_one_that_is_not_awaited_i
             .warnings
             .iter()
             .any(|warning| warning.contains("not waited for"))
+    );
+}
+
+#[test]
+fn rounding_hides_no_order_a_lost_one_is_named_and_a_rare_operation_keeps_its_class() {
+    let call = |id, name, start: u64, took| (id, 1, "web", name, "client", 100_000 + start, took);
+    let rounded = vec![REQUEST[0], call(2, "a", 0, 9), call(3, "b", 8, 9)];
+    let report = vec![
+        (1, 0, "web", "POST", "server", 100_000, 90),
+        call(2, "c", 0, 80),
+    ];
+    let draft = lines([vec![rounded; 200], vec![report]].concat());
+    assert_eq!(
+        Vec::from_iter(draft.classes.iter().map(|class| class.stages.len())),
+        [2, 1]
+    );
+    let beside = lines([vec![
+        REQUEST[0],
+        call(2, "a", 0, 5),
+        call(3, "b", 6, 5),
+        call(4, "c", 1, 15),
+    ]]);
+    assert!(
+        beside
+            .warnings
+            .iter()
+            .any(|warning| warning.starts_with("`b` seems to wait for `a`"))
+    );
+}
+
+#[test]
+fn calls_of_one_name_to_different_peers_are_different_downstreams() {
+    let mut trace = otlp(
+        1,
+        &[
+            REQUEST[0],
+            (2, 1, "web", "GET", "client", 100_000, 5),
+            (3, 1, "web", "GET", "client", 100_006, 5),
+        ],
+        false,
+    );
+    trace["resourceSpans"][2]["scopeSpans"][0]["spans"][0]["attributes"][0]["value"]["stringValue"] =
+        "other".into();
+    assert_eq!(
+        draft(trace.to_string().as_bytes()).unwrap().classes[0].stages,
+        [["GET"], ["GET 2"]]
     );
 }
 

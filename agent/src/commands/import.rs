@@ -310,7 +310,7 @@ pub fn import(request: &ImportRequest, context: &Context<'_>) -> Result<Imported
             invalid.message
         ))
     })?;
-    let fit = Fit::of(&scenario, &draft.observed_ms, &context.stop);
+    let fit = Fit::of(&scenario, &draft, &context.stop);
     context.stop.check()?;
     let fit = fit.map_err(refuse)?;
     for (path, text) in [(&rows_path, &draft.rows), (&scenario_path, &draft.scenario)] {
@@ -324,7 +324,12 @@ pub fn import(request: &ImportRequest, context: &Context<'_>) -> Result<Imported
         .map(|row| row.name)
         .collect();
     if !misses.is_empty() {
-        imported.warnings.push(format!("the scenario misses the traces at {} by more than their noise; check the capacities, the timeouts and the rate", misses.join(" and ")));
+        imported.warnings.push(format!("the scenario misses the traces at {} by over 1% and beyond their noise; check the capacities, the timeouts and the rate", misses.join(" and ")));
+    }
+    if (fit.failure_rate - fit.observed_failure_rate).abs()
+        > 0.002 + 0.25 * fit.observed_failure_rate
+    {
+        imported.warnings.push(format!("{:.1}% of the traced requests failed, and {:.1}% of the simulated ones do; a failure that no call explains is not modelled", fit.observed_failure_rate * 100.0, fit.failure_rate * 100.0));
     }
     Ok(Imported {
         scenario: Some(scenario_path.display().to_string()),

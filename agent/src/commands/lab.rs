@@ -26,7 +26,7 @@ const ASSUMPTIONS: [&str; 4] = [
     "Each call takes a time from the given distribution, whatever the load. Samples should be service times from a quiet period, with no queueing in them.",
     "Calls wait in order of arrival for a fixed number of workers, which nothing else uses. With --samples, arrivals are Poisson.",
     "A hedge takes exactly as long as the first call with a chance of the retry correlation, and is otherwise independent of it.",
-    "There is one hedge at most, its timer is exact, and it is safe to make a call twice.",
+    "There is one hedge at most, its timer is exact, and it is safe to make a call twice unless the scenario says otherwise.",
 ];
 
 /// What to compare.
@@ -176,7 +176,7 @@ impl LabRequest {
         );
         warnings.extend((read.ms.len() < ENOUGH_SAMPLES).then(|| {
             format!(
-                "{} samples say little about the worst 1%; give {ENOUGH_SAMPLES} or more",
+                "{} sample(s) say little about the worst 1%; give {ENOUGH_SAMPLES} or more",
                 read.ms.len()
             )
         }));

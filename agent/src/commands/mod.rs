@@ -12,3 +12,4 @@ pub mod optimise;
 pub mod report;
 pub mod run;
 pub mod sweep;
+pub mod tune;

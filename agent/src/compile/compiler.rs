@@ -10,6 +10,7 @@ use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Access, Code, Problem};
 
 use super::cache::{self, Cache, Entry};
+use super::kit::Libraries;
 use super::toolchain::{self, Output, Toolchain, Unfinished};
 use super::{Binary, NotBuilt, ONE_FILE, compiler_output, kit};
 use crate::project::{Context, Source};
@@ -71,6 +72,9 @@ impl<'a> Compiler<'a> {
                 "Shorten it.",
             )));
         }
+        if let Some(problem) = compiler_output::bad_encoding(source, what) {
+            return Err(NotBuilt::Source(problem));
+        }
         let name = format!(
             "program-{}",
             sha256_hex([self.kit_key.as_bytes(), &source.bytes].concat())
@@ -79,7 +83,7 @@ impl<'a> Compiler<'a> {
             Some(entry) => entry,
             None => {
                 let _turn = self.context.turn(Access::Build)?;
-                let kit = self.kit()?;
+                let kit = self.kit(Libraries::of(&source.bytes))?;
                 self.cache.get_or_build(&name, self.context, |work| {
                     self.compile(source, what, &kit, work)
                 })?
@@ -91,25 +95,36 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn kit_name(&self) -> String {
-        format!("kit-{}", self.kit_key)
+    fn kit_name(&self, libraries: Libraries) -> String {
+        format!(
+            "kit-{}",
+            sha256_hex(format!("{} {libraries:?}", self.kit_key))
+        )
     }
 
     /// The built kit. Building it is a cost of the host's, once, so it does not count towards a time limit.
-    fn kit(&self) -> Result<Entry, Problem> {
-        let build = |work: &Path| kit::build(&self.toolchain, work, self.context);
+    fn kit(&self, libraries: Libraries) -> Result<Entry, Problem> {
+        let build = |work: &Path| kit::build(libraries, &self.toolchain, work, self.context);
         let get = || {
             self.cache
-                .get_or_build(&self.kit_name(), self.context, build)
+                .get_or_build(&self.kit_name(libraries), self.context, build)
         };
         self.context.stop.off_the_clock(get)
     }
 
-    /// Puts a copy of the built kit in the cache at `other`, which then needs no network.
+    /// Puts a copy of the built kit in the cache at `other`, which then needs no network. The one with tower goes
+    /// too, if it has been built.
     pub fn share_kit(&self, other: &Path) -> Result<(), Problem> {
         let _turn = self.context.turn(Access::Build)?;
-        let kit = self.kit()?;
-        let copy = other.join(self.kit_name());
+        let with_tower = self.cache.get(&self.kit_name(Libraries::WithTower));
+        let kits = [Some(self.kit(Libraries::Plain)?), with_tower];
+        kits.iter()
+            .flatten()
+            .try_for_each(|kit| Self::copy_kit(kit, other))
+    }
+
+    fn copy_kit(kit: &Entry, other: &Path) -> Result<(), Problem> {
+        let copy = other.join(kit.path.file_name().unwrap_or_default());
         let copy_files = || {
             fs::create_dir_all(&copy)?;
             for file in fs::read_dir(&kit.path)? {

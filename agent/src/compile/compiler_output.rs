@@ -208,28 +208,32 @@ pub fn errors(stderr: &str, source: &Source, what: &str) -> Problem {
     from_errors(messages(stderr).collect(), source, what, 0, otherwise)
 }
 
+fn at_line(source: &Source, what: &str, line: u64, message: &str, hint: &str) -> Problem {
+    let diagnostic = Diagnostic {
+        file: source.path.clone(),
+        line: Some(line),
+        column: None,
+        message: message.into(),
+    };
+    problem(vec![diagnostic], what, hint)
+}
+
+/// Where `source` is not UTF-8, which `rustc` reports as it would a fault of the host.
+pub fn bad_encoding(source: &Source, what: &str) -> Option<Problem> {
+    let valid = str::from_utf8(&source.bytes).err()?.valid_up_to();
+    let line = source.bytes[..valid].split(|&byte| byte == b'\n').count() as u64;
+    Some(at_line(
+        source,
+        what,
+        line,
+        "this is not UTF-8",
+        "Save the file as UTF-8.",
+    ))
+}
+
 /// Why `what` did not parse, from a run with one line put before it.
 pub fn syntax_errors(stderr: &str, source: &Source, what: &str) -> Problem {
-    let at_line = |line, message: &str, hint| {
-        let diagnostic = Diagnostic {
-            file: source.path.clone(),
-            line: Some(line),
-            column: None,
-            message: message.into(),
-        };
-        problem(vec![diagnostic], what, hint)
-    };
-    let text = match str::from_utf8(&source.bytes) {
-        Ok(text) => text,
-        Err(error) => {
-            let lines = source.bytes[..error.valid_up_to()].split(|&byte| byte == b'\n');
-            return at_line(
-                lines.count() as u64,
-                "this is not UTF-8",
-                "Save the file as UTF-8.",
-            );
-        }
-    };
+    let text = String::from_utf8_lossy(&source.bytes);
     // With everything configured out there is no `main`, which is no news.
     let errors: Vec<Message> = messages(stderr)
         .filter(|error| !error.message.starts_with("`main` function not found"))
@@ -238,9 +242,15 @@ pub fn syntax_errors(stderr: &str, source: &Source, what: &str) -> Problem {
     let meets_backtick = errors
         .iter()
         .any(|error| error.message.ends_with("start of token: `"));
-    if let Some(line) = slips::fence(text).filter(|_| meets_backtick) {
+    if let Some(line) = slips::fence(&text).filter(|_| meets_backtick) {
         let hint = "Remove the Markdown fence, and any words around the code: the file must hold Rust alone.";
-        return at_line(line, "this is a Markdown fence, not Rust", hint);
+        return at_line(
+            source,
+            what,
+            line,
+            "this is a Markdown fence, not Rust",
+            hint,
+        );
     }
     let otherwise = "the compiler gave up while it expanded macros and modules";
     from_errors(errors, source, what, 1, otherwise)

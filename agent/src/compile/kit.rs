@@ -36,7 +36,25 @@ const MANIFESTS: [(&str, &str); 3] = [
 ];
 
 /// The crates that a program may name.
-const CRATES: [&str; 3] = ["futures", "tailbench_abi", "tokio"];
+const CRATES: [&str; 4] = ["futures", "tailbench_abi", "tokio", "tower"];
+
+/// Which libraries a kit has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Libraries {
+    Plain,
+    WithTower,
+}
+
+impl Libraries {
+    /// A program that does not name tower never waits for it to be built.
+    pub fn of(source: &[u8]) -> Self {
+        if source.array_windows().any(|word| word == b"tower") {
+            Self::WithTower
+        } else {
+            Self::Plain
+        }
+    }
+}
 
 const LIMIT: Duration = Duration::from_secs(1800);
 
@@ -105,7 +123,12 @@ pub fn arguments(kit: &Path) -> Vec<OsString> {
 }
 
 /// Builds the libraries, and leaves them in `work/out`.
-pub fn build(toolchain: &Toolchain, work: &Path, context: &Context<'_>) -> Result<(), Problem> {
+pub fn build(
+    libraries: Libraries,
+    toolchain: &Toolchain,
+    work: &Path,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
     context.tell(
         "build",
         "compiling the libraries that programs use; this happens once",
@@ -131,11 +154,12 @@ pub fn build(toolchain: &Toolchain, work: &Path, context: &Context<'_>) -> Resul
         "--package=program",
         "--message-format=json-render-diagnostics",
     ];
-    // Whoever built this tool has these crates already, and need not be online.
-    if run(&["fetch", "--locked", "--offline"])?.succeeded {
-        build.push("--offline");
+    build.extend((libraries == Libraries::Plain).then_some("--no-default-features"));
+    // Whoever built this tool has the plain kit's crates already, and need not be online.
+    let mut output = run(&[&build[..], &["--offline"]].concat())?;
+    if !output.succeeded && output.stderr.contains("offline") {
+        output = run(&build)?;
     }
-    let output = run(&build)?;
     if output.stderr.contains("No space left") {
         return Err(unwritable(io::ErrorKind::StorageFull.into()));
     } else if !output.succeeded {

@@ -8,6 +8,7 @@ mod cargo;
 mod compiler;
 mod compiler_output;
 pub mod kit;
+pub mod params;
 mod slips;
 mod toolchain;
 

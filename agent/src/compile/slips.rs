@@ -2,7 +2,7 @@
 
 use tailbench_runner::OWN_RUNTIME;
 
-const CRATES: &str = "A program can use std, futures, tailbench_abi and tokio (with rt, time, sync and macros), and no other crate or feature. For random numbers, write a small generator of your own.";
+const CRATES: &str = "A program can use std, futures, tailbench_abi and tokio (with rt, time, sync and macros), and tower (with balance, buffer, hedge, limit, load, load-shed, retry, timeout and util), and no other crate or feature. For random numbers, write a small generator of your own.";
 
 /// The line of the first Markdown fence in `source`, from 1.
 pub fn fence(source: &str) -> Option<u64> {
@@ -33,6 +33,10 @@ pub fn cure(error: &str) -> Option<&'static str> {
         "configured out",
     ]) {
         Some(CRATES)
+    } else if says(&["higher-ranked lifetime error", "is not general enough"]) {
+        Some(
+            "To await a tower stack in a handler, wrap it in tailbench_abi::tower::Stack and call its `fetch`. Any other such future needs boxing.",
+        )
     } else if says(&["-F unsafe-code"]) {
         Some(
             "A program may not use `unsafe`. For shared state, use a static Mutex, an atomic or a OnceLock.",

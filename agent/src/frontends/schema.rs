@@ -33,6 +33,7 @@ pub const SCHEMAS: &[Named] = &[
     ("run", of::<RunFile>),
     ("run-result", of::<Stored>),
     ("sweep", of::<sweep::Sweep>),
+    ("tune", of::<crate::commands::tune::Tuned>),
     ("sweep-shard", of::<sweep::ShardFile>),
     ("capacity", of::<capacity::Capacity>),
     ("compare", of::<compare::Comparison>),

@@ -21,7 +21,7 @@ pub struct Part<'a> {
 }
 
 fn refuse(message: impl std::fmt::Display) -> Problem {
-    Code::AggregateFail.problem(message, "Give each shard of one eval or sweep exactly once, all run with the same flags and --seed.")
+    Code::AggregateFail.problem(message, "Give each shard of one eval, sweep or tune exactly once, all run with the same flags and --seed.")
 }
 
 /// Each of `given` that is a result folder, and the shards inside each that is not.
@@ -48,6 +48,8 @@ pub fn find(here: &Path, given: &[PathBuf]) -> Result<Vec<PathBuf>, Problem> {
 fn search(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let is_shard = match Stored::of(folder) {
         Some(Stored::Eval) => Verdict::read(folder).is_ok_and(|verdict| verdict.shard.is_some()),
+        Some(Stored::Tune) => stored::json::<Value>(folder, Stored::Tune.file())
+            .is_ok_and(|tune| !tune["shard"].is_null()),
         kind => kind == Some(Stored::SweepShard),
     };
     if is_shard {

@@ -46,16 +46,19 @@ pub enum Stored {
     SweepShard,
     Capacity,
     Loop,
+    /// Whole, or one shard.
+    Tune,
 }
 
 impl Stored {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Eval,
         Self::Run,
         Self::Sweep,
         Self::SweepShard,
         Self::Capacity,
         Self::Loop,
+        Self::Tune,
     ];
 
     /// The file by which it is known.
@@ -67,6 +70,7 @@ impl Stored {
             Self::SweepShard => "sweep-shard.json",
             Self::Capacity => "capacity.json",
             Self::Loop => "loop.json",
+            Self::Tune => "tune.json",
         }
     }
 

@@ -103,6 +103,24 @@ def test_a_branch_and_the_working_tree_can_be_judged_and_mistakes_are_named(repo
     session(repo, work)
 
 
+def test_an_agent_can_sweep_and_tune_its_parameters(repo):
+    async def study(client, tool, **arguments):
+        status = await call(client, tool, source=policy("repeated_hedge"), **arguments)
+        while status["status"] == "running":
+            status = await call(client, "eval_status", job_id=status["job_id"])
+        return status["result"]
+
+    async def work(client):
+        swept = await study(client, "sweep", levels=["smoke"], seeds=2, params=["delay_ms=1,99"])
+        assert sum("delay_ms=" in row["program"] for row in swept["overall"]) == 2
+        tuned = await study(client, "tune", levels=["smoke"], trials=3, **{"class": "quick"})
+        assert "delay_ms" in tuned["best"]["params"] and tuned["verdict"]["run_id"]
+        result = await client.call_tool("tune", {"trials": 0})
+        assert result.is_error and "`trials` must be" in result.content[0].text
+
+    session(repo, work)
+
+
 def test_a_long_eval_returns_a_job_that_can_be_canceled(repo):
     async def work(client):
         status = await call(client, "eval", source=ENDLESS, wait_s=0.5)

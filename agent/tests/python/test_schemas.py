@@ -44,6 +44,7 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
             "--json",
         ),
         repo.json("doctor", "--json"),
+        repo.json("tune", "--policy=grpc", "--scenario=smoke", "--trials=2", "--json"),
         repo.json("import", TOP / "examples", "--service=checkout", "--json"),
         repo.json("plan", "--shards=2"),
         repo.json("gate", "--format=json"),

@@ -27,6 +27,7 @@ mod error;
 mod fail;
 #[allow(unsafe_code)]
 mod interpose;
+mod param;
 mod replay;
 mod request;
 mod runtime;
@@ -34,11 +35,14 @@ mod serve;
 #[allow(unsafe_code)]
 mod sys;
 mod timespec;
+#[cfg(feature = "tower")]
+pub mod tower;
 mod virtual_clock;
 mod wall_clock;
 
 pub use call::{Call, Opening, Transfer, Value};
 pub use downstream::Downstream;
 pub use error::Error;
+pub use param::{param, param_choice, param_int};
 pub use request::{Digest, Request};
 pub use serve::serve;

@@ -33,4 +33,4 @@ pub use host::kernel::Usage;
 pub use host::{Access, Host, HostLock, Sandbox, Stop};
 #[doc(hidden)]
 pub use released::*;
-pub use replay::{Clock, Job, Keep, Replay};
+pub use replay::{Clock, Job, Keep, Replay, with_params};

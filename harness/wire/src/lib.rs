@@ -27,3 +27,14 @@ pub const DOWNSTREAMS_FD: i32 = FIRST_FD + 1;
 
 /// The argument that tells a program to use its inherited sockets.
 pub const INHERIT_FLAG: &str = "--inherit";
+
+/// The variable that gives a program's parameters other values than their defaults, as `name=value,name=value`.
+pub const PARAMS_VARIABLE: &str = "TAILBENCH_PARAMS";
+
+/// Whether `text` can be a parameter's name, or one of its choices.
+pub fn is_param_word(text: &str) -> bool {
+    (1..=100).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}

@@ -40,6 +40,14 @@ pub const ADVANCED_POLICIES: [(&str, &str); 5] = [
     policy!("selective_replication"),
 ];
 
+/// Those that follow what people run in production: gRPC's, Envoy's, tower's and Finagle's.
+pub const PRODUCTION: [(&str, &str); 4] = [
+    policy!("grpc_hedging"),
+    policy!("envoy_hedge"),
+    policy!("tower_stack"),
+    policy!("finagle_backup"),
+];
+
 /// The name and source of the program that does best on a shipped level, leaving aside [`REFERENCE`].
 pub fn best_on(level: &str) -> Option<(&'static str, &'static str)> {
     let number: usize = level.strip_prefix("level")?.parse().ok()?;

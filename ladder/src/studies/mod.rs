@@ -4,3 +4,5 @@ pub mod capacity;
 pub mod explain;
 pub mod import;
 pub mod lab;
+pub mod production;
+pub mod tune;

@@ -1,113 +1,106 @@
-//! An agent that needs no model: a hill climb over the constants of one hedging program.
+//! An agent that needs no model: a hill climb over the program's parameters.
 
-use std::fs;
 use std::path::Path;
 
 use tailbench_ladder::TUNABLE;
+use tailbench_ladder::engine::tune::{Params, spelled};
 use tailbench_model::sha256_hex;
 use tailbench_runner::project::{self, PROGRAM};
 use tailbench_runner::{Code, Problem};
 
 use super::record::{Fate, Loop};
+use crate::compile::params::Declared;
+use crate::project::{Source, write_file};
 
-const NAMES: [&str; 3] = ["DELAY_MS", "ATTEMPTS", "IN_FLIGHT"];
-const START: Point = [12, 2, 16];
-const MOST: u64 = 256;
+/// Where the climb starts if the program has no parameters: a mild setting of one hedging program.
+const START: [(&str, i64); 3] = [("delay_ms", 12), ("attempts", 2), ("in_flight", 16)];
 
-type Point = [u64; 3];
-
-/// A move for each constant.
-type Step = [fn(u64) -> u64; 3];
-
-fn declaration(name: &str) -> String {
-    format!("const {name}: u64 = ")
-}
-
-fn source(point: Point) -> String {
-    let set = |line: &str| {
-        let found = NAMES
-            .iter()
-            .zip(point)
-            .find(|(name, _)| line.starts_with(&declaration(name)));
-        found.map_or(format!("{line}\n"), |(name, value)| {
-            format!("{}{value};\n", declaration(name))
-        })
-    };
-    TUNABLE.1.lines().map(set).collect()
-}
-
-/// `None` unless `text` is this search's own program.
-fn point_of(text: &str) -> Option<Point> {
-    let value = |name| {
-        text.split_once(&declaration(name))?
+/// That program. If `current` is its form in the first release, with constants, their values are kept.
+fn template(current: &str) -> Result<Declared, Problem> {
+    let constant = |name: &str| {
+        current
+            .split_once(&format!("const {}: u64 = ", name.to_uppercase()))?
             .1
             .split_once(';')?
             .0
             .parse()
             .ok()
     };
-    Some([value(NAMES[0])?, value(NAMES[1])?, value(NAMES[2])?])
-        .filter(|&point| source(point) == text)
-}
-
-/// Each constant doubled and halved, then each moved by one. Each gain moves on to the next constant.
-fn neighbours(point: Point, gains: usize) -> impl Iterator<Item = Point> {
-    let steps: [Step; 4] = [
-        [|ms| ms / 2, |n| n * 2, |n| n / 2],
-        [|ms| ms * 2, |n| n / 2, |n| n * 2],
-        [|ms| ms - 1, |n| n + 1, |n| n - 1],
-        [|ms| ms + 1, |n| n - 1, |n| n + 1],
-    ];
-    let moved = move |step: Step| {
-        (0..3).map(move |turn| {
-            let which = (gains + turn) % 3;
-            let mut next = point;
-            next[which] = step[which](point[which].clamp(1, MOST)).clamp(1, MOST);
-            next
-        })
+    let value = |(name, start): (&str, i64)| {
+        (
+            name.into(),
+            constant(name)
+                .filter(|n| (1..=256).contains(n))
+                .unwrap_or(start)
+                .into(),
+        )
     };
-    steps
-        .into_iter()
-        .flat_map(moved)
-        .filter(move |&next| next != point)
+    let shipped = Declared::of(&Source::new(TUNABLE.1, TUNABLE.0))?;
+    Declared::of(&Source::new(
+        shipped.with_defaults(&START.map(value).into_iter().collect()),
+        TUNABLE.0,
+    ))
 }
 
-/// Replaces the program with the next point that the loop has not tried, and says which that is.
+/// Each parameter moved a long way in either direction, then a short way. Each gain moves on to the next parameter.
+fn neighbours(declared: &Declared, gains: usize) -> impl Iterator<Item = Params> {
+    let all = &declared.parameters;
+    let moves = (0..4)
+        .flat_map(move |step| (0..all.len()).map(move |turn| (step, (gains + turn) % all.len())));
+    moves.filter_map(|(step, position)| {
+        let parameter = &all[position];
+        // Every other parameter goes up first.
+        let value = parameter.steps()[step ^ (position % 2)].clone();
+        (value != parameter.default).then(|| Params::from_iter([(parameter.name.clone(), value)]))
+    })
+}
+
+/// Gives the program the next setting that the loop has not tried, and says which that is.
 pub fn search(folder: &Path) -> Result<String, Problem> {
     let outside = || {
         Code::InvalidInput.problem(
-            "this is an agent for the loop, and it overwrites the program",
-            "Run `tailbench loop --agent 'tailbench search'`.",
+            "this is an agent for the loop, and it rewrites the program",
+            "Run `tailbench loop --agent 'tailbench search'`, or use `tailbench tune`.",
         )
     };
     let record = std::env::var_os("TAILBENCH_LOOP").ok_or_else(outside)?;
     let rounds = Loop::read(Path::new(&record).parent().ok_or_else(outside)?)?
         .ok_or_else(outside)?
         .rounds;
-    let path = project::root(folder).ok_or_else(outside)?.join(PROGRAM);
-    let current = fs::read_to_string(&path)
-        .ok()
-        .and_then(|text| point_of(&text));
+    let root = project::root(folder).ok_or_else(outside)?;
+    let current = Source::read(root, PROGRAM.as_ref())?;
+    let mut declared = Declared::of(&current)?;
+    let mut start = None;
+    if declared.parameters.is_empty() {
+        declared = template(&String::from_utf8_lossy(&current.bytes))?;
+        start = Some(
+            declared
+                .parameters
+                .iter()
+                .map(|one| (one.name.clone(), one.default.clone()))
+                .collect(),
+        );
+    }
     let gains = rounds
         .iter()
         .filter(|round| round.outcome == Fate::Kept)
         .count();
-    let mut points = current
-        .is_none()
-        .then_some(START)
-        .into_iter()
-        .chain(neighbours(current.unwrap_or(START), gains));
-    let is_new = |point: &Point| {
-        let hash = Some(sha256_hex(source(*point)));
+    let is_new = |params: &Params| {
+        let hash = Some(sha256_hex(declared.with_defaults(params)));
         rounds.iter().all(|round| round.program_sha256 != hash)
     };
-    let Some(point @ [delay, attempts, in_flight]) = points.find(is_new) else {
+    let Some(params) = start
+        .into_iter()
+        .chain(neighbours(&declared, gains))
+        .find(is_new)
+    else {
         return Ok("Every neighbour of the best has been tried".into());
     };
-    fs::write(&path, source(point)).map_err(super::record::unwritable)?;
-    Ok(format!(
-        "Hedge every {delay} ms, up to {attempts} attempts, under {in_flight} in flight"
-    ))
+    write_file(
+        &root.join(PROGRAM),
+        declared.with_defaults(&params).as_bytes(),
+    )?;
+    Ok(format!("Set {}", spelled(&params, ", ")))
 }
 
 #[cfg(test)]
@@ -115,17 +108,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_search_reads_back_its_own_programs_and_no_other() {
-        assert!(
-            neighbours([1, 1, MOST], 2)
-                .all(|point| point_of(&source(point)) == Some(point) && !point.contains(&0))
-        );
+    fn the_climb_goes_on_from_the_first_releases_constants_and_stays_in_range() {
+        let declared = template("const DELAY_MS: u64 = 1;\nconst ATTEMPTS: u64 = 256;").unwrap();
+        let moves = Vec::from_iter(neighbours(&declared, 0).map(|params| spelled(&params, "")));
         assert_eq!(
+            moves,
             [
-                point_of(tailbench_ladder::BASELINE),
-                point_of(&(source(START) + "// edited"))
-            ],
-            [None; 2]
+                "in_flight=8",
+                "delay_ms=2",
+                "attempts=128",
+                "in_flight=32",
+                "in_flight=15",
+                "delay_ms=2",
+                "attempts=255",
+                "in_flight=17"
+            ]
         );
     }
 }

@@ -1,16 +1,23 @@
 //! The programs of a sweep.
 
 use tailbench_ladder::engine::best_on;
+use tailbench_ladder::engine::tune::{Params, spelled};
 use tailbench_ladder::{ADVANCED_POLICIES, Level, POLICIES, REFERENCE, Rules};
+use tailbench_model::toml_file::suggest;
 use tailbench_runner::{Code, Problem};
 
 use super::SweepRequest;
+use crate::compile::params::Declared;
 use crate::project::{Choice, Context, Project, Source};
 use crate::results::Warning;
+
+const MOST_SETTINGS: usize = 1000;
 
 pub struct Entrant {
     pub name: String,
     pub source: Source,
+    /// In place of its defaults.
+    pub params: Params,
 }
 
 impl Entrant {
@@ -48,15 +55,17 @@ pub fn gather(
         choices.extend(names.into_iter().map(Choice::Ref));
     }
     choices.extend(request.files.iter().cloned().map(Choice::File));
-    if choices.is_empty() && !request.policies && repo.is_some() {
+    choices.extend(request.sources.iter().cloned().map(Choice::Text));
+    if choices.is_empty() && (!request.policies || !request.params.is_empty()) && repo.is_some() {
         choices.push(Choice::Default);
     }
 
     let mut entrants = vec![Entrant {
         name: "baseline".into(),
         source: project.base().program()?,
+        params: Params::new(),
     }];
-    let mut add = |name: String, source: Source| {
+    let mut add = |name: String, source: Source, params: Params| {
         if let Some(same) = entrants
             .iter()
             .position(|known| known.name == name && known.source.bytes == source.bytes)
@@ -69,7 +78,11 @@ pub fn gather(
         let name = names
             .find(|name| entrants.iter().all(|known| known.name != *name))
             .unwrap_or_default();
-        entrants.push(Entrant { name, source });
+        entrants.push(Entrant {
+            name,
+            source,
+            params,
+        });
         entrants.len() - 1
     };
     let policy = |(name, text): (&str, &str)| {
@@ -77,7 +90,7 @@ pub fn gather(
         source.path.clone_from(&source.provenance.program_variant);
         source
     };
-    let reference = add(REFERENCE.0.into(), policy(REFERENCE));
+    let reference = add(REFERENCE.0.into(), policy(REFERENCE), Params::new());
     let is_advanced = |name: &String| levels.iter().any(|level| level.name == *name);
     let advanced = Rules::shipped()
         .every_ladder()
@@ -90,22 +103,92 @@ pub fn gather(
         .chain(advanced.into_iter().flatten())
         .filter(|_| request.policies)
     {
-        add(name.into(), policy((name, text)));
+        add(name.into(), policy((name, text)), Params::new());
     }
     for best in levels.iter().filter_map(|level| best_on(&level.name)) {
-        add(best.0.into(), policy(best));
+        add(best.0.into(), policy(best), Params::new());
     }
+    let mut named = Vec::new();
     for choice in choices {
         let (source, warning) = choice.unguarded(&context.folder)?;
         warnings.extend(warning.map(Warning::from));
-        add(
-            if choice == Choice::Default {
-                "working tree".into()
-            } else {
-                source.provenance.program_variant.clone()
-            },
-            source,
-        );
+        let name = if choice == Choice::Default {
+            "working tree".into()
+        } else {
+            source.provenance.program_variant.clone()
+        };
+        named.push((name, source));
+    }
+    let grids = grids(&request.params, &named)?;
+    for ((name, source), grid) in named.into_iter().zip(grids) {
+        for params in grid {
+            let name = format!("{name} {}", spelled(&params, " "));
+            add(name.trim_end().into(), source.clone(), params);
+        }
     }
     Ok((entrants, reference))
+}
+
+/// For each program, every combination of the values that `flags` give to parameters of its own.
+fn grids(flags: &[String], programs: &[(String, Source)]) -> Result<Vec<Vec<Params>>, Problem> {
+    let refuse = |why: String| Code::InvalidCli.problem(why, "Correct --param.");
+    let mut grids = vec![vec![Params::new()]; programs.len()];
+    if flags.is_empty() {
+        return Ok(grids);
+    }
+    let declared: Vec<Declared> = programs
+        .iter()
+        .map(|(_, source)| Declared::of(source))
+        .collect::<Result<_, _>>()?;
+    let known = Vec::from_iter(
+        declared
+            .iter()
+            .flat_map(|own| &own.parameters)
+            .map(|one| &*one.name),
+    );
+    for flag in flags {
+        let (name, list) = flag
+            .split_once('=')
+            .ok_or_else(|| refuse("write it as NAME=A,B,C, such as delay_ms=4,6,8".into()))?;
+        let name = name.trim();
+        if known.is_empty() {
+            return Err(refuse(
+                "no program that you named declares a parameter".into(),
+            ));
+        } else if !known.contains(&name) {
+            return Err(refuse(format!(
+                "no program has the parameter `{name}`; {}",
+                suggest(name, &known)
+            )));
+        }
+        for (grid, own) in grids.iter_mut().zip(&declared) {
+            let Some(parameter) = own.parameters.iter().find(|one| one.name == name) else {
+                continue;
+            };
+            let values = list
+                .split(',')
+                .map(|text| parameter.read(text.trim()))
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(refuse)?;
+            if grid[0].contains_key(name) {
+                return Err(refuse(format!("`{name}` is given twice")));
+            } else if grid.len() * values.len() > MOST_SETTINGS {
+                return Err(refuse(format!(
+                    "that is more than {MOST_SETTINGS} settings of one program; `tailbench tune` needs fewer"
+                )));
+            }
+            let with = |params: &Params, value| {
+                params
+                    .clone()
+                    .into_iter()
+                    .chain([(name.into(), value)])
+                    .collect()
+            };
+            *grid = grid
+                .iter()
+                .flat_map(|params| values.iter().map(|value| with(params, value.clone())))
+                .collect();
+        }
+    }
+    Ok(grids)
 }

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use tailbench_ladder::engine::tune::spelled;
 use tailbench_ladder::vary::{NotVaried, Vary, varied};
 use tailbench_ladder::{Cell, Class, Figures, Level, MAX_SEEDS, Progress, Shard, Stage};
 use tailbench_model::Seed;
-use tailbench_runner::{Access, Code, Problem};
+use tailbench_runner::{Access, Code, Problem, with_params};
 
 use self::entrants::Entrant;
 pub use self::result::{OverallRow, Program, Row, Sweep, Table};
@@ -21,7 +22,7 @@ use self::shards::{Measurements, Setting, SweptReplay};
 use crate::compile::{Binary, Builder, NotBuilt};
 use crate::eval::measuring::{explain, fresh_seed, progress_events};
 use crate::project::base::check_comparable;
-use crate::project::{Context, LoadLimit, Need, Project};
+use crate::project::{Context, LoadLimit, Need, Project, Source};
 use crate::results::Warning;
 
 const MAX_TABLES: usize = 1000;
@@ -54,6 +55,12 @@ pub struct SweepRequest {
     /// Sweep a scenario value, such as downstream.svc_b.capacity=4,8,16; repeat it for a grid
     #[arg(long, value_name = "PATH=A,B,C")]
     pub vary: Vec<Vary>,
+    /// Try these values of a parameter of the programs that you name, such as delay_ms=4,6,8; repeat it for a grid
+    #[arg(long = "param", value_name = "NAME=A,B,C")]
+    pub params: Vec<String>,
+    /// Add these programs.
+    #[arg(skip)]
+    pub sources: Vec<Source>,
     /// Virtual seeds for each level and program [default: the most of the quick class]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(MAX_SEEDS)))]
     pub seeds: Option<u32>,
@@ -119,6 +126,7 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
     let pieces = shard.pieces(variants.len(), seeds);
     let figures = measure(
         &context.remembering(),
+        &entrants,
         &mut binaries,
         &variants,
         seed,
@@ -130,6 +138,7 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
     let program = |(entrant, binary): (&Entrant, Result<_, _>)| Program {
         name: entrant.name.clone(),
         provenance: entrant.source.provenance.clone(),
+        params: entrant.params.clone(),
         error: binary.err(),
     };
     let setting = |variant: Variant| Setting {
@@ -261,6 +270,7 @@ fn variants(
 /// One program at a time, so that its failure ends no other's replays.
 fn measure(
     context: &Context<'_>,
+    entrants: &[Entrant],
     binaries: &mut [Result<Binary, Problem>],
     variants: &[Variant],
     seed: Seed,
@@ -283,6 +293,7 @@ fn measure(
     let mut all = Vec::new();
     for (program, binary) in binaries.iter_mut().enumerate() {
         let Ok(built) = binary else { continue };
+        let path = with_params(&built.path, &spelled(&entrants[program].params, ","));
         let progress = |own: Progress<'_>| {
             events(Progress::since(
                 start,
@@ -293,7 +304,7 @@ fn measure(
             ))
         };
         match context
-            .bench(vec![&built.path], &progress)
+            .bench(vec![&path], &progress)
             .virtual_replays(Stage::Virtual, &cells)
         {
             Ok(replays) => all.extend(pieces.iter().zip(replays).map(

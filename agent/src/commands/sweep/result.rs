@@ -1,5 +1,7 @@
 //! What a sweep found.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -50,6 +52,9 @@ pub struct Program {
     /// Which program ran.
     #[serde(flatten)]
     pub provenance: Provenance,
+    /// The values that `--param` set, in place of its defaults.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub params: Map<String, Value>,
     /// Why it has no figures.
     pub error: Option<Problem>,
 }
@@ -211,20 +216,31 @@ impl Sweep {
             .first()
             .into_iter()
             .flat_map(|table| table.vary.keys().cloned());
+        let params: BTreeSet<&String> = self
+            .programs
+            .iter()
+            .flat_map(|program| program.params.keys())
+            .collect();
         let mut rows: Vec<Vec<String>> = vec![
             ["level".into()]
                 .into_iter()
                 .chain(varied)
                 .chain(FIGURES.map(|(name, _)| name.into()))
+                .chain(params.iter().map(|name| format!("param.{name}")))
                 .collect(),
         ];
         for table in &self.levels {
             for row in table.ranking.iter().map(crate::results::verdict::rounded) {
+                let program = self
+                    .programs
+                    .iter()
+                    .find(|program| row["program"] == *program.name);
                 let values = table
                     .vary
                     .values()
                     .map(Some)
-                    .chain(FIGURES.map(|(_, pointer)| row.pointer(pointer)));
+                    .chain(FIGURES.map(|(_, pointer)| row.pointer(pointer)))
+                    .chain(params.iter().map(|&name| program?.params.get(name)));
                 rows.push(
                     [cell(Some(&table.level.as_str().into()))]
                         .into_iter()

@@ -9,7 +9,7 @@ use tailbench_runner::{Code, Printed, Problem};
 
 use super::ProgramFlags;
 use super::reply::{Form, Reply};
-use crate::commands::{gate, sweep};
+use crate::commands::{gate, sweep, tune};
 use crate::eval::{self, Request};
 use crate::project::limit::seconds;
 use crate::project::{Choice, Context, LoadLimit};
@@ -65,7 +65,7 @@ pub struct MergeArguments {
     /// What to print for an eval
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
-    /// Print a sweep as JSON
+    /// Print a sweep or a tune as JSON
     #[arg(long, conflicts_with = "format")]
     json: bool,
     /// Print a sweep as CSV
@@ -211,11 +211,19 @@ pub fn merge(arguments: MergeArguments, context: &Context<'_>) -> Result<Reply, 
         out,
     } = arguments;
     let folders = shard_set::find(&context.folder, &folders)?;
-    if Stored::of(&folders[0]) == Some(Stored::SweepShard) {
-        return Ok(match sweep::merge(&folders, out.as_deref(), context) {
-            Ok(sweep) => super::sweep::printed(sweep, json, csv).into(),
-            Err(problem) => Form::of(json).refuse(problem),
-        });
+    let other = match Stored::of(&folders[0]) {
+        Some(Stored::SweepShard) => Some(
+            sweep::merge(&folders, out.as_deref(), context)
+                .map(|sweep| super::sweep::printed(sweep, json, csv)),
+        ),
+        Some(Stored::Tune) => Some(
+            tune::merge(&folders, out.as_deref(), context)
+                .map(|tuned| super::tune::printed(tuned, json)),
+        ),
+        _ => None,
+    };
+    if let Some(merged) = other {
+        return Ok(merged.map_or_else(|problem| Form::of(json).refuse(problem), Into::into));
     }
     let request = Request {
         demands,

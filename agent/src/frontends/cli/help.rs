@@ -11,6 +11,7 @@ const JOBS: [(&str, &[&str]); 5] = [
         &[
             "init my-run",
             "eval --class quick",
+            "tune --max-extra-load 0.1 --write",
             "explain RUN_ID",
             "history",
             "show RUN_ID",

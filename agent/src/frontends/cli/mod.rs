@@ -14,7 +14,8 @@ mod progress;
 mod reply;
 mod run;
 mod setup;
-mod sweep;
+pub(super) mod sweep;
+pub(super) mod tune;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -60,16 +61,18 @@ enum Command {
     Loop(optimise::Arguments),
     /// Rank loops by their scores on unseen levels, beside the evals spent
     Loops(optimise::ListArguments),
-    /// An agent for `loop` that needs no model: one step of a search over a hedge's constants
+    /// An agent for `loop` that needs no model: one step of a search over the program's parameters
     Search,
     /// Judge a pull request, whether or not it changes the program
     Gate(eval::GateArguments),
-    /// Issue the seed for an eval or a sweep that runs in shards
+    /// Issue the seed for an eval, a sweep or a tune that runs in shards
     Plan(eval::PlanArguments),
-    /// Join the shards of an eval or a sweep into one result
+    /// Join the shards of an eval, a sweep or a tune into one result
     Merge(eval::MergeArguments),
     /// Rank many programs across the levels, on common seeds
     Sweep(sweep::Arguments),
+    /// Find the best values for a program's parameters, or for a production policy, under a limit on load
+    Tune(tune::Arguments),
     /// Find the most throughput that a program sustains under an objective
     Capacity(capacity::Arguments),
     /// Compare two stored runs against their replay noise
@@ -179,6 +182,7 @@ impl Command {
             Self::Loop(arguments) => arguments.json,
             Self::Loops(arguments) => arguments.json,
             Self::Sweep(arguments) => arguments.json,
+            Self::Tune(arguments) => arguments.json,
             Self::Capacity(arguments) => arguments.json,
             Self::Compare(arguments) => arguments.json,
             Self::Doctor(arguments) => arguments.json,
@@ -211,6 +215,7 @@ impl Command {
             Self::Loops(arguments) => optimise::list(&arguments, context)?,
             Self::Search => search(&context.folder)?.into(),
             Self::Sweep(arguments) => sweep::main(&arguments, context)?,
+            Self::Tune(arguments) => tune::main(arguments, context)?,
             Self::Capacity(arguments) => capacity::main(arguments, context)?,
             Self::Compare(arguments) => compare::main(&arguments, context)?,
             Self::Doctor(arguments) => doctor::main(&arguments, context)?,

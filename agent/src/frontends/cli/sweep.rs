@@ -65,7 +65,7 @@ fn beside(ok_rate: f64, calls: f64, extra_load: Option<f64>, distance: Option<f6
     ]
 }
 
-fn text(sweep: &Sweep) -> String {
+pub fn text(sweep: &Sweep) -> String {
     let row = |Row { program, standing }: &Row| {
         let figures = standing.figures;
         let spread = |mean: f64, [_, high]: [f64; 2]| format!("{mean:.1} ± {:.1}", high - mean);

@@ -1,4 +1,4 @@
-//! Evals that outlive the calls that started them.
+//! Evals, tunes and sweeps that outlive the calls that started them.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -6,8 +6,9 @@ use std::thread::JoinHandle;
 
 use tailbench_runner::{Code, Problem, Stop};
 
+use super::studies::Study;
 use super::tools::{State, Status};
-use crate::eval::Request;
+
 use crate::eval::measuring::fresh_seed;
 use crate::project::{Context, Event};
 use crate::results::{Verdict, history};
@@ -19,35 +20,47 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// How a job ended.
+pub enum Finished {
+    Eval(Box<Verdict>),
+    Study(Study),
+}
+
 #[derive(Default)]
-pub struct BackgroundEval {
+pub struct Job {
     id: String,
     pub stop: Stop,
     latest: Mutex<Option<Event>>,
-    verdict: OnceLock<Verdict>,
+    finished: OnceLock<Finished>,
 }
 
-impl BackgroundEval {
+impl Job {
     pub fn status(&self) -> Status {
-        let verdict = self.verdict.get();
-        let latest = lock(&self.latest).clone().filter(|_| verdict.is_none());
+        let finished = self.finished.get();
+        let latest = lock(&self.latest).clone().filter(|_| finished.is_none());
+        let (verdict, result) = match finished {
+            Some(Finished::Eval(verdict)) => (Some(*verdict.clone()), None),
+            Some(Finished::Study(study)) => (None, Some(study.clone())),
+            None => (None, None),
+        };
         Status {
             job_id: self.id.clone(),
-            status: if verdict.is_some() {
+            status: if finished.is_some() {
                 State::Done
             } else {
                 State::Running
             },
             seconds_left: latest.as_ref().and_then(|event| event.seconds_left),
             progress: latest.map(|event| format!("{}: {}", event.step, event.msg)),
-            verdict: verdict.cloned(),
+            verdict,
+            result,
         }
     }
 }
 
 pub struct Jobs {
     pub context: Context<'static>,
-    all: Mutex<Vec<(Arc<BackgroundEval>, JoinHandle<()>)>>,
+    all: Mutex<Vec<(Arc<Job>, JoinHandle<()>)>>,
     closed: AtomicBool,
 }
 
@@ -60,11 +73,14 @@ impl Jobs {
         }
     }
 
-    pub fn start(&self, request: Request) -> Result<Arc<BackgroundEval>, Problem> {
+    pub fn start(
+        &self,
+        work: impl FnOnce(&Context<'_>) -> Finished + Send + 'static,
+    ) -> Result<Arc<Job>, Problem> {
         let mut all = lock(&self.all);
         if all
             .iter()
-            .filter(|(job, _)| job.verdict.get().is_none())
+            .filter(|(job, _)| job.finished.get().is_none())
             .count()
             >= MOST_RUNNING
         {
@@ -73,9 +89,9 @@ impl Jobs {
                 "Wait for one with eval_status, or end one with eval_cancel.",
             ));
         }
-        let job = Arc::new(BackgroundEval {
+        let job = Arc::new(Job {
             id: format!("job-{:08x}", fresh_seed()?.get() as u32),
-            ..BackgroundEval::default()
+            ..Job::default()
         });
         if self.is_closed() {
             job.stop.cancel();
@@ -85,16 +101,14 @@ impl Jobs {
         context.stop = job.stop.clone();
         let work = move || {
             let listener = |event: &Event| *lock(&own.latest) = Some(event.clone());
-            let _ = own
-                .verdict
-                .set(crate::eval::eval(&request, &context.heard_by(&listener)));
+            let _ = own.finished.set(work(&context.heard_by(&listener)));
         };
         all.push((job.clone(), std::thread::spawn(work)));
         Ok(job)
     }
 
     /// A job of this server, or a stored eval under its `run_id`.
-    pub fn find(&self, id: &str) -> Result<Arc<BackgroundEval>, Problem> {
+    pub fn find(&self, id: &str) -> Result<Arc<Job>, Problem> {
         if let Some((job, _)) = lock(&self.all).iter().find(|(job, _)| job.id == id) {
             return Ok(job.clone());
         }
@@ -105,10 +119,10 @@ impl Jobs {
             Code::InvalidInput.problem(format!("there is no job or stored eval `{id}`"), "A job id lasts as long as the server. Find the eval's run_id with `history`, and give that.")
         };
         let stored = super::tools::stored(id, &self.context, history::show).map_err(unknown)?;
-        Ok(Arc::new(BackgroundEval {
+        Ok(Arc::new(Job {
             id: id.into(),
-            verdict: stored.verdict.into(),
-            ..BackgroundEval::default()
+            finished: Finished::Eval(stored.verdict.into()).into(),
+            ..Job::default()
         }))
     }
 

@@ -1,6 +1,7 @@
 //! `tailbench mcp`: the protocol. Everything that knows `rmcp` is here.
 
 mod jobs;
+mod studies;
 mod tools;
 
 use std::pin::Pin;
@@ -22,7 +23,8 @@ use serde_json::Value;
 use tailbench_runner::{Code, Problem, Stop};
 use tokio::io::{AsyncRead, ReadBuf};
 
-use self::jobs::{BackgroundEval, Jobs};
+use self::jobs::{Finished, Job, Jobs};
+use self::studies::{SweepInput, TuneInput};
 use self::tools::{
     Answer, CancelInput, EvalInput, ExplainInput, HistoryInput, HistoryOutput, RulesInput,
     RulesOutput, Status, StatusInput, Wait,
@@ -137,12 +139,22 @@ impl ServerHandler for Server {
                 false,
                 "Judge a program against the baseline: source text, a branch, or else the working tree's. If it is not done within `wait_s`, this returns a job id for `eval_status`.",
             ),
+            tool::<TuneInput, Status>(
+                "tune",
+                false,
+                "Find the best values for a program's parameters under a limit on load, and confirm them with an eval. It changes no file: put `best.params` in the source. Follow it as an eval.",
+            ),
+            tool::<SweepInput, Status>(
+                "sweep",
+                false,
+                "Rank programs, values of their parameters and values of the scenarios on common seeds. Follow it as an eval.",
+            ),
             tool::<StatusInput, Status>(
                 "eval_status",
                 true,
-                "Wait for a running eval, or fetch the verdict of any earlier one.",
+                "Wait for a running eval, tune or sweep, or fetch the verdict of any earlier eval.",
             ),
-            tool::<CancelInput, Status>("eval_cancel", false, "End a running eval."),
+            tool::<CancelInput, Status>("eval_cancel", false, "End a running eval, tune or sweep."),
             tool::<ExplainInput, crate::commands::explain::Explained>(
                 "explain",
                 true,
@@ -185,6 +197,21 @@ impl ServerHandler for Server {
 }
 
 impl Server {
+    /// Starts a job and follows it. Canceling the call cancels the job.
+    async fn start(
+        &self,
+        work: impl FnOnce(&Context<'_>) -> Finished + Send + 'static,
+        wait: Wait,
+        call: &RequestContext<RoleServer>,
+    ) -> Result<Answer, Problem> {
+        let job = self.0.start(work)?;
+        let answer = follow(&job, wait, call).await;
+        if call.ct.is_cancelled() {
+            job.stop.cancel();
+        }
+        Ok(answer)
+    }
+
     async fn answer(
         &self,
         name: &str,
@@ -218,12 +245,27 @@ impl Server {
             "eval" => {
                 let input: EvalInput = input(arguments)?;
                 let wait = input.wait_s;
-                let job = jobs.start(input.request()?)?;
-                let answer = follow(&job, wait, call).await;
-                if call.ct.is_cancelled() {
-                    job.stop.cancel();
-                }
-                answer
+                let request = input.request()?;
+                self.start(
+                    move |context| Finished::Eval(crate::eval::eval(&request, context).into()),
+                    wait,
+                    call,
+                )
+                .await?
+            }
+            "tune" => {
+                let input: TuneInput = input(arguments)?;
+                let wait = input.wait_s;
+                let job = input.job()?;
+                self.start(|context| Finished::Study(job(context)), wait, call)
+                    .await?
+            }
+            "sweep" => {
+                let input: SweepInput = input(arguments)?;
+                let wait = input.wait_s;
+                let job = input.job()?;
+                self.start(|context| Finished::Study(job(context)), wait, call)
+                    .await?
             }
             "eval_status" => {
                 let input: StatusInput = input(arguments)?;
@@ -240,12 +282,14 @@ impl Server {
 }
 
 /// Waits until the job is done, `wait` has passed or the call is canceled, sending progress if asked to.
-async fn follow(job: &BackgroundEval, wait: Wait, call: &RequestContext<RoleServer>) -> Answer {
+async fn follow(job: &Job, wait: Wait, call: &RequestContext<RoleServer>) -> Answer {
     let start = Instant::now();
     let mut told = None;
     loop {
         let status = job.status();
-        if status.verdict.is_some() || start.elapsed() >= wait.duration() || call.ct.is_cancelled()
+        if matches!(status.status, tools::State::Done)
+            || start.elapsed() >= wait.duration()
+            || call.ct.is_cancelled()
         {
             return status.answer();
         }

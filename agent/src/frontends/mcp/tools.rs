@@ -95,30 +95,37 @@ pub struct EvalInput {
     pub wait_s: Wait,
 }
 
+/// The program that `source` or `branch` names, or else the working tree's.
+pub fn program(source: Option<String>, branch: Option<String>) -> Result<Choice, Problem> {
+    match (source, branch) {
+        (Some(_), Some(_)) => {
+            Err(Code::InvalidCli
+                .problem("both `source` and `branch` are given", "Give one of them."))
+        }
+        (Some(text), None) if text.len() > MAX_BYTES => {
+            let message = format!(
+                "`source` is {} bytes, and a program may be at most {} MiB",
+                text.len(),
+                MAX_BYTES >> 20
+            );
+            Err(Code::InvalidCli.problem(message, "Shorten it."))
+        }
+        (Some(text), None) => Ok(Choice::Text(Source::new(text, "source"))),
+        (None, branch) => Ok(Choice::from_flags(branch, None)),
+    }
+}
+
+pub fn seed(given: Option<u64>) -> Result<Option<Seed>, Problem> {
+    let seed = given
+        .map(|seed| seed.to_string().parse::<Seed>())
+        .transpose();
+    seed.map_err(|why| Code::InvalidCli.problem(why, "Correct `seed`."))
+}
+
 impl EvalInput {
     pub fn request(self) -> Result<Request, Problem> {
-        let candidate = match (self.source, self.branch) {
-            (Some(_), Some(_)) => {
-                return Err(Code::InvalidCli
-                    .problem("both `source` and `branch` are given", "Give one of them."));
-            }
-            (Some(text), None) if text.len() > MAX_BYTES => {
-                let message = format!(
-                    "`source` is {} bytes, and a program may be at most {} MiB",
-                    text.len(),
-                    MAX_BYTES >> 20
-                );
-                return Err(Code::InvalidCli.problem(message, "Shorten it."));
-            }
-            (Some(text), None) => Choice::Text(Source::new(text, "source")),
-            (None, branch) => Choice::from_flags(branch, None),
-        };
-        let seed = self
-            .seed
-            .map(|seed| seed.to_string().parse::<Seed>())
-            .transpose();
         Ok(Request {
-            candidate,
+            candidate: program(self.source, self.branch)?,
             baseline: Choice::from_flags(self.base, None),
             class: self.class,
             ladder: self.ladder,
@@ -128,7 +135,7 @@ impl EvalInput {
             max_extra_load: self.max_extra_load,
             seeds: self.seeds,
             repeats: self.repeat,
-            seed: seed.map_err(|why| Code::InvalidCli.problem(why, "Correct `seed`."))?,
+            seed: seed(self.seed)?,
             note: self.note,
             ..Request::default()
         })
@@ -178,20 +185,24 @@ pub struct Status {
     pub status: State,
     pub progress: Option<String>,
     pub seconds_left: Option<u64>,
-    /// Set once it is done, however it ended.
+    /// Of an eval. Set once it is done, however it ended.
     pub verdict: Option<Verdict>,
+    /// The same, of a tune or a sweep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<super::studies::Study>,
 }
 
 impl Status {
     pub fn answer(&self) -> Answer {
         let mut structured = rounded(self);
-        let text = match &self.verdict {
-            None => format!(
+        let text = match (&self.verdict, &self.result) {
+            (None, Some(study)) => study.text.clone(),
+            (None, None) => format!(
                 "Still running ({}). Call eval_status with job_id {}.",
                 self.progress.as_deref().unwrap_or("starting"),
                 self.job_id
             ),
-            Some(verdict) => {
+            (Some(verdict), _) => {
                 structured["verdict"] = verdict.to_json();
                 table::whole_verdict(verdict)
             }

@@ -62,6 +62,8 @@ pub struct Stages<'a> {
     scenario: &'a Scenario,
     draws: Draws,
     timeline: Timeline,
+    /// By class, the recorded rows that have not been dealt. Each is dealt once before any is dealt again.
+    decks: Vec<Vec<&'a [f64]>>,
     /// From the request `first` on.
     requests: VecDeque<Progress<'a>>,
     first: u64,
@@ -80,6 +82,7 @@ impl<'a> Stages<'a> {
             scenario,
             draws: draws.clone(),
             timeline: Timeline::new(scenario, draws),
+            decks: vec![Vec::new(); scenario.classes.len()],
             requests: VecDeque::new(),
             first: 0,
             held: BTreeMap::new(),
@@ -106,7 +109,12 @@ impl<'a> Stages<'a> {
                 break;
             };
             let class = &self.scenario.classes[usize::from(arrival.class)];
-            let row = class.row(self.draws.pair(Purpose::Row, 0, id)[0]);
+            let deck = &mut self.decks[usize::from(arrival.class)];
+            if deck.is_empty() {
+                deck.extend(class.recorded_ms.iter().map(Vec::as_slice));
+            }
+            let pick = (self.draws.pair(Purpose::Row, 0, id)[0] * deck.len() as f64) as usize;
+            let row = (pick < deck.len()).then(|| deck.swap_remove(pick));
             self.requests.push_back(Progress {
                 class,
                 row,

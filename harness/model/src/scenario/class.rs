@@ -100,12 +100,6 @@ impl Class {
         position + self.stage_at(position) + 1
     }
 
-    /// The recorded row that the uniform value `u` picks, if there are any.
-    pub(crate) fn row(&self, u: f64) -> Option<&[f64]> {
-        let rows = &self.recorded_ms;
-        Some(rows.get((u * rows.len() as f64) as usize)?)
-    }
-
     /// A request's own time before `stage`, or after the last if that is the number of stages.
     pub(crate) fn own_time(&self, stage: usize, row: Option<&[f64]>) -> Nanos {
         let calls_before = self

@@ -218,6 +218,10 @@ fn any_other_table_gives_the_right_rows_or_names_its_fault() {
         ("success", "true", "false"),
         ("error", "", "refused"),
         ("result", "OK", "timeout"),
+        ("rc", "200", "503"),
+        ("errors", "0.0", "1.0"),
+        ("success", "t", "f"),
+        ("status", "200.0", "500.0"),
     ] {
         let text = file(&format!("ms,{header}"), &format!("1,{bad}"), |ms| {
             format!("{ms},{good}")
@@ -248,6 +252,20 @@ fn any_other_table_gives_the_right_rows_or_names_its_fault() {
             .message
             .contains("did you mean `cart`")
     );
+    let cached =
+        "cache_status,requests,status,ms\n".to_owned() + &"HIT,7,200,1\nMISS,9,200,50\n".repeat(10);
+    assert_eq!(choosing(&cached, Some("ms"), &[]).unwrap().ms.len(), 20);
+    assert_eq!(
+        choosing("status,ms\n200,40\n503,1\n", None, &["status=*"])
+            .unwrap()
+            .ms,
+        [40.0]
+    );
+    assert_eq!(choosing("metric_name,timestamp,metric_value,status\ngrpc_req_duration,1,40,0\ngrpc_req_duration,1,1,14\n", None, &[]).unwrap().ms, [40.0]);
+    assert_eq!(
+        choosing("le_ms,count\n40,0\n41,5\n", None, &[]).unwrap().ms[5000].round(),
+        41.0
+    );
     let refused = [
         (&*two_series(), None, "mixes series"),
         ("metric,value\nbytes,300\ntook,40\n", None, "mixes series"),
@@ -260,6 +278,8 @@ fn any_other_table_gives_the_right_rows_or_names_its_fault() {
         ("minute,avgLatencyMs\n1,40\n2,41\n", Some("2"), "summaries"),
         ("minute,p99\n1,40\n2,41\n", Some("p99"), "summaries"),
         ("ms,count\n40,900\n490,10\n", Some("ms"), "summaries"),
+        ("ms,n\n40,900\n490,10\n", Some("ms"), "summaries"),
+        ("pct,ms\n50,40\n99,490\n", Some("ms"), "summaries"),
         ("name,ms\np50,50\np99,490\n", None, "summary"),
         (
             "User Count,50%,Total Request Count\n10,44,10\n",

@@ -7,13 +7,13 @@ use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tailbench_wire::INHERIT_FLAG;
+use tailbench_wire::{INHERIT_FLAG, PARAMS_VARIABLE};
 
 use super::child::{self, Child};
 use super::log::BoundedLog;
 use super::sandbox::Confinement;
 use crate::error::{Error, Fault};
-use crate::replay::{Clock, Job};
+use crate::replay::{Clock, Job, split_params};
 
 /// How long a program has to print its last words and exit, once the replay is over.
 const GRACE: Duration = Duration::from_millis(250);
@@ -33,10 +33,12 @@ impl Program {
     pub fn start(job: &Job<'_>, clock: Clock, channels: Vec<OwnedFd>) -> Result<Self, Error> {
         let cannot =
             |error| Error::Harness(format!("cannot start {}: {error}", job.binary.display()));
-        let binary = std::path::absolute(job.binary).map_err(cannot)?;
+        let (binary, params) = split_params(job.binary);
+        let binary = std::path::absolute(binary).map_err(cannot)?;
         let (output, writer) = io::pipe()?;
         let mut command = Command::new(&binary);
         command.arg0("program").arg(INHERIT_FLAG).env_clear();
+        command.envs(params.map(|params| (PARAMS_VARIABLE, params)));
         command
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)

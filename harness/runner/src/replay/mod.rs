@@ -3,7 +3,8 @@
 pub mod translate;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -47,7 +48,7 @@ impl Topology {
 /// One replay to run.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
-    /// The compiled program.
+    /// The compiled program, perhaps [with parameters](with_params).
     pub binary: &'a Path,
     /// The system and its load.
     pub scenario: &'a Scenario,
@@ -57,6 +58,26 @@ pub struct Job<'a> {
     pub lane: Lane,
     /// Ends the replay early, on request or at a time limit.
     pub stop: &'a Stop,
+}
+
+/// The program at `binary` with other values for its parameters, written as `name=value,name=value`.
+///
+/// That is a path below the binary, where no file can be. So whatever tells programs apart by their paths tells
+/// settings apart too.
+pub fn with_params(binary: &Path, params: &str) -> PathBuf {
+    if params.is_empty() {
+        binary.into()
+    } else {
+        binary.join(params)
+    }
+}
+
+/// The two parts that [`with_params`] joined.
+pub(crate) fn split_params(path: &Path) -> (&Path, Option<&OsStr>) {
+    match path.parent() {
+        Some(binary) if binary.is_file() => (binary, path.file_name()),
+        _ => (path, None),
+    }
 }
 
 /// Takes each request's record, in order. Without it a replay keeps no spans, which is faster.

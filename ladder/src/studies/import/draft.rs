@@ -94,6 +94,8 @@ pub struct Draft {
     pub warnings: Vec<String>,
     /// The latencies of the requests that it stands for, in milliseconds, sorted.
     pub observed_ms: Vec<f64>,
+    /// The share of the traced requests that failed, and are not among those.
+    pub failure_rate: f64,
 }
 
 /// What the traces show of one callee.
@@ -133,7 +135,7 @@ impl Draft {
             usable = observed.requests.iter().collect();
             warnings.push(format!("all {failed} request(s) failed, so their times are taken as they are, with no errors"));
         } else if failed > 0 {
-            warnings.push(format!("{failed} request(s) failed. Their failed calls give the error rates, and their times are left out"));
+            warnings.push(format!("{failed} request(s) failed. Their times are left out, and any call that failed in them counts towards an error rate"));
         }
         if usable.len() < ENOUGH_REQUESTS {
             warnings.push(format!("{} request(s) are too few for a tail: give {ENOUGH_REQUESTS} or more, so that the worst 1% is ten", usable.len()));
@@ -151,6 +153,7 @@ impl Draft {
             guesses: Vec::new(),
             warnings,
             observed_ms,
+            failure_rate: 1.0 - usable.len() as f64 / observed.requests.len() as f64,
         };
         let mut writer = Writer {
             observed,
@@ -398,6 +401,11 @@ impl Writer<'_> {
             .flat_map(|request| &request.calls)
             .filter(|call| call.failed)
             .count();
+        let lost = shapes
+            .iter()
+            .find_map(Shape::lost_order)
+            .map(|places| places.map(|(callee, _)| &self.called[&callee].id));
+        self.draft.warnings.extend(lost.map(|[first, second]| format!("`{second}` seems to wait for `{first}`, but other calls overlap both, so they share a stage and may run at once")));
         let warnings = [
             (
                 folded > 0,

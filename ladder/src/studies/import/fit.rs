@@ -6,6 +6,7 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use tailbench_model::{Nanos, Scenario, nearest_rank};
 use tailbench_runner::Stop;
 
+use super::Draft;
 use crate::studies::lab::{Config, served_latencies};
 
 const QUANTILES: [(&str, u64); 3] = [("p50", 500), ("p90", 900), ("p99", 990)];
@@ -18,6 +19,8 @@ pub struct Fit {
     pub quantiles: Vec<FitRow>,
     /// The share of simulated requests that failed or were late. The quantiles are of the rest.
     pub failure_rate: f64,
+    /// The share of traced requests that failed.
+    pub observed_failure_rate: f64,
 }
 
 /// One quantile, in milliseconds.
@@ -39,8 +42,9 @@ pub struct FitRow {
 }
 
 impl Fit {
-    /// Replays `scenario`. `observed_ms` is sorted, and not empty.
-    pub fn of(scenario: &Scenario, observed_ms: &[f64], stop: &Stop) -> Result<Self, String> {
+    /// Replays `scenario`, which is what `draft` says.
+    pub fn of(scenario: &Scenario, draft: &Draft, stop: &Stop) -> Result<Self, String> {
+        let observed_ms = &draft.observed_ms;
         let mut config = Config::new(scenario.clone());
         config.stop = stop.clone();
         let (simulated, failure_rate) = served_latencies(&config)?;
@@ -73,6 +77,7 @@ impl Fit {
         Ok(Self {
             quantiles: QUANTILES.map(row).into(),
             failure_rate,
+            observed_failure_rate: draft.failure_rate,
         })
     }
 }

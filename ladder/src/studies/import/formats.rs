@@ -88,9 +88,19 @@ struct Tags {
     service: Option<String>,
     kind: Value,
     failed: bool,
+    /// A hash that tells one callee from another, after how much it is to be trusted.
+    peer: Option<(u8, u64)>,
 }
 
 impl Tags {
+    /// An address may be that of one replica among many.
+    fn note_peer(&mut self, trust: u8, value: &Value) {
+        let name = value
+            .as_str()
+            .filter(|name| name.parse::<std::net::IpAddr>().is_err());
+        self.peer = self.peer.max(name.map(|name| (trust, hashed(name))));
+    }
+
     fn note(&mut self, key: &str, mut value: Value) {
         // OTLP wraps a value in an object that names its type.
         if let Some(inner) = value
@@ -102,6 +112,9 @@ impl Tags {
         match key {
             "service.name" => self.service = value.as_str().map(Into::into),
             "span.kind" => self.kind = value,
+            "peer.service" => self.note_peer(3, &value),
+            "db.system" | "db.system.name" => self.note_peer(2, &value),
+            "server.address" | "net.peer.name" | "peer.hostname" => self.note_peer(1, &value),
             "error" => self.failed |= value != false && value != "false",
             "otel.status_code" => self.failed |= value == "ERROR",
             "http.status_code" | "http.response.status_code" => {
@@ -170,6 +183,10 @@ fn id(text: &str) -> u64 {
     if is_hex {
         return u64::from_str_radix(&text[text.len().saturating_sub(16)..], 16).unwrap_or(0);
     }
+    hashed(text)
+}
+
+fn hashed(text: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
     hasher.finish()
@@ -187,7 +204,7 @@ fn kind(value: &Value) -> Option<Kind> {
     let by_number =
         whole(value).and_then(|number| NAMES.get(usize::try_from(number).ok()?).copied());
     let name = by_number.or(value.as_str())?.to_lowercase();
-    match name.trim_start_matches("span_kind_") {
+    match name.trim().trim_start_matches("span_kind_") {
         "internal" => Some(Kind::Internal),
         "server" | "consumer" => Some(Kind::Server),
         "client" => Some(Kind::Client),
@@ -267,6 +284,11 @@ impl Node {
         };
         let code = &self.status["code"];
         let times = self.times();
+        let remote = self.remote_endpoint.as_ref().and_then(Process::service);
+        let peer = match (remote, self.tags.peer) {
+            (None, Some((_, hash))) => spans.anonymous(hash),
+            _ => spans.number(remote.unwrap_or_default()),
+        };
         let span = Span {
             trace,
             id: own,
@@ -276,12 +298,7 @@ impl Node {
             is_timed: times.is_some(),
             service: spans.number(service),
             name: spans.number(self.name.as_deref().unwrap_or_default()),
-            peer: spans.number(
-                self.remote_endpoint
-                    .as_ref()
-                    .and_then(Process::service)
-                    .unwrap_or_default(),
-            ),
+            peer,
             kind: kind(&self.kind)
                 .or(kind(&self.tags.kind))
                 .unwrap_or(implied),

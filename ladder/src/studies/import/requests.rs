@@ -30,6 +30,11 @@ impl Call {
     pub fn end(&self) -> u64 {
         self.start + self.duration
     }
+
+    /// A later call may seem to start a little before this one ended, by rounding.
+    pub fn surely_out_until(&self) -> u64 {
+        self.end() - ROUNDING_NS.min(self.duration / 4)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -199,7 +204,10 @@ impl<'a> Tree<'a> {
             return None;
         }
         flaws.on_other_clocks += usize::from(!is_same_clock);
-        let duration = timed.duration.min(root.duration);
+        let start = timed.start.saturating_sub(root.start).min(root.duration);
+        let duration = timed
+            .duration
+            .min(root.duration - if is_same_clock { start } else { 0 });
         let named = server
             .filter(|server| server.name != UNNAMED)
             .unwrap_or(span);
@@ -209,10 +217,7 @@ impl<'a> Tree<'a> {
                 named.name,
             ),
             // Whatever its host's clock says, it was inside its request.
-            start: timed
-                .start
-                .saturating_sub(root.start)
-                .min(root.duration - duration),
+            start: start.min(root.duration - duration),
             duration,
             failed: span.failed,
         })

@@ -10,7 +10,7 @@ use tailbench_model::{Class, Slot};
 use super::requests::{Call, Callee, Request};
 use super::spans::Name;
 
-/// A shape with less than this share of the requests is folded into another, as is any beyond the commonest few.
+/// A shape with less than this share of the requests is folded into another of its operation, as is any beyond the commonest few.
 const RARE: f64 = 0.01;
 const MOST_CLASSES: usize = 12;
 
@@ -76,12 +76,13 @@ pub(super) fn classes<'a>(requests: &[&'a Request]) -> Vec<Shape<'a>> {
     all.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
     let mut shapes: Vec<Shape<'_>> = Vec::new();
     let mut sets: Vec<BTreeSet<Place>> = Vec::new();
-    let mut is_full = false;
     for ((operation, places), members) in all {
-        is_full |= shapes.len() == MOST_CLASSES
-            || (members.len() as f64) < RARE * requests.len() as f64
-            || sets.iter().map(BTreeSet::len).sum::<usize>() + places.len() > MOST_CALLS;
-        if shapes.is_empty() || !is_full {
+        let has_room = shapes.len() < MOST_CLASSES
+            && sets.iter().map(BTreeSet::len).sum::<usize>() + places.len() <= MOST_CALLS;
+        // A rare operation may be the whole tail.
+        let is_wanted = members.len() as f64 >= RARE * requests.len() as f64
+            || shapes.iter().all(|shape| shape.operation != operation);
+        if has_room && is_wanted {
             shapes.push(Shape::of(operation, &places, members));
             sets.push(places.into_iter().collect());
             continue;
@@ -127,7 +128,7 @@ impl<'a> Shape<'a> {
             }
             let mut earlier_end = 0;
             for (last, &index) in order.iter().enumerate() {
-                earlier_end = earlier_end.max(calls[index].end());
+                earlier_end = earlier_end.max(calls[index].surely_out_until());
                 votes[last] += usize::from(earlier_end <= later_start[last + 1]);
             }
         }
@@ -144,6 +145,30 @@ impl<'a> Shape<'a> {
             requests,
             folded: 0,
         }
+    }
+
+    /// Two calls of one stage of which the second nearly always waited for the first, if there are any.
+    pub fn lost_order(&self) -> Option<[Place; 2]> {
+        let own = &self.requests[..(self.requests.len() - self.folded).min(200)];
+        let all: Vec<BTreeMap<Place, &Call>> = own
+            .iter()
+            .map(|request| placed(request).collect())
+            .collect();
+        let is_in_order = |[first, second]: &[Place; 2]| {
+            let waited = all
+                .iter()
+                .filter(|calls| calls[first].surely_out_until() <= calls[second].start);
+            waited.count() as f64 >= IN_ORDER * all.len() as f64
+        };
+        let pairs = |stage: &Range<usize>| {
+            let places = &self.places[stage.clone()];
+            (0..places.len()).flat_map(move |first| {
+                places[first + 1..]
+                    .iter()
+                    .map(move |&second| [places[first], second])
+            })
+        };
+        self.stages.iter().flat_map(pairs).find(is_in_order)
     }
 
     /// `request` in this shape.

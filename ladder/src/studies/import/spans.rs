@@ -70,7 +70,13 @@ impl Default for Spans {
 
 impl Spans {
     pub(super) fn name(&self, name: Name) -> &str {
-        &self.names[name as usize]
+        let name = &self.names[name as usize];
+        if name.starts_with('\0') { "" } else { name }
+    }
+
+    /// A name that reads as empty, and is another for each `hash`.
+    pub(super) fn anonymous(&mut self, hash: u64) -> Name {
+        self.number(&format!("\0{hash}"))
     }
 
     pub(super) fn number(&mut self, name: &str) -> Name {

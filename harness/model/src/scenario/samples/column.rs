@@ -173,9 +173,14 @@ pub fn position(
         (None, _) => {
             let has_number = |(_, cells): &&Row| cells.iter().any(|cell| is_number(cell));
             let cells = &data.iter().find(has_number).unwrap_or(&data[0]).1;
-            (0..cells.len())
-                .filter(|&index| is_number(&cells[index]))
-                .collect()
+            let numbers = (0..cells.len()).filter(|&index| is_number(&cells[index]));
+            let is_status = |&index: &usize| {
+                names
+                    .get(index)
+                    .is_some_and(|name| super::screen::Mark::of_header(name).is_some())
+            };
+            let (statuses, others): (Vec<usize>, Vec<usize>) = numbers.partition(is_status);
+            if others.is_empty() { statuses } else { others }
         }
     };
     let label = |&index: &usize| {

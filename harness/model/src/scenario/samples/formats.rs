@@ -1,8 +1,10 @@
 //! What the load tools write: each one's layout, unit and mark of success.
 
+use super::column::is_named;
 use super::records::{self, Fields, Table, named};
 use super::screen::Mark::{self, Code, Error, Success};
-use super::value::plain;
+use super::screen::whole;
+
 use super::{Row, Samples, Selection, Sheet, Unit, at, cell};
 use crate::scenario::toml_file::{Invalid, short};
 
@@ -129,7 +131,7 @@ fn is_vegeta(line: &str) -> bool {
 
 /// The fields before a request's name differ between versions.
 fn gatling(line: &str) -> Option<Fields> {
-    let cells: Vec<&str> = line.strip_prefix("REQUEST\t")?.split('\t').collect();
+    let cells: Vec<&str> = line.split_once("REQUEST\t")?.1.split('\t').collect();
     let request = cells
         .array_windows()
         .find_map(|&[name, start, end, status]| {
@@ -247,12 +249,12 @@ pub fn recognise(rows: &[Row]) -> Option<(&'static Format, usize)> {
         .take(TOP)
         .enumerate()
         .find_map(|(index, (_, cells))| {
-            let names: Vec<String> = cells.iter().map(|cell| plain(cell)).collect();
+            let names = cells;
             let fits = |format: &&Format| {
                 format
                     .signature
                     .iter()
-                    .all(|name| names.contains(&plain(name)))
+                    .all(|name| names.iter().any(|own| is_named(own, name)))
             };
             Some((FORMATS.iter().find(fits)?, index))
         })
@@ -262,7 +264,14 @@ impl Format {
     pub(super) fn read(&self, mut sheet: Sheet, selection: &Selection) -> Result<Samples, Invalid> {
         let name = self.name;
         sheet.choose(&selection.filters)?;
-        let pair = || [0, 1].map(|index| sheet.find(self.signature[index]).unwrap_or(0));
+        let column = |index: usize| {
+            sheet
+                .names()
+                .iter()
+                .position(|own| is_named(own, self.signature[index]))
+        };
+        let pair = || [0, 1].map(|index| column(index).unwrap_or(0));
+        let of_header = || Unit::of_header(&sheet.names()[pair()[0]]);
         let mut samples = match (self.times, selection.column.as_deref()) {
             (Times::Summaries(cure), _) => {
                 return Err(Invalid::new(format!(
@@ -274,8 +283,8 @@ impl Format {
                     "it is {name}; {cure}, or give the column `last`"
                 )));
             }
-            (Times::Percentiles, _) => sheet.percentiles(pair(), selection.unit)?,
-            (Times::Buckets, _) => sheet.buckets(pair(), selection.unit)?,
+            (Times::Percentiles, _) => sheet.percentiles(pair(), selection.unit.or(of_header()))?,
+            (Times::Buckets, _) => sheet.buckets(pair(), selection.unit.or(of_header()))?,
             (_, Some(column)) | (Times::Each(column), None) => {
                 self.requests(sheet, column, selection.unit)?
             }
@@ -313,14 +322,37 @@ impl Format {
             .success
             .iter()
             .filter_map(|&(name, mark)| Some((sheet.find(name)?, mark)));
-        let marks: Vec<_> = marks.collect();
+        // gRPC's codes are all small, and its success is zero.
+        let is_grpc = |column| {
+            sheet
+                .rows
+                .iter()
+                .all(|row| whole(cell(row, column)).is_some_and(|code| code <= 16))
+        };
+        let marks: Vec<_> = marks
+            .map(|(column, mark)| {
+                (
+                    column,
+                    if mark == Code && self.series.is_some() && is_grpc(column) {
+                        Error
+                    } else {
+                        mark
+                    },
+                )
+            })
+            .collect();
         if !marks
             .iter()
-            .any(|(column, _)| sheet.chosen.contains(column))
+            .any(|(column, _)| sheet.picked.contains(column))
         {
             notes.extend(sheet.leave_out(|row| first_says_failed(row, &marks))?);
         }
-        let mut samples = sheet.latencies(position, unit.or(self.unit))?;
+        let mut samples = sheet.latencies(
+            position,
+            unit.or(self
+                .unit
+                .filter(|_| is_usual || Unit::of_header(&sheet.label(position)).is_none())),
+        )?;
         let endpoint = sheet
             .find(self.endpoint)
             .filter(|column| !self.endpoint.is_empty() && !sheet.chosen.contains(column));

@@ -87,6 +87,8 @@ struct Sheet {
     delimiter: Option<u8>,
     /// The columns whose values the user has chosen, which are then not checked.
     chosen: Vec<usize>,
+    /// Those of them in which one value was picked, and not all.
+    picked: Vec<usize>,
 }
 
 fn at(line: usize, message: impl Into<String>) -> Invalid {
@@ -116,6 +118,7 @@ impl Sheet {
             rows,
             delimiter,
             chosen: Vec::new(),
+            picked: Vec::new(),
         })
     }
 
@@ -165,6 +168,7 @@ impl Sheet {
             }
             self.rows.retain(passes);
             self.chosen.push(position);
+            self.picked.extend((value != "*").then_some(position));
         }
         Ok(())
     }

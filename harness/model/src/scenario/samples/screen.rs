@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::value::{Unit, is_number, plain};
+use super::value::{Unit, Written, is_number, plain};
 use super::{Row, Sheet, at, cell};
 use crate::scenario::toml_file::{Invalid, short};
 
@@ -13,7 +13,8 @@ const DIFFERENT: f64 = 5.0;
 /// A group with fewer rows has no median to go by.
 const LEAST_GROUP: usize = 10;
 
-const GOOD: [&str; 10] = [
+const GOOD: [&str; 11] = [
+    "t",
     "true",
     "1",
     "yes",
@@ -43,8 +44,31 @@ const BAD: [&str; 16] = [
     "internal",
     "resourceexhausted",
 ];
-const NO_ERROR: [&str; 8] = ["", "0", "false", "no", "none", "null", "nil", "ok"];
+const NO_ERROR: [&str; 12] = [
+    "", "f", "n", "na", "nan", "0", "false", "no", "none", "null", "nil", "ok",
+];
 
+/// The HTTP statuses that are in use.
+const STATUSES: [std::ops::RangeInclusive<u16>; 5] =
+    [200..=206, 301..=308, 400..=431, 499..=504, 520..=524];
+
+const COUNTS: [&str; 15] = [
+    "count",
+    "cnt",
+    "n",
+    "frequency",
+    "freq",
+    "samples",
+    "requests",
+    "occurrences",
+    "weight",
+    "hits",
+    "pct",
+    "percent",
+    "p",
+    "cdf",
+    "cumulative",
+];
 const STATISTICS: [&str; 12] = [
     "avg",
     "average",
@@ -72,7 +96,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    fn of_header(name: &str) -> Option<Self> {
+    pub fn of_header(name: &str) -> Option<Self> {
         let name = plain(name.rsplit('.').next().unwrap_or(name));
         match &*name {
             "success" | "successful" | "succeeded" | "ok" | "issuccess" | "passed" => {
@@ -87,11 +111,8 @@ impl Mark {
 
     /// `None` if `text` is no mark that is known.
     fn judge(self, text: &str) -> Option<bool> {
-        let word = plain(text);
-        let status = text
-            .split(' ')
-            .next()
-            .and_then(|code| code.parse::<u16>().ok());
+        let status = whole(text.split(' ').next().unwrap_or(text));
+        let word = status.map_or(plain(text), |number| number.to_string());
         match (self, status) {
             (Self::Error, _) => Some(!NO_ERROR.contains(&&*word)),
             (Self::Success, _) => Some(!GOOD.contains(&&*word)),
@@ -108,6 +129,11 @@ impl Mark {
     pub fn is_failure(self, text: &str) -> bool {
         self.judge(text).unwrap_or(true)
     }
+}
+
+/// Such as `200`, or `200.0` as a data frame saves it.
+pub fn whole(text: &str) -> Option<u16> {
+    text.strip_suffix(".0").unwrap_or(text).parse().ok()
 }
 
 /// Such as `p99`, `99th` or `50%`.
@@ -158,7 +184,7 @@ impl Sheet {
             return Err(at(
                 line,
                 format!(
-                    "all {before} of its requests failed, and a failure's time is not a service time"
+                    "all {before} of its requests failed, going by their status, and a failure's time is not a service time; to take them anyway, pick them with `where`"
                 ),
             ));
         }
@@ -173,25 +199,35 @@ impl Sheet {
     ) -> Result<Option<String>, Invalid> {
         let mut marks = Vec::new();
         for (column, name) in self.names().iter().enumerate() {
-            let Some(mark) = Mark::of_header(name).filter(|_| column != latencies) else {
+            let statuses = || self.rows.iter().map(|row| whole(cell(row, column)));
+            let is_http = statuses().any(|status| status == Some(200));
+            let holds_statuses = is_http
+                && statuses().all(|status| {
+                    status
+                        .is_some_and(|status| STATUSES.iter().any(|known| known.contains(&status)))
+                });
+            let mark = Mark::of_header(name).or(holds_statuses.then_some(Mark::Code));
+            let Some(mark) = mark.filter(|_| column != latencies) else {
                 continue;
             };
             // A user who picks the failures wants them.
-            if self.chosen.contains(&column) {
+            if self.picked.contains(&column) {
                 return Ok(None);
             }
+            // Such as `cache_status`.
+            let may_be_other = self.chosen.contains(&column)
+                || (plain(name).ends_with("status")
+                    && plain(name) != "status"
+                    && statuses().all(|status| status.is_none()));
             let first = cell(&self.rows[0], column);
             let is_mixed = self.rows.iter().any(|row| cell(row, column) != first);
-            let is_http = self
-                .rows
-                .iter()
-                .any(|row| cell(row, column).starts_with('2') && cell(row, column).len() == 3);
             match self
                 .rows
                 .iter()
                 .find(|row| mark.judge(cell(row, column)).is_none())
             {
-                Some(row) if is_mixed && !is_http => {
+                Some(_) if !is_http && (may_be_other || !is_mixed) => {}
+                Some(row) if !is_http => {
                     let name = short(name);
                     let value = short(cell(row, column));
                     return Err(at(
@@ -201,7 +237,7 @@ impl Sheet {
                         ),
                     ));
                 }
-                Some(_) if !is_mixed => {}
+
                 _ => marks.push((column, mark)),
             }
         }
@@ -217,32 +253,32 @@ impl Sheet {
         let Some((line, names)) = &self.header else {
             return Ok(());
         };
+        let numbers = |position: usize| {
+            Vec::from_iter(
+                self.rows
+                    .iter()
+                    .filter_map(|row| Written::of(cell(row, position))?.read('.')),
+            )
+        };
+        // A histogram's latencies are in order, and its counts are neither all 1 nor the rows' numbers.
         let is_weight = |position: usize| {
             let name = plain(&names[position]);
-            let counts = [
-                "count",
-                "frequency",
-                "freq",
-                "samples",
-                "requests",
-                "occurrences",
-                "weight",
-                "hits",
-            ]
-            .contains(&&*name);
+            let is_count = || {
+                column.is_some_and(|column| {
+                    column != position && numbers(column).is_sorted_by(|a, b| a < b)
+                }) && numbers(position)
+                    .array_windows()
+                    .any(|[a, b]| b - a != 1.0 && (*a, *b) != (1.0, 1.0))
+            };
             ["percentile", "quantile", "bucket", "le"].contains(&&*name)
-                || (counts
-                    && self
-                        .rows
-                        .iter()
-                        .any(|row| cell(row, position) != "1" && is_number(cell(row, position))))
+                || (COUNTS.contains(&&*name) && is_count())
         };
-        let found = match column {
-            Some(position) => names.get(position).filter(|name| names_a_statistic(name)),
-            None => (0..names.len())
-                .find(|&position| is_weight(position) && !self.chosen.contains(&position))
-                .map(|position| &names[position]),
-        };
+        let weight = (0..names.len())
+            .find(|&position| !self.chosen.contains(&position) && is_weight(position));
+        let statistic = column
+            .and_then(|position| names.get(position))
+            .filter(|name| names_a_statistic(name));
+        let found = statistic.or(weight.map(|position| &names[position]));
         found.map_or(Ok(()), |name| Err(at(*line, format!(
             "`{}` shows that the rows are summaries, not samples; export one row for each request, or cumulative buckets under the header `le,count`",
             short(name)
@@ -318,7 +354,10 @@ impl Sheet {
                 .unlike(column, ms)
                 .filter(|_| !is_number(cell(first, column)))
             {
-                Some((factor, words)) if factor >= DIFFERENT => return Err(Invalid::new(words)),
+                // A miss is a slow call of the same series.
+                Some((factor, words)) if factor >= DIFFERENT && !plain(&name).contains("cache") => {
+                    return Err(Invalid::new(words));
+                }
                 found => remark = remark.or(found.map(|(_, words)| words)),
             }
         }

@@ -1,0 +1,135 @@
+//! How near `tailbench tune` comes to the best setting, and what that takes: `cargo bench --bench tuning`.
+
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
+mod common;
+
+use std::path::Path;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::common::{context, print_table};
+
+const HEDGE: &str = include_str!("../../ladder/policies/fixed_hedge.rs");
+
+/// Each is tuned from this many seeds.
+const TUNES: u64 = 5;
+
+fn tailbench(folder: &Path, words: &str) -> Value {
+    let arguments = Vec::from_iter(
+        ["tailbench"]
+            .into_iter()
+            .chain(words.split_whitespace())
+            .chain(["--json"])
+            .map(Into::into),
+    );
+    let reply = tailbench::testing::reply(&arguments, &context(folder));
+    assert_eq!(reply.code, 0, "{words}: {}", reply.output);
+    serde_json::from_str(&reply.output).unwrap()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+fn write_scenario(folder: &Path, seconds: u32, distribution: &str, capacity: u32) {
+    let text = format!(
+        "scenario = {{ id = 's', seed = 1, duration_s = {seconds}, warmup_s = 0 }}
+        load = {{ arrival = 'poisson', rate_rps = 200 }}
+        slo = {{ budget_ms = 10000 }}
+        request_class = [{{ name = 'one', weight = 1, requires = ['a'] }}]
+        downstream = [{{ id = 'a', capacity = {capacity}, timeout_ms = 10000, distribution = {distribution} }}]"
+    );
+    std::fs::write(folder.join("s.toml"), text).unwrap();
+}
+
+fn worst(percents: impl Iterator<Item = f64>) -> String {
+    format!(
+        "{:+.1}% at worst, of {TUNES} tunes",
+        percents.fold(f64::MIN, f64::max)
+    )
+}
+
+/// Calls are exponential with the mean m, so a hedge at d adds the load exp(-d / m), and after d the survival falls
+/// with the mean m / 2. The best delay for a limit L is m ln(1 / L), and `cvar_99` is then d + (m / 2)(ln(100 L) + 1).
+fn closed_form(folder: &Path) -> Vec<Vec<String>> {
+    write_scenario(folder, 30, "{ kind = 'exponential', mean_ms = 40 }", 1000);
+    let delay = "timeout(Duration::from_secs_f64(tailbench_abi::param(\"delay_ms\", 300.0, 1.0..=1000.0) / 1e3)";
+    std::fs::write(folder.join("one.rs"), HEDGE.replace("timeout(DELAY", delay)).unwrap();
+    let best = 40.0 * 10_f64.ln() + 20.0 * (10_f64.ln() + 1.0);
+    let mut slowest: f64 = 0.0;
+    let tune = |seed| {
+        let start = Instant::now();
+        let tuned = tailbench(
+            folder,
+            &format!("tune --file one.rs --scenario s.toml --max-extra-load 0.1 --seed {seed}"),
+        );
+        slowest = slowest.max(start.elapsed().as_secs_f64());
+        100.0 * (number(&tuned["verdict"]["levels"][0]["candidate"]["cost"]) / best - 1.0)
+    };
+    vec![
+        vec![
+            format!("Confirmed cost, against the closed form of {best:.1} ms"),
+            worst((1..=TUNES).map(tune)),
+            "5%".into(),
+        ],
+        vec![
+            "One such tune, with its eval in the default class".into(),
+            format!("{slowest:.0} s at worst"),
+            "60 s".into(),
+        ],
+    ]
+}
+
+/// The grid and the tunes meet the same seeds, so their costs compare exactly.
+fn grid(folder: &Path) -> Vec<Vec<String>> {
+    write_scenario(
+        folder,
+        10,
+        "{ kind = 'lognormal', median_ms = 10, sigma = 1 }",
+        8,
+    );
+    std::fs::write(folder.join("three.rs"), tailbench_ladder::TUNABLE.1).unwrap();
+    let common = "--file three.rs --scenario s.toml --seeds 4 --seed 1";
+    let values = "--param delay_ms=1,2,4,7,12,20,35,64,128,256 --param attempts=1,2,3,4,6,8,16,32,64,256 --param in_flight=1,2,3,4,6,8,12,16,64,256";
+    let swept = tailbench(folder, &format!("sweep {common} {values}"));
+    let rows = swept["levels"][0]["ranking"].as_array().unwrap().iter();
+    let own = rows.filter(|row| row["program"].as_str().unwrap().starts_with("three.rs"));
+    let best = own.map(|row| number(&row["cost"])).fold(f64::MAX, f64::min);
+    // Shards propose differently on the same seeds, so each stands for one tune.
+    let tunes = Vec::from_iter((1..=TUNES).map(|index| {
+        tailbench(
+            folder,
+            &format!(
+                "tune {common} --trials {} --shard {index}/{TUNES}",
+                150 * TUNES
+            ),
+        )
+    }));
+    let replays = tunes
+        .iter()
+        .map(|tuned| number(&tuned["replays"]))
+        .fold(0.0, f64::max);
+    vec![
+        vec![
+            "Three parameters, against the best of a 1,000-point grid".into(),
+            worst(
+                tunes
+                    .iter()
+                    .map(|tuned| 100.0 * (number(&tuned["best"]["cost"]) / best - 1.0)),
+            ),
+            "2%".into(),
+        ],
+        vec![
+            "Their replays, against the grid's 4,000".into(),
+            format!("{replays} at most"),
+            "400".into(),
+        ],
+    ]
+}
+
+fn main() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = [closed_form(folder.path()), grid(folder.path())].concat();
+    print_table(&["Figure", "Measured", "Mark"], &rows);
+}

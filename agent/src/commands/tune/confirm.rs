@@ -1,0 +1,173 @@
+//! What follows the search: an eval of the best on a fresh seed, the same in other worlds, and writing it back.
+
+use tailbench_ladder::engine::production::{Stress, changes};
+use tailbench_ladder::{Class, Level, Pair, Side};
+use tailbench_runner::project::{self, PROGRAM};
+use tailbench_runner::{Access, Code, Problem};
+
+use super::subject::{Subject, measure_one};
+use super::{TuneRequest, Tuned};
+use crate::compile::Builder;
+use crate::eval::measuring::fresh_seed;
+use crate::eval::{Request, eval};
+use crate::project::{Choice, Context, Source, write_file};
+use crate::results::Gate;
+
+/// A policy's eval has this many seeds, and each world that it is tried in the next.
+const POLICY_SEEDS: u32 = 16;
+const STRESS_SEEDS: u32 = 6;
+
+/// The program with the best setting for its defaults.
+pub fn best_source(subject: &Subject, tuned: &Tuned) -> Source {
+    let name = subject
+        .source
+        .provenance
+        .program_variant
+        .trim_end_matches(".rs");
+    Source::new(
+        subject.declared.with_defaults(&tuned.best.params),
+        format!("{name}-tuned.rs"),
+    )
+}
+
+pub fn confirm(
+    subject: &Subject,
+    request: &TuneRequest,
+    tuned: &mut Tuned,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
+    let best = best_source(subject, tuned);
+    if tuned.best.over_limit > 0.0 {
+        tuned.warnings.push(
+            "No setting was safely within the limits. The best is the one that comes nearest."
+                .into(),
+        );
+    }
+    let is_policy = subject.policy.is_some();
+    let verdict = eval(
+        &Request {
+            candidate: Choice::Text(best.clone()),
+            baseline: if is_policy {
+                Choice::Text(subject.baseline.clone())
+            } else {
+                Choice::from_flags(request.terms.base.clone(), None)
+            },
+            // The CPU time of a policy's stand-in says nothing of the real one's.
+            class: request.terms.class.unwrap_or(if is_policy {
+                Class::Quick
+            } else {
+                Class::Small
+            }),
+            seeds: Some(POLICY_SEEDS).filter(|_| is_policy && request.terms.class.is_none()),
+            levels: if tuned.on_scenario {
+                Vec::new()
+            } else {
+                tuned.levels.clone()
+            },
+            scenario: request.scenario.clone(),
+            max_extra_load: request.load.max_extra_load,
+            note: Some("The best of a tune".into()),
+            out: request.out.clone(),
+            ..Request::default()
+        },
+        context,
+    );
+    let verdict = tuned.verdict.insert(verdict);
+    if let Some(problem) = &verdict.error {
+        return Err(problem.clone());
+    }
+    let is_sound = verdict.is_valid() && verdict.gates.regression != Gate::Fail;
+    if request.write && !is_sound {
+        return Err(Code::GateFail.problem(
+            "nothing was written, since the best setting regressed or broke a limit on a fresh seed",
+            "Widen the ranges, loosen the limit, or search with more --seeds. The result folder has it as best.rs.",
+        ));
+    } else if request.write {
+        tuned.written = write(subject, request, &best, context)?;
+    }
+    if let (Some(_), [level]) = (&subject.policy, &subject.levels[..]) {
+        tuned.stress = stress(subject, level, &best, context)?;
+    }
+    Ok(())
+}
+
+/// Returns the file that it changed, if it had to.
+fn write(
+    subject: &Subject,
+    request: &TuneRequest,
+    best: &Source,
+    context: &Context<'_>,
+) -> Result<Option<String>, Problem> {
+    let path = match &request.program {
+        Choice::File(given) => project::locate(&context.folder, given),
+        _ => project::root(&context.folder)
+            .unwrap_or(&context.folder)
+            .join(PROGRAM),
+    };
+    let shown = project::shown(&context.folder, &path);
+    if project::read_bounded(&path).ok().as_ref() != Some(&subject.source.bytes) {
+        return Err(Code::PublishFail.problem(
+            format!("nothing was written, since {shown} changed during the tune"),
+            "Copy the values by hand. The result folder has the tuned program as best.rs.",
+        ));
+    } else if best.bytes == subject.source.bytes {
+        return Ok(None);
+    }
+    write_file(&path, &best.bytes).map(|()| Some(shown))
+}
+
+fn stress(
+    subject: &Subject,
+    level: &Level,
+    best: &Source,
+    context: &Context<'_>,
+) -> Result<Vec<Stress>, Problem> {
+    let builder = Builder::new(context)?;
+    let binaries = Pair {
+        baseline: builder.build(&subject.baseline, "the baseline")?,
+        candidate: builder.build(best, "the best")?,
+    };
+    let seed = fresh_seed()?;
+    let _turn = context.turn(Access::Measure)?;
+    let mut found = Vec::new();
+    for kind in changes(&level.scenario) {
+        let mut cases = Vec::new();
+        for (change, scenario) in kind {
+            context.tell_progress(
+                "stress",
+                format!("trying it with {change}"),
+                &level.name,
+                None,
+            );
+            let changed = [Level {
+                name: level.name.clone(),
+                scenario,
+            }];
+            let figures = |side| {
+                measure_one(
+                    &binaries[side].path,
+                    "the policy",
+                    &changed,
+                    seed,
+                    STRESS_SEEDS,
+                    context,
+                )
+                .map(|mut levels| levels.remove(0))
+            };
+            let plain = figures(Side::Baseline)?;
+            let seeds = plain.into_iter().zip(figures(Side::Candidate)?);
+            let seeds = Vec::from_iter(seeds.map(|(baseline, candidate)| Pair {
+                baseline,
+                candidate,
+            }));
+            cases.push(Stress::of(
+                change,
+                &seeds,
+                subject.most_load(),
+                subject.rules.min_effect,
+            ));
+        }
+        found.extend(Stress::worst(cases));
+    }
+    Ok(found)
+}

@@ -1,0 +1,105 @@
+//! What a tune found.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailbench_ladder::Shard;
+use tailbench_ladder::engine::production::{Policy, Stress};
+use tailbench_ladder::engine::tune::{Parameter, Point};
+use tailbench_model::Seed;
+use tailbench_runner::{Problem, Provenance};
+
+use super::request::Terms;
+use crate::results::Verdict;
+use crate::results::stored::{self, Stored, Unreadable};
+
+/// `tune.json`, and the output of `tailbench tune --json`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Tuned {
+    /// `tailbench.tune.v1`.
+    pub schema: String,
+    /// The name of its result folder.
+    pub run_id: String,
+    /// The program, with the defaults that it had.
+    pub program: Provenance,
+    /// The policy that the program follows, if it was one.
+    pub policy: Option<Policy>,
+    pub parameters: Vec<Parameter>,
+    /// The names of those that it was tuned on.
+    pub levels: Vec<String>,
+    /// Whether that was a file, given in place of the ladder.
+    pub on_scenario: bool,
+    /// A hash of those levels, their limits and the baseline.
+    pub conditions: String,
+    /// The strictest that holds on any level.
+    pub max_extra_load: Option<f64>,
+    /// From `--max-extra-load` alone.
+    pub flagged_load: Option<f64>,
+    /// How the best is confirmed.
+    pub confirming: Terms,
+    /// What the search's draws came from.
+    pub seed: Seed,
+    /// How many a good setting got.
+    pub seeds: u32,
+    /// Set if this is only a part, which is not confirmed.
+    pub shard: Option<Shard>,
+    /// How many settings were tried.
+    pub trials: usize,
+    /// How many replays those took.
+    pub replays: usize,
+    /// The baseline's figures on the search's seeds.
+    pub baseline: Point,
+    /// The defaults'. `None` if the program fails with them.
+    pub start: Option<Point>,
+    /// The best setting. These figures are from the seeds that chose it, so they may flatter it: quote `verdict`.
+    pub best: Point,
+    /// The settings that nothing beat on both cost and extra load, by rising load.
+    pub front: Vec<Point>,
+    /// The best against the baseline, on a fresh seed. `None` if the tune ended before that.
+    pub verdict: Option<Verdict>,
+    /// For a policy: the text to paste.
+    pub config: Option<String>,
+    /// For a policy: the best in worlds that it was not tuned for.
+    pub stress: Vec<Stress>,
+    /// For a policy: whether it can hold a limit on load by itself.
+    pub budget: Option<String>,
+    /// With `--policy all`, best first. The rest of this result is that of the best policy.
+    pub ranking: Vec<Ranked>,
+    /// The file that `--write` changed.
+    pub written: Option<String>,
+    /// What a reader should know.
+    pub warnings: Vec<String>,
+    /// What went wrong, if anything did.
+    pub error: Option<Problem>,
+    /// How long it took, in seconds.
+    pub elapsed_s: f64,
+    /// Its result folder. `None` if nothing was stored.
+    pub artifacts: Option<String>,
+}
+
+/// A tuned policy, or a program to compare them with, on fresh seeds.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ranked {
+    /// From 1. Those that cannot be told apart share one.
+    pub rank: usize,
+    pub name: String,
+    /// The cost of no hedging over its cost.
+    pub gain: f64,
+    /// The highest of any level.
+    pub extra_load: Option<f64>,
+    pub over_limit: bool,
+    /// Of a policy: its own tune, which has its config.
+    pub run_id: Option<String>,
+}
+
+impl Tuned {
+    pub fn read(folder: &Path) -> Result<Self, Unreadable> {
+        stored::json(folder, Stored::among(folder, &[Stored::Tune])?.file())
+    }
+
+    /// The best of the front within `load`.
+    pub fn within(&self, load: f64) -> Option<&Point> {
+        self.front.iter().rfind(|point| point.extra_load <= load)
+    }
+}

@@ -1,0 +1,184 @@
+//! Runs the search until its budget is spent.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use tailbench_ladder::engine::tune::{Goal, Params, Search, best_of, front_of, spelled};
+use tailbench_runner::{Access, Code, Problem, with_params};
+
+use super::subject::{Subject, measure, measure_one};
+use super::{TuneRequest, Tuned};
+use crate::compile::Builder;
+use crate::eval::measuring::fresh_seed;
+use crate::project::Context;
+
+const SEEDS: u32 = 8;
+
+/// This share of a budget of time is kept for the front.
+const FOR_THE_FRONT: f64 = 0.15;
+
+struct Budget {
+    trials: usize,
+    time: Option<Duration>,
+    start: Instant,
+}
+
+impl Budget {
+    fn of(request: &TuneRequest, parameters: usize) -> Self {
+        let usual = if request.seconds.is_some() {
+            100_000
+        } else {
+            (40 + 15 * parameters).min(200)
+        };
+        let trials = request.trials.map_or(usual, |trials| trials as usize);
+        Self {
+            trials: trials.div_ceil(request.shard.map_or(1, |shard| shard.count as usize)),
+            time: request
+                .seconds
+                .map(|time| time.mul_f64(1.0 - FOR_THE_FRONT)),
+            start: Instant::now(),
+        }
+    }
+
+    /// The share of it that is gone.
+    fn spent(&self, trials: usize) -> f64 {
+        let of_time = self
+            .time
+            .map_or(0.0, |time| self.start.elapsed().div_duration_f64(time));
+        of_time.max(trials as f64 / self.trials as f64)
+    }
+}
+
+/// The best setting and the front, not yet confirmed. If it is stopped after its first setting, that is its `error`.
+pub fn search(
+    subject: &Subject,
+    request: &TuneRequest,
+    context: &Context<'_>,
+) -> Result<Tuned, Problem> {
+    let Subject {
+        levels, declared, ..
+    } = subject;
+    let builder = Builder::new(context)?;
+    let binary = builder.build(&subject.source, "the program")?;
+    let baseline = builder.build(&subject.baseline, "the baseline")?;
+    let seed = request.seed.map_or_else(fresh_seed, Ok)?;
+    let seeds = request.seeds.unwrap_or(SEEDS);
+    let _turn = context.turn(Access::Measure)?;
+    let budget = Budget::of(request, declared.parameters.len());
+    let goal = Goal {
+        limits: levels
+            .iter()
+            .map(|level| subject.rules.limits(&level.name))
+            .collect(),
+        baseline: measure_one(&baseline.path, "the baseline", levels, seed, seeds, context)?,
+        min_effect: subject.rules.min_effect,
+    };
+    let mut replays = 0;
+    let mut replay = |settings: &[&Params], seeds: Range<u32>| {
+        replays += settings.len() * levels.len() * seeds.len();
+        let programs = Vec::from_iter(
+            settings
+                .iter()
+                .map(|params| with_params(&binary.path, &spelled(params, ","))),
+        );
+        measure(&programs, levels, seed, seeds, &context.remembering())
+    };
+    // Shards meet the same seeds, and propose different settings.
+    let mut search = Search::new(
+        &declared.parameters,
+        &goal,
+        seed.derive(
+            "proposals",
+            request.shard.map_or(0, |shard| shard.index.into()),
+        ),
+    );
+    let mut run = || {
+        let mut spent = 0.0;
+        while spent < 1.0 && search.step(spent, budget.trials - search.trials(), &mut replay)? {
+            spent = budget.spent(search.trials());
+            let best = best_of(&search.points()).map(|best| {
+                format!(
+                    "; the best costs {:.1} ms for {:.1}% more load",
+                    best.cost,
+                    best.extra_load * 100.0
+                )
+            });
+            let left = budget
+                .start
+                .elapsed()
+                .mul_f64((1.0 - spent).max(0.0) / spent.max(0.01));
+            context.tell_progress(
+                "tune",
+                format!(
+                    "{} settings tried{}",
+                    search.trials(),
+                    best.unwrap_or_default()
+                ),
+                &levels[0].name,
+                Some(left),
+            );
+        }
+        search.finish(&mut replay)
+    };
+    let error: Option<Problem> = run().err();
+    let points = search.points();
+    let failure = search
+        .failures()
+        .next()
+        .map(|(params, why)| format!("at {}, {why}", spelled(params, " ")));
+    let Some(best) = best_of(&points).cloned() else {
+        let why = format!(
+            "the program failed at every setting: {}",
+            failure.unwrap_or_default()
+        );
+        return Err(error.unwrap_or(Code::RunFail.problem(why, "Mend it, and run again.")));
+    };
+    let mut warnings = subject.warnings.clone();
+    warnings.extend(failure.map(|first| {
+        format!(
+            "The program failed at {} setting(s), which are left out; first {first}.",
+            search.failures().count()
+        )
+    }));
+    let has_defaults = |params: &Params| {
+        declared
+            .parameters
+            .iter()
+            .all(|one| params[&one.name] == one.default)
+    };
+    Ok(Tuned {
+        schema: "tailbench.tune.v1".into(),
+        run_id: String::new(),
+        program: subject.source.provenance.clone(),
+        policy: subject.policy.as_ref().map(|(policy, _)| *policy),
+        parameters: declared.parameters.clone(),
+        levels: levels.iter().map(|level| level.name.clone()).collect(),
+        on_scenario: request.scenario.is_some(),
+        conditions: subject.conditions(),
+        max_extra_load: subject.most_load(),
+        flagged_load: request.load.max_extra_load,
+        confirming: request.terms.clone(),
+        seed,
+        seeds,
+        shard: request.shard,
+        trials: search.trials(),
+        replays,
+        baseline: goal.point(&Params::new(), &goal.baseline, goal.seeds()),
+        start: points
+            .iter()
+            .find(|point| has_defaults(&point.params))
+            .cloned(),
+        front: front_of(&points),
+        best,
+        verdict: None,
+        config: None,
+        stress: Vec::new(),
+        budget: None,
+        ranking: Vec::new(),
+        written: None,
+        warnings,
+        error,
+        elapsed_s: 0.0,
+        artifacts: None,
+    })
+}

@@ -1,0 +1,186 @@
+//! The program that is tuned, the levels that it is tuned on, and replaying its settings there.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tailbench_ladder::engine::production::{Deployment, Policy};
+use tailbench_ladder::engine::tune::Measured;
+use tailbench_ladder::{Cell, Figures, Level, Rules, Stage};
+use tailbench_model::{Seed, sha256_hex};
+use tailbench_runner::{Code, Problem};
+
+use super::TuneRequest;
+use crate::compile::params::Declared;
+use crate::eval::measuring::explain;
+use crate::project::base::check_comparable;
+use crate::project::{Context, Need, Project, Source};
+use crate::results::Warning;
+
+pub struct Subject {
+    pub source: Source,
+    pub declared: Declared,
+    pub policy: Option<(Policy, Deployment)>,
+    pub baseline: Source,
+    pub levels: Vec<Level>,
+    pub rules: Rules,
+    pub warnings: Vec<String>,
+}
+
+impl Subject {
+    pub fn of(
+        request: &TuneRequest,
+        policy: Option<Policy>,
+        context: &Context<'_>,
+    ) -> Result<Self, Problem> {
+        let mut project =
+            Project::open(&context.folder, request.terms.base.as_deref(), Need::Base)?;
+        project.rules.limit_extra_load(request.load.max_extra_load);
+        let levels = project.levels(
+            request.ladder.as_deref(),
+            &request.levels,
+            request.scenario.as_deref(),
+        )?;
+        levels.iter().try_for_each(check_comparable)?;
+        let only = Some(&levels[0].scenario).filter(|_| levels.len() == 1);
+        let policy = policy.map(|policy| {
+            (
+                policy,
+                policy.deploy(only, most_load(&project.rules, &levels)),
+            )
+        });
+        let ((source, notice), baseline) = match &policy {
+            Some((policy, deployment)) => (
+                (Source::new(deployment.source(), policy.to_string()), None),
+                Source::shipped(),
+            ),
+            None => (
+                request.program.unguarded(&context.folder)?,
+                project.base().program()?,
+            ),
+        };
+        let declared = Declared::of(&source)?;
+        if declared.parameters.is_empty() {
+            return Err(match policy {
+                Some(_) => Code::InvalidInput.problem("no downstream is safe to call twice, so there is nothing to tune", "Check `idempotent` in the scenario."),
+                None => Code::InvalidInput.problem(
+                    format!("{} declares no parameter", source.path),
+                    "Replace a constant with tailbench_abi::param(\"delay_ms\", 6.0, 1.0..=50.0), or give --policy.",
+                ),
+            });
+        }
+        let notices = project.notice.take().into_iter().chain(notice);
+        let warnings = notices
+            .map(|notice| Warning::from(notice).to_string())
+            .collect();
+        Ok(Self {
+            source,
+            declared,
+            policy,
+            baseline,
+            levels,
+            rules: project.rules,
+            warnings,
+        })
+    }
+
+    pub fn most_load(&self) -> Option<f64> {
+        most_load(&self.rules, &self.levels)
+    }
+
+    /// The same for tunes whose figures compare.
+    pub fn conditions(&self) -> String {
+        let level = |level: &Level| {
+            json!([
+                level.name,
+                level.scenario.hash,
+                self.rules.limits(&level.name).by_key()
+            ])
+        };
+        sha256_hex(
+            json!([
+                self.baseline.provenance.program_sha256,
+                Vec::from_iter(self.levels.iter().map(level))
+            ])
+            .to_string(),
+        )
+    }
+}
+
+fn most_load(rules: &Rules, levels: &[Level]) -> Option<f64> {
+    levels
+        .iter()
+        .filter_map(|level| rules.limits(&level.name).extra_load())
+        .reduce(f64::min)
+}
+
+/// Replays each of `programs` on these `seeds` of every level. One that fails does not stop the others.
+///
+/// `context` must remember replays, since the batch is run again without it.
+pub fn measure(
+    programs: &[PathBuf],
+    levels: &[Level],
+    seed: Seed,
+    seeds: Range<u32>,
+    context: &Context<'_>,
+) -> Result<Vec<Measured>, Problem> {
+    let mut all: Vec<Measured> = vec![Ok(vec![Vec::new(); levels.len()]); programs.len()];
+    let bench = context.bench(programs.iter().map(PathBuf::as_path).collect(), &|_| {});
+    loop {
+        let mut places = Vec::new();
+        let mut cells = Vec::new();
+        for program in (0..programs.len()).filter(|&program| all[program].is_ok()) {
+            for (position, level) in levels.iter().enumerate() {
+                for index in seeds.clone() {
+                    places.push(position);
+                    cells.push(Cell {
+                        program,
+                        level,
+                        scenario: &level.scenario,
+                        seed: level.seed(seed, "virtual", index),
+                    });
+                }
+            }
+        }
+        let replays = match bench.virtual_replays(Stage::Virtual, &cells) {
+            Ok(replays) => replays,
+            Err(stopped) => match explain(&stopped, "it") {
+                (problem, Some(_its_own_fault)) => {
+                    all[stopped.program] = Err(problem.message);
+                    continue;
+                }
+                (problem, None) => return Err(problem),
+            },
+        };
+        for ((cell, position), replay) in cells.iter().zip(places).zip(replays) {
+            match (&mut all[cell.program], replay) {
+                (Ok(levels), Some(replay)) => levels[position].push(Figures::from(&replay.report)),
+                (figures, _) => {
+                    *figures = Err(format!(
+                        "it is too slow for the virtual clock on {}",
+                        cell.level.name
+                    ))
+                }
+            }
+        }
+        return Ok(all);
+    }
+}
+
+/// The same, for one program that must not fail. `what` names it.
+pub fn measure_one(
+    program: &Path,
+    what: &str,
+    levels: &[Level],
+    seed: Seed,
+    seeds: u32,
+    context: &Context<'_>,
+) -> Result<Vec<Vec<Figures>>, Problem> {
+    let measured = measure(&[program.into()], levels, seed, 0..seeds, context)?.remove(0);
+    measured.map_err(|why| {
+        Code::RunFail.problem(
+            format!("{what} cannot be measured: {why}"),
+            "Mend it, and run again.",
+        )
+    })
+}

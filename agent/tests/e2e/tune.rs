@@ -1,0 +1,183 @@
+//! Parameters, `sweep --param` and `tailbench tune`.
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::programs::{HEDGE, baseline_after};
+use crate::support::{PROGRAM, World, assert_failed, number, scenario};
+
+/// `b` takes 8 to 12 ms, or for one call in 25 about 200. A hedge at 12 ms adds 4%, and each millisecond less 24% more.
+pub const STRAGGLERS: &str =
+    "{ kind = 'bimodal', fast_ms = 10, slow_ms = 200, p_slow = 0.04, jitter = 0.2 }";
+
+/// The fixed hedge, with its delay for a parameter.
+fn tunable(default: &str) -> String {
+    let delay = format!(
+        "Duration::from_millis(tailbench_abi::param_int(\"delay_ms\", {default}, 1..=150) as u64)"
+    );
+    HEDGE.replace("timeout(DELAY", &format!("timeout({delay}"))
+}
+
+fn world() -> World {
+    let world = World::repo();
+    world.write("s.toml", scenario(10.0, 100, STRAGGLERS));
+    world.write("my.rs", tunable("100"));
+    world
+}
+
+const TUNE: &str = "tune --file my.rs --scenario s.toml --max-extra-load 0.1 --class quick --seeds 4 --seed 1 --json";
+
+#[test]
+fn a_tune_finds_the_shortest_delay_within_the_limit_confirms_it_and_writes_only_that() {
+    let world = world();
+    let tuned = world
+        .tailbench(&format!("{TUNE} --trials 50 --write"))
+        .json();
+    assert_eq!(tuned["best"]["params"]["delay_ms"], 12, "{tuned:#}");
+    assert_eq!(world.read("my.rs"), tunable("12"));
+    let verdict = &tuned["verdict"];
+    assert!(
+        verdict["verdict"] == "improved"
+            && verdict["fresh_seed"] == true
+            && verdict["gates"]["limits"] == "pass"
+    );
+    assert_eq!(
+        verdict["candidate"]["program_sha256"],
+        tailbench_model::sha256_hex(tunable("12"))
+    );
+    let front = tuned["front"].as_array().unwrap();
+    assert!(
+        front.is_sorted_by(|a, b| number(&a["cost"]) > number(&b["cost"]))
+            && number(&front[front.len() - 1]["extra_load"]) > 0.5
+    );
+    assert!(number(&tuned["replays"]) < 0.6 * 4.0 * number(&tuned["trials"]));
+    assert_eq!(
+        serde_json::from_str::<Value>(&world.artifact(&tuned, "tune.json")).unwrap(),
+        tuned
+    );
+}
+
+#[test]
+fn shards_merge_into_one_confirmed_tune() {
+    let world = world();
+    for shard in ["1/2", "2/2"] {
+        let part = world
+            .tailbench(&format!("{TUNE} --trials 16 --shard {shard} --out parts"))
+            .json();
+        assert!(part["verdict"].is_null() && part["trials"] == 8);
+        assert_eq!(
+            world.tailbench("merge parts --json").code,
+            Some(if shard == "1/2" { 7 } else { 0 })
+        );
+    }
+    let whole = world.tailbench("merge parts --json").json();
+    assert!(
+        whole["trials"] == 16
+            && whole["verdict"]["verdict"] == "improved"
+            && number(&whole["best"]["extra_load"]) < 0.1,
+        "{whole:#}"
+    );
+}
+
+#[test]
+fn a_signal_keeps_the_best_and_writes_nothing() {
+    let world = world();
+    world.write(
+        "my.rs",
+        tunable("100").replace(
+            "let mut first",
+            "tailbench_abi::param(\"idle\", 1.0, 0.0..=9.0); let mut first",
+        ),
+    );
+    let mut running = world.start(&format!("{TUNE} --trials 100000 --write"));
+    running.wait_for("settings tried");
+    running.signal(Signal::INT);
+    let ended = running.finish();
+    let tuned = ended.json();
+    assert!(
+        ended.code == Some(11)
+            && tuned["verdict"].is_null()
+            && world.read("my.rs").contains("\"delay_ms\", 100,"),
+        "{tuned:#}"
+    );
+    assert!(world.artifact(&tuned, "best.rs").contains(&format!(
+        "\"delay_ms\", {},",
+        tuned["best"]["params"]["delay_ms"]
+    )));
+}
+
+#[test]
+fn a_sweep_tries_values_with_one_build_and_an_eval_takes_the_default() {
+    let world = world().with("TAILBENCH_PARAMS", "delay_ms=1");
+    let swept = world.tailbench("sweep --file my.rs --scenario s.toml --seeds 2 --seed 1 --json --param delay_ms=1,100 --vary load.rate_rps=50,100").json();
+    for level in swept["levels"].as_array().unwrap() {
+        let load = |name: &str| {
+            number(
+                &level["ranking"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|row| row["program"] == name)
+                    .unwrap()["extra_load"],
+            )
+        };
+        assert!(load("my.rs delay_ms=1") == 1.0 && load("my.rs delay_ms=100") < 0.07);
+    }
+    let verdict = world.eval("--file my.rs --scenario s.toml --class quick --seeds 2");
+    assert!(number(&verdict["levels"][0]["candidate"]["extra_load"]) < 0.07);
+    for (flag, cause) in [
+        ("delay=4", "did you mean `delay_ms`"),
+        ("delay_ms=0", "from 1 to 150"),
+        ("delay_ms=1.5", "whole number"),
+    ] {
+        let ended = world.tailbench(&format!("sweep --file my.rs --param {flag}"));
+        assert!(
+            ended.code == Some(2) && ended.stderr.contains(cause),
+            "{}",
+            ended.stderr
+        );
+    }
+    assert!(
+        world
+            .tailbench("tune")
+            .stderr
+            .contains("declares no parameter")
+    );
+}
+
+#[test]
+fn a_bad_declaration_rejects_the_program_with_its_cause() {
+    let world = World::repo();
+    let cases = [
+        (
+            "tailbench_abi::param(\"a\", 1.0, 0.0..=2.0); tailbench_abi::param_int(\"a\", 1, 0..=2)",
+            "`a` is declared twice",
+        ),
+        (
+            "tailbench_abi::param_choice(\"a\", \"x\", &[\"x\"]); tailbench_abi::param(\"b\", 3.0, 0.0..=2.0)",
+            "`b` has the default 3.0, which is outside",
+        ),
+    ];
+    for (first, cause) in cases {
+        assert_failed(
+            &world.eval_source(&baseline_after(first), "--class quick"),
+            "rejected",
+            "run_fail",
+            &[cause, "main.rs"],
+        );
+    }
+}
+
+#[test]
+fn the_search_agent_moves_the_users_own_parameters() {
+    let world = World::repo().faked();
+    world.write(PROGRAM, tunable("100"));
+    world.commit();
+    world
+        .tailbench_with(
+            "loop --rounds 1 --agent",
+            &[&format!("{} search", crate::support::TAILBENCH)],
+        )
+        .assert_ran();
+    assert_eq!(world.read("results/loops/loop/1.rs"), tunable("50"));
+}

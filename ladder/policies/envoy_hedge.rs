@@ -1,0 +1,133 @@
+//! Envoy's hedge on a per-try timeout, under its retry budget, with the back-off set so low that it is none.
+//!
+//! The budget limits how many retries are out at once, not how many are sent.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
+use tailbench_abi::{Call, Digest, Downstream, Error, Request, Value, param_int};
+
+use tokio::time::{Instant, timeout_at};
+
+struct Settings {
+    /// `per_try_timeout`.
+    delay_ms: i64,
+    /// `num_retries`, which hedges and retries share.
+    retries: i64,
+    budget_percent: i64,
+    min_retry_concurrency: i64,
+}
+
+fn settings(_: &Downstream) -> Settings {
+    Settings {
+        delay_ms: param_int("delay_ms", 20, 1..=1000),
+        retries: param_int("retries", 1, 0..=4),
+        budget_percent: param_int("budget_percent", 20, 1..=100),
+        min_retry_concurrency: param_int("min_retry_concurrency", 3, 1..=10),
+    }
+}
+
+#[derive(Default)]
+struct Cluster {
+    requests: i64,
+    retries: i64,
+}
+
+static CLUSTERS: Mutex<BTreeMap<Downstream, Cluster>> = Mutex::new(BTreeMap::new());
+
+fn cluster<T>(to: &Downstream, read: impl FnOnce(&mut Cluster) -> T) -> T {
+    read(CLUSTERS.lock().unwrap().entry(to.service()).or_default())
+}
+
+/// One retry's place in the budget, until it is dropped.
+struct Retry<'a>(&'a Downstream);
+
+impl<'a> Retry<'a> {
+    fn within_budget(to: &'a Downstream, settings: &Settings) -> Option<Self> {
+        cluster(to, |cluster| {
+            let most = (cluster.requests * settings.budget_percent / 100)
+                .max(settings.min_retry_concurrency);
+            (cluster.retries < most).then(|| {
+                cluster.retries += 1;
+                Self(to)
+            })
+        })
+    }
+}
+
+impl Drop for Retry<'_> {
+    fn drop(&mut self) {
+        cluster(self.0, |cluster| cluster.retries -= 1);
+    }
+}
+
+/// A call that counts as an active request, and is reset if it is dropped.
+struct Active<'a>(&'a Downstream, Call);
+
+impl Drop for Active<'_> {
+    fn drop(&mut self) {
+        self.1.cancel();
+        cluster(self.0, |cluster| cluster.requests -= 1);
+    }
+}
+
+fn main() -> ExitCode {
+    tailbench_abi::serve(handle)
+}
+
+async fn handle(request: Request) -> Result<Digest, Error> {
+    let fetches = request.required().iter().map(|to| fetch(&request, to));
+    Ok(request.digest(&try_join_all(fetches).await?))
+}
+
+async fn attempt(request: &Request, to: &Downstream, number: i64) -> (i64, Result<Value, Error>) {
+    cluster(to, |cluster| cluster.requests += 1);
+    let mut active = Active(to, request.call(to));
+    (number, (&mut active.1).await)
+}
+
+async fn fetch(request: &Request, to: &Downstream) -> Result<Value, Error> {
+    request.ready(to).await?;
+    let settings = settings(to);
+    let per_try = Duration::from_millis(settings.delay_ms as u64);
+    let mut left = if to.is_idempotent() {
+        settings.retries
+    } else {
+        0
+    };
+    let mut out = FuturesUnordered::from_iter([attempt(request, to, 0)]);
+    let mut latest = 0;
+    // The latest attempt's. Those of the others have fired.
+    let mut timer = Some(Instant::now() + per_try);
+    let mut retry = None;
+    loop {
+        let ended = match timer {
+            Some(due) => timeout_at(due, out.next()).await.unwrap_or(None),
+            None => out.next().await,
+        };
+        let failure = match ended {
+            Some((_, Ok(value))) => return Ok(value),
+            // It has had its hedge already.
+            Some((number, Err(_))) if number < latest && !out.is_empty() => continue,
+            Some((_, Err(error))) => Some(error),
+            None => None,
+        };
+        drop(retry.take());
+        if left > 0 {
+            left -= 1;
+            retry = Retry::within_budget(to, &settings);
+        }
+        timer = retry.is_some().then(|| Instant::now() + per_try);
+        if retry.is_some() {
+            latest += 1;
+            out.push(attempt(request, to, latest));
+        } else if let Some(error) = failure.filter(|_| out.is_empty()) {
+            return Err(error);
+        }
+    }
+}

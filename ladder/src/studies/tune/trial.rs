@@ -1,0 +1,145 @@
+//! A setting's figures, how settings compare, and the front of tail against load.
+
+use std::cmp::Ordering;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Params;
+use crate::judge::Figures;
+use crate::judge::stats::{LEAST_COST, mean, standard_deviation};
+use crate::plan::Limits;
+
+/// A setting's extra load must be this many standard errors under its limit, so that other seeds find it under too.
+const MARGIN: f64 = 3.0;
+
+/// A point joins the front only if it costs less than this share of the one before.
+const WORTHWHILE: f64 = 0.99;
+
+/// A setting, with its figures. Times are milliseconds, and over several levels they are geometric means.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Point {
+    /// By name.
+    pub params: Params,
+    /// What is minimised: `cvar_99` until 1% of requests fail, and rising with the failures from there.
+    pub cost: f64,
+    /// The mean of the worst 1% of latencies.
+    pub cvar_99: f64,
+    /// The 99th percentile of latency.
+    pub p99: f64,
+    /// The highest of any level.
+    pub extra_load: f64,
+    /// How far it is from keeping within the limits, with a margin for noise. Zero if it does.
+    pub over_limit: f64,
+    /// Over several levels: the share by which its worst is worse than the baseline's, beyond what counts.
+    pub regression: f64,
+}
+
+impl Point {
+    /// The better first: by the limits, then by any regression, then by cost, then by load.
+    pub fn order(&self, other: &Self) -> Ordering {
+        let key = |point: &Self| {
+            [
+                point.over_limit,
+                point.regression,
+                point.cost,
+                point.extra_load,
+            ]
+        };
+        key(self)
+            .partial_cmp(&key(other))
+            .unwrap_or(Ordering::Equal)
+    }
+}
+
+/// What settings are held to.
+#[derive(Clone, Debug)]
+pub struct Goal {
+    /// By level.
+    pub limits: Vec<Limits>,
+    /// By level, and then by seed.
+    pub baseline: Vec<Vec<Figures>>,
+    /// The smallest change that counts, as a fraction of cost.
+    pub min_effect: f64,
+}
+
+impl Goal {
+    /// How many seeds a good setting gets.
+    pub fn seeds(&self) -> usize {
+        self.baseline[0].len()
+    }
+
+    /// A setting whose `figures` are by level and then by seed, as its first `seeds` show it.
+    pub fn point(&self, params: &Params, figures: &[Vec<Figures>], seeds: usize) -> Point {
+        let means: Vec<Figures> = figures
+            .iter()
+            .map(|level| Figures::mean(&level[..seeds]))
+            .collect();
+        let over_all = |figure: fn(&Figures) -> f64| {
+            mean(means.iter().map(|level| figure(level).max(LEAST_COST).ln())).exp()
+        };
+        let mut point = Point {
+            params: params.clone(),
+            cost: over_all(|level| level.cost),
+            cvar_99: over_all(|level| level.cvar_99),
+            p99: over_all(|level| level.p99),
+            extra_load: means
+                .iter()
+                .filter_map(|level| level.extra_load)
+                .reduce(f64::max)
+                .unwrap_or(0.0),
+            ..Point::default()
+        };
+        for (level, mut own) in means.iter().copied().enumerate() {
+            let loads: Vec<f64> = figures[level][..seeds]
+                .iter()
+                .filter_map(|seed| seed.extra_load)
+                .collect();
+            // A few seeds say too little of their own spread.
+            let spread = standard_deviation(&loads)
+                .filter(|_| seeds == self.seeds())
+                .unwrap_or(0.0);
+            let load =
+                own.extra_load.take().unwrap_or(0.0) + MARGIN * spread / (seeds as f64).sqrt();
+            let limits = self.limits[level];
+            point.over_limit += limits
+                .extra_load()
+                .map_or(0.0, |most| (load - most).max(0.0))
+                + limits.broken(&own).len() as f64;
+            if means.len() > 1 {
+                let before = Figures::mean(&self.baseline[level][..seeds])
+                    .cost
+                    .max(LEAST_COST);
+                point.regression = point
+                    .regression
+                    .max(own.cost / before - 1.0 - self.min_effect);
+            }
+        }
+        point
+    }
+}
+
+/// The best of `points`. Of equals, the first.
+pub fn best_of(points: &[Point]) -> Option<&Point> {
+    points.iter().min_by(|a, b| a.order(b))
+}
+
+/// The points that nothing beats on both cost and load, by rising load.
+pub fn front_of(points: &[Point]) -> Vec<Point> {
+    let mut sorted: Vec<&Point> = points.iter().collect();
+    sorted.sort_by(|a, b| {
+        a.extra_load
+            .total_cmp(&b.extra_load)
+            .then(a.cost.total_cmp(&b.cost))
+    });
+    let best = best_of(points);
+    let mut front: Vec<Point> = Vec::new();
+    for point in sorted {
+        let bar = if Some(point) == best { 1.0 } else { WORTHWHILE };
+        if front.last().is_none_or(|last| point.cost < bar * last.cost) {
+            front.push(point.clone());
+        }
+    }
+    front
+}
