@@ -68,7 +68,17 @@ fn stack(to: &Downstream) -> Stack {
             period,
         )
     };
-    Stack::new(ServiceBuilder::new().layer_fn(hedge).service(Client::any()))
+    // `Hedge` takes whichever attempt ends first, so one that a quota refuses must not end.
+    let outwait = async |result| match result {
+        Err(Error::Refused) => std::future::pending().await,
+        other => other,
+    };
+    Stack::new(
+        ServiceBuilder::new()
+            .layer_fn(hedge)
+            .then(outwait)
+            .service(Client::any()),
+    )
 }
 
 fn main() -> ExitCode {

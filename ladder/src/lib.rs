@@ -27,7 +27,7 @@ pub mod engine {
         may_be_worse,
     };
     pub use crate::measure::{Done, Kind, Place, Processes, ReplaySet, Replayer};
-    pub use crate::plan::policies::{PRODUCTION, best_on};
+    pub use crate::plan::policies::{GENERALIST, PRODUCTION, are_withheld, best_on, withhold};
     pub use crate::plan::{Schedule, Workload};
     pub use crate::studies::explain::blocked_on_wall;
     pub use crate::studies::lab::advise_within;

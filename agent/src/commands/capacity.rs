@@ -179,6 +179,7 @@ pub fn capacity(
         request.shortened(&level_from_file(&context.folder, &request.scenario)?.scenario)?;
     let reference_step = usize::from(request.reference_step);
     let seed = request.seed.unwrap_or(scenario.seed);
+    let scenario = scenario.drawn(seed);
     let least = MIN_STEPS.max(reference_step + 1);
     [0, least - 1]
         .into_iter()

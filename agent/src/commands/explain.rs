@@ -7,12 +7,12 @@ use serde::Serialize;
 use tailbench_ladder::engine::{Kind, ReplaySet, blocked_on_wall};
 use tailbench_ladder::explain::{Explanation, Fault, Trace};
 use tailbench_ladder::{Level, Side};
-use tailbench_model::Report;
 use tailbench_model::toml_file::suggest;
+use tailbench_model::{Report, Seed};
 use tailbench_runner::{Access, Clock, Code, Problem, RunFile, records};
 
 use crate::compile::Builder;
-use crate::eval::{trace_replay, trace_walls};
+use crate::eval::{one_system, trace_replay, trace_walls};
 use crate::project::base::find_level;
 use crate::project::{Context, Need, Project};
 use crate::results::eval_folder::StoredEval;
@@ -64,6 +64,9 @@ pub struct LevelExplained {
     pub level: String,
     /// Which time it ran on.
     pub clock: Clock,
+    /// Of a family: the one draw that this is of. `tailbench run LEVEL --seed` repeats it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draw: Option<Seed>,
     /// Where its tail comes from.
     #[serde(flatten)]
     pub explanation: Explanation,
@@ -120,6 +123,7 @@ impl TracedRun {
         LevelExplained {
             level: self.trace.scenario.id.clone(),
             clock: self.file.clock,
+            draw: None,
             explanation,
         }
     }
@@ -190,9 +194,11 @@ impl<'a> TracedEval<'a> {
         let binary = builder.build(&self.stored.source(side)?, &format!("the {side}"))?;
         // Like a build, this may run beside anything but a measurement.
         let _turn = self.context.turn(Access::Build)?;
-        let mut trace = Trace::new(&Trace::fitting(scenario));
+        let seeds = Vec::from_iter(self.replays.of(level, side, Kind::Virtual).take(SEEDS));
+        let (system, seeds) = one_system(scenario, &seeds);
+        let mut trace = Trace::new(&Trace::fitting(&system));
         let mut differs = false;
-        for (_, done) in self.replays.of(level, side, Kind::Virtual).take(SEEDS) {
+        for (_, done) in seeds {
             if !trace.truncated {
                 let report = trace_replay(&mut trace, &binary.path, done.seed, self.context)?;
                 differs |= trace.scenario.window == scenario.window
@@ -227,6 +233,10 @@ impl<'a> TracedEval<'a> {
         Ok(LevelExplained {
             level: self.levels[level].name.clone(),
             clock,
+            draw: self.levels[level]
+                .scenario
+                .is_family()
+                .then_some(trace.scenario.seed),
             explanation,
         })
     }

@@ -241,7 +241,7 @@ impl Gated {
             (Format::Markdown, _) => self.markdown(),
             (_, Some(verdict)) => format.render(verdict),
             (Format::Junit, None) => formats::nothing_to_judge(self.reason, self.failure()),
-            (Format::Metric, None) => String::new(),
+            (Format::Metric | Format::Reward, None) => String::new(),
         }
     }
 

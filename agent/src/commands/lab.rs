@@ -199,7 +199,9 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
     }
     let mut warnings = Vec::new();
     let mut config = Config::new(request.scenario(context, &mut warnings)?);
-    config.scenario.seed = request.seed.unwrap_or(config.scenario.seed);
+    let seed = request.seed.unwrap_or(config.scenario.seed);
+    config.scenario = config.scenario.drawn(seed).into_owned();
+    config.scenario.seed = seed;
     config.cancellation = request.cancellation.unwrap_or_default();
     let is_own = request.samples.is_some() || request.scenario.is_some();
     let load = config.scenario.utilisation();

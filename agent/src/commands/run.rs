@@ -9,6 +9,7 @@ use super::compare::{Comparison, Conditions, StoredRun, compare};
 use crate::compile::Builder;
 use crate::project::base::level_from_file;
 use crate::project::git::Repo;
+use crate::project::tally::Waiting;
 use crate::project::{Choice, Context};
 use crate::results::Warning;
 
@@ -38,12 +39,14 @@ pub fn run(
         baseline,
         flags,
     } = request;
+    let _waiting = Waiting::begin(&context.folder);
     let path = project::locate_scenario(&context.folder, &scenario);
     let scenario = flags
         .window
         .apply(&level_from_file(&context.folder, &scenario)?.scenario)?;
     Run::fits(&scenario, clock)?;
     let seed = flags.seed.unwrap_or(scenario.seed);
+    let scenario = scenario.drawn(seed);
     let results = context.results(flags.out.as_deref());
     let conditions = Conditions::planned(&scenario, clock, context.host().environment);
     // A baseline that was named is refused before anything runs. With none to be found, the run goes ahead.

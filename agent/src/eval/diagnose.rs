@@ -1,9 +1,10 @@
 //! Each level's one line on where the candidate's tail comes from.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use tailbench_ladder::engine::{Kind, ReplaySet, Replayer, Schedule, blocked_on_wall};
+use tailbench_ladder::engine::{Done, Kind, ReplaySet, Replayer, Schedule, blocked_on_wall};
 use tailbench_ladder::explain::{Explanation, Trace};
 use tailbench_ladder::{LevelVerdict, Reason, Side};
 use tailbench_model::{Nanos, Record, Report, Scenario, Seed};
@@ -32,6 +33,17 @@ pub fn trace_replay(
     Ok(replay.report)
 }
 
+/// A trace is of one system. This gives it, with those of `replays` that met it: all, or of a family the first.
+pub fn one_system<'a, 'b>(
+    scenario: &'a Scenario,
+    replays: &'a [(u32, &'b Done)],
+) -> (Cow<'a, Scenario>, &'a [(u32, &'b Done)]) {
+    match replays.first().filter(|_| scenario.is_family()) {
+        Some((_, first)) => (scenario.drawn(first.seed), &replays[..1]),
+        None => (Cow::Borrowed(scenario), replays),
+    }
+}
+
 /// One program's wall replays of the level `name`, which is at `position` and ran as `scenario`.
 pub fn trace_walls(
     replays: &ReplaySet,
@@ -40,8 +52,10 @@ pub fn trace_walls(
     name: &str,
     scenario: &Scenario,
 ) -> Result<Trace, Problem> {
-    let mut trace = Trace::new(scenario);
-    for (index, done) in replays.of(position, side, Kind::Wall) {
+    let walls = Vec::from_iter(replays.of(position, side, Kind::Wall));
+    let (system, walls) = one_system(scenario, &walls);
+    let mut trace = Trace::new(&system);
+    for &(index, done) in walls {
         trace.add_records(&done.records, &wall_records(side, name, index))?;
     }
     Ok(trace)
@@ -105,7 +119,7 @@ impl Replayer for Diagnosing<'_> {
         let Some((_, diagnosis)) = first else {
             return self.inner.on_virtual_clock(job, horizon, keep);
         };
-        let fitting = Trace::fitting(job.scenario);
+        let fitting = Trace::fitting(&job.scenario.drawn(job.seed));
         let mut trace = Trace::new(&fitting);
         if fitting.window != job.scenario.window {
             // The records of a scenario that is too long for a trace come from a shorter replay of their own.

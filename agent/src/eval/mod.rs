@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use tailbench_runner::{Code, Problem};
 
 use self::conclude::conclude;
-pub use self::diagnose::{trace_replay, trace_walls};
+pub use self::diagnose::{one_system, trace_replay, trace_walls};
 pub use self::inputs::MAX_NOTE;
 use self::inputs::{check_host, gather};
 use self::measure::measure;
@@ -32,7 +32,8 @@ use crate::results::{Ruling, Verdict};
 /// Runs an eval. Whatever happens, a bug in tailbench included, the verdict says so.
 pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
     conduct(request, context, |context, verdict, materials| {
-        tally::count_an_eval(&context.folder);
+        let _waiting = tally::Waiting::begin(&context.folder);
+        tally::count_an_eval(&context.folder)?;
         context.stop.allow(request.timeout.unwrap_or(Duration::MAX));
         check_host(request.class, &materials.measurement.host)?;
         let inputs = gather(request, context, verdict, &mut materials.candidate)?;

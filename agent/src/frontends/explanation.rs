@@ -28,6 +28,7 @@ fn level(
     LevelExplained {
         level,
         clock,
+        draw,
         explanation,
     }: &LevelExplained,
     hints: bool,
@@ -73,8 +74,11 @@ fn level(
     } else {
         ""
     };
+    let draw = draw
+        .map(|seed| format!(", as drawn for --seed {seed}"))
+        .unwrap_or_default();
     let head = format!(
-        "{level}: cvar_99 {cvar_99:.1} ms over {requests} requests of {replays} {clock} replay(s){cut}\n\
+        "{level}{draw}: cvar_99 {cvar_99:.1} ms over {requests} requests of {replays} {clock} replay(s){cut}\n\
          outcomes    {}\n\
          the tail    {} requests, {failed:.0}% of them failed; they took {mean_ms:.1} ms on average\n\
          class       {}\n\

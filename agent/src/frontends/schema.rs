@@ -2,7 +2,7 @@
 
 use schemars::{JsonSchema, Schema, schema_for};
 use tailbench_ladder::RulesFile;
-use tailbench_model::{Record, Report, ScenarioFile};
+use tailbench_model::{FamilyFile, Record, Report, ScenarioFile};
 use tailbench_runner::{RunFile, Stored};
 
 use crate::commands::gate::Gated;
@@ -23,6 +23,7 @@ pub type Named = (&'static str, fn() -> Schema);
 pub const SCHEMAS: &[Named] = &[
     ("verdict", of::<Verdict>),
     ("scenario", of::<ScenarioFile>),
+    ("family", of::<FamilyFile>),
     ("ladder", of::<RulesFile>),
     ("event", of::<Event>),
     ("eval", of::<EvalFile>),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 use tailbench_ladder::Rules;
+use tailbench_runner::{Code, Problem};
 
 static SCENARIOS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -79,4 +80,17 @@ pub fn tree(root: &str, folder: &Dir<'_>) -> Vec<(PathBuf, Vec<u8>)> {
         .map(|file| (Path::new(root).join(file.path()), file.contents().into()));
     own.chain(folder.dirs().flat_map(|inner| tree(root, inner)))
         .collect()
+}
+
+/// Refuses `what` in the copy of the tool that a task gives its agent, which has no reference programs.
+pub fn require_answers(what: &str) -> Result<(), Problem> {
+    if tailbench_ladder::engine::are_withheld() {
+        return Err(Code::InvalidCli.problem(
+            format!(
+                "{what} needs the reference programs, which this copy of tailbench was made without"
+            ),
+            "Write a program of your own. `eval`, `explain`, `sweep` and `tune` all work on that.",
+        ));
+    }
+    Ok(())
 }

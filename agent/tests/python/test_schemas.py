@@ -62,14 +62,15 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
         name = one["schema"].removeprefix("tailbench.").removesuffix(".v1")
         validators[name].validate(one)
         seen.add(name)
-    assert seen == set(schemas) - {"scenario", "ladder"}
+    assert seen == set(schemas) - {"scenario", "family", "ladder"}
     with pytest.raises(ValidationError):
         validators["verdict"].validate({**verdict, "verdict": "splendid"})
 
 
 def test_the_files_that_users_write_fit_theirs_and_a_misspelt_key_does_not(repo):
     limits = "[limits]\nmax_p50_ms = 9\n[limits.level3]\nmax_failure_rate = 0.01\n"
-    files = [("scenario", path.read_text(), "capacity") for path in TOP.glob("scenarios/*.toml")]
+    texts = [path.read_text() for path in TOP.glob("scenarios/*.toml")]
+    files = [("family" if "[family]" in text else "scenario", text, "rate_rps") for text in texts]
     from_file = '"empirical", samples_file = "a.csv", column = "ms"'
     smoke = (TOP / "scenarios/smoke.toml").read_text()
     files.append(("scenario", re.sub('"constant", ms = [0-9.]+', from_file, smoke), "column"))

@@ -17,6 +17,17 @@ pub struct Downstream {
     pub(crate) abilities: &'static Abilities,
 }
 
+/// A bucket of tokens, which starts full. Each further attempt, tie, move or copy spends one, or is
+/// [refused](crate::Error::Refused) and is no load.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Quota {
+    /// How many each first attempt earns.
+    pub extra: f64,
+    /// The most that can be saved.
+    pub burst: f64,
+}
+
 impl Downstream {
     /// Its name in the scenario.
     pub fn name(&self) -> &str {
@@ -34,6 +45,15 @@ impl Downstream {
     /// Whether it is safe to call twice. If not, every further attempt is [refused](crate::Error::Refused).
     pub fn is_idempotent(&self) -> bool {
         !self.allowance.only_once
+    }
+
+    /// Its limit on further attempts, if it has one.
+    pub fn quota(&self) -> Option<Quota> {
+        let (millionths, burst) = self.allowance.quota?;
+        Some(Quota {
+            extra: f64::from(millionths) / 1e6,
+            burst: burst.into(),
+        })
     }
 
     /// How many replicas it has, each with its own queue. They count from zero.

@@ -41,7 +41,7 @@ mod virtual_clock;
 mod wall_clock;
 
 pub use call::{Call, Opening, Transfer, Value};
-pub use downstream::Downstream;
+pub use downstream::{Downstream, Quota};
 pub use error::Error;
 pub use param::{param, param_choice, param_int};
 pub use request::{Digest, Request};

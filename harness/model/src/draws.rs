@@ -78,6 +78,12 @@ pub(crate) enum Purpose {
     Episodes = 9,
     /// Which recorded row a request takes.
     Row = 10,
+    /// Whether an episode of stragglers hits an attempt.
+    Straggle = 11,
+    /// When other tenants call.
+    Tenants = 12,
+    /// The system that a family gives.
+    System = 13,
 }
 
 const BLOCK: usize = 16;

@@ -87,7 +87,7 @@ impl Weather<'_> {
                 let (on, change) = episodes.when.at(self.draws, lane, now);
                 let hits = |pick: &f64| match (episodes.replica, episodes.mishap) {
                     (Some(replica), _) => replica == self.replica,
-                    (None, Mishap::Errors { .. }) => true,
+                    (None, Mishap::Errors { .. } | Mishap::Stragglers { .. }) => true,
                     (None, _) => (pick * f64::from(downstream.replicas)) as u16 == self.replica,
                 };
                 (on.filter(hits).map(|_| episodes.mishap), change)
@@ -106,6 +106,27 @@ impl Weather<'_> {
         };
         advance(start, work, limit, |now| {
             self.at(now).fold((1.0, Nanos::NEVER), slowed)
+        })
+    }
+
+    /// The work of a call that starts at `now`. The uniform value from `roll` decides whether it straggles.
+    pub fn lengthened(self, now: Nanos, work: Nanos, roll: impl Fn() -> f64) -> Nanos {
+        self.at(now).fold(work, |work, (mishap, _)| match mishap {
+            Some(Mishap::Stragglers { share, factor }) if roll() < share => {
+                Nanos::from_ms(work.ms() * factor)
+            }
+            _ => work,
+        })
+    }
+
+    /// When the other tenants' call that would come `gap` after `last` at their usual rate does come.
+    pub fn next_tenant(self, last: Nanos, gap: Nanos) -> Nanos {
+        let crowded = |(speed, until): (f64, Nanos), (mishap, change)| match mishap {
+            Some(Mishap::Crowd { factor }) => (speed * factor, until.min(change)),
+            _ => (speed, until.min(change)),
+        };
+        advance(last, gap, self.scenario.window.duration, |now| {
+            self.at(now).fold((1.0, Nanos::NEVER), crowded)
         })
     }
 

@@ -16,7 +16,7 @@
 //! | `downstreams/` | Stages, queues, shards and the ledger |
 //! | `requests/` | The schedule, keys, and the answers |
 //! | `episodes.rs` | What an episode does at a given time |
-//! | `scenario/` | What a scenario declares, and the reading of TOML and of samples |
+//! | `scenario/` | What a scenario declares, the families, and the reading of TOML and of samples |
 //! | `draws.rs`, `inverse_cdf.rs` | Random values, as functions of the seed |
 //! | `record.rs`, `violation.rs` | How requests and calls end |
 //! | `time.rs` | [`Nanos`] |
@@ -44,8 +44,8 @@ pub use requests::arrivals::{Arrival, Timeline};
 pub use requests::{Dispatch, Requests, Sent};
 pub use scenario::toml_file::Invalid;
 pub use scenario::{
-    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, MAX_REQUESTS,
-    Mishap, Recurrence, Scenario, ScenarioFile, Shards, Slot, Surge, Window,
+    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, FamilyFile, Keys,
+    MAX_REQUESTS, Mishap, Quota, Recurrence, Scenario, ScenarioFile, Shards, Slot, Surge, Window,
 };
 pub use score::{
     Lateness, REPORT_SCHEMA, Report, Scorer, Tally, cvar_99, has_headroom, nearest_rank,

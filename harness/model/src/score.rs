@@ -65,6 +65,9 @@ pub struct Report {
     /// and a refused attempt as none. `None` in a result of the first release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extra_load: Option<f64>,
+    /// Whether its system was drawn from a family. Its times then compare with those of other seeds only as ratios.
+    #[serde(default, skip_serializing_if = "crate::record::is_default")]
+    pub drawn: bool,
     /// Answers of any kind, warm-up included.
     pub n_answered: u64,
     /// Incorrect answers, warm-up included.

@@ -14,6 +14,8 @@ const ALLOWANCE: &str = "\0allowance";
 pub struct Allowance {
     /// It takes none, since it is not safe to call twice.
     pub only_once: bool,
+    /// Its quota: the millionths of a token that a first attempt earns, and the most tokens that can be saved.
+    pub quota: Option<(u32, u16)>,
 }
 
 /// More about the next downstream or class.
@@ -35,7 +37,15 @@ impl From<Preface> for ToProgram {
     fn from(preface: Preface) -> Self {
         let (name, quorum, requires) = match preface {
             Preface::Stage { wait, calls } => (STAGE, wait, calls),
-            Preface::Allowance(allowance) => (ALLOWANCE, allowance.only_once.into(), Vec::new()),
+            Preface::Allowance(Allowance { only_once, quota }) => {
+                let words =
+                    |(earned, burst): (u32, u16)| vec![(earned >> 16) as u16, earned as u16, burst];
+                (
+                    ALLOWANCE,
+                    only_once.into(),
+                    quota.map(words).unwrap_or_default(),
+                )
+            }
         };
         Self::Class {
             name: name.into(),
@@ -55,6 +65,10 @@ impl Preface {
             }),
             ALLOWANCE => Some(Self::Allowance(Allowance {
                 only_once: quorum != 0,
+                quota: match *requires {
+                    [high, low, burst] => Some((u32::from(high) << 16 | u32::from(low), burst)),
+                    _ => None,
+                },
             })),
             _ => None,
         }

@@ -5,7 +5,8 @@ use tailbench_runner::Replay;
 use tailbench_runner::virtual_clock::TURN_ALLOWANCE;
 
 use super::Figures;
-use super::stats::{mean, median};
+use super::figures::means;
+use super::stats::{LEAST_COST, mean, median};
 use crate::measure::{Done, Kind, ReplaySet};
 use crate::plan::{Pair, Side};
 
@@ -44,6 +45,41 @@ pub struct LevelFigures {
     pub repeats: Vec<Repeat>,
     /// What is missing, if anything.
     pub lack: Option<Lack>,
+}
+
+impl LevelFigures {
+    /// With each wall pair of a drawn system scaled to the level's usual cost, so that one slow system does not
+    /// outweigh the others.
+    pub(super) fn on_one_scale(&self) -> Self {
+        let mut scaled = self.clone();
+        let walls = Vec::from_iter(self.repeats.iter().map(|repeat| repeat.wall));
+        let usual = means(if self.seeds.is_empty() {
+            &walls
+        } else {
+            &self.seeds
+        })
+        .baseline
+        .cost;
+        for repeat in scaled
+            .repeats
+            .iter_mut()
+            .filter(|repeat| repeat.wall.baseline.drawn)
+        {
+            let factor = usual
+                / repeat
+                    .twin
+                    .unwrap_or(repeat.wall)
+                    .baseline
+                    .cost
+                    .max(LEAST_COST);
+            let scale = |pair: Pair<Figures>| pair.map(|figures| figures.scaled(factor));
+            *repeat = Repeat {
+                wall: scale(repeat.wall),
+                twin: repeat.twin.map(scale),
+            };
+        }
+        scaled
+    }
 }
 
 impl ReplaySet {

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_model::Report;
 
-use crate::judge::stats::mean;
+use crate::judge::stats::{LEAST_COST, mean};
+use crate::plan::Pair;
 
 /// Services that hedge in production spend up to about this much extra load on it.
 pub const USUAL_EXTRA_LOAD: f64 = 0.2;
@@ -38,6 +39,9 @@ pub struct Figures {
     /// first release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extra_load: Option<f64>,
+    /// Whether each seed drew a system of its own. Means of times are then geometric. Left out when false.
+    #[serde(default, skip_serializing_if = "tailbench_model::is_default")]
+    pub drawn: bool,
 }
 
 impl From<&Report> for Figures {
@@ -54,6 +58,7 @@ impl From<&Report> for Figures {
             partial_rate,
             calls_per_request,
             extra_load,
+            drawn,
             ..
         } = report;
         Self {
@@ -68,6 +73,7 @@ impl From<&Report> for Figures {
             partial_rate,
             calls_per_request,
             extra_load,
+            drawn,
         }
     }
 }
@@ -76,11 +82,20 @@ impl Figures {
     /// The mean of each figure.
     pub fn mean(all: &[Self]) -> Self {
         let of = |figure: fn(&Self) -> f64| mean(all.iter().map(figure));
+        let drawn = all.iter().any(|f| f.drawn);
+        let time = |figure| {
+            if drawn {
+                mean(all.iter().map(|f| f.compared(figure))).exp()
+            } else {
+                of(figure)
+            }
+        };
         Self {
-            cvar_99: of(|f| f.cvar_99),
-            cost: of(|f| f.cost),
-            p99: of(|f| f.p99),
-            p50: of(|f| f.p50),
+            drawn,
+            cvar_99: time(|f| f.cvar_99),
+            cost: time(|f| f.cost),
+            p99: time(|f| f.p99),
+            p50: time(|f| f.p50),
             ok_rate: of(|f| f.ok_rate),
             expiry_rate: of(|f| f.expiry_rate),
             incorrect_rate: of(|f| f.incorrect_rate),
@@ -95,8 +110,51 @@ impl Figures {
         }
     }
 
+    /// A time in the form in which seeds are compared: as it is, or for a drawn system its logarithm.
+    pub(super) fn compared(&self, time: fn(&Self) -> f64) -> f64 {
+        if self.drawn {
+            time(self).max(LEAST_COST).ln()
+        } else {
+            time(self)
+        }
+    }
+
+    /// With every time multiplied by `factor`.
+    pub(super) fn scaled(self, factor: f64) -> Self {
+        Self {
+            cvar_99: self.cvar_99 * factor,
+            cost: self.cost * factor,
+            p99: self.p99 * factor,
+            p50: self.p50 * factor,
+            ..self
+        }
+    }
+
     /// The share of requests that were not `ok`.
     pub fn failure_rate(&self) -> f64 {
         self.expiry_rate + self.incorrect_rate + self.error_rate
     }
+}
+
+/// Each side's means.
+pub(super) fn means(pairs: &[Pair<Figures>]) -> Pair<Figures> {
+    Pair::from_fn(|side| Figures::mean(&Vec::from_iter(pairs.iter().map(|pair| pair[side]))))
+}
+
+/// Candidate minus baseline in one `time`, for each pair. The mean of these is the difference of the [`means`].
+///
+/// For drawn systems they are log ratios, all times one factor that turns them into milliseconds. So every test on them
+/// is a test on the log ratios.
+pub(super) fn differences(pairs: &[Pair<Figures>], time: fn(&Figures) -> f64) -> Vec<f64> {
+    let each = pairs
+        .iter()
+        .map(|pair| pair.map(|figures| figures.compared(time)).difference());
+    let means = means(pairs);
+    let log_ratio = mean(each.clone());
+    let factor = match means.baseline.drawn {
+        false => 1.0,
+        true if log_ratio == 0.0 => time(&means.baseline),
+        true => time(&means.baseline) * log_ratio.exp_m1() / log_ratio,
+    };
+    each.map(|difference| difference * factor).collect()
 }

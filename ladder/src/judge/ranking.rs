@@ -115,8 +115,12 @@ struct Demotion {
     regressed: bool,
 }
 
+/// Of drawn systems, their logarithms.
 fn costs(figures: &[Figures]) -> Vec<f64> {
-    figures.iter().map(|figures| figures.cost).collect()
+    figures
+        .iter()
+        .map(|figures| figures.compared(|f| f.cost))
+        .collect()
 }
 
 /// Whether the paired differences count, by the rule of an eval.
@@ -164,6 +168,20 @@ fn ranks(
 }
 
 impl Yardsticks {
+    /// The smallest change that counts, from the mean `cost` of one level's [`costs`].
+    fn least(self, level: &[Column], cost: f64) -> f64 {
+        let is_drawn = level
+            .iter()
+            .flatten()
+            .flatten()
+            .any(|figures| figures.drawn);
+        if is_drawn {
+            self.min_effect
+        } else {
+            self.min_effect * cost
+        }
+    }
+
     fn terms(self) -> Terms {
         Terms::new(vec![self.reference], Limits::default())
     }
@@ -199,7 +217,14 @@ impl Yardsticks {
             let seeds = column.as_ref()?;
             let (rank, tied) = rank?;
             let interval = |figure: fn(&Figures) -> f64| {
-                Estimate::of(&seeds.iter().map(figure).collect::<Vec<_>>(), 1).interval(0.0)
+                let ends =
+                    Estimate::of(&Vec::from_iter(seeds.iter().map(|f| f.compared(figure))), 1)
+                        .interval(0.0);
+                if seeds[0].drawn {
+                    ends.map(f64::exp)
+                } else {
+                    ends
+                }
             };
             let figures = Figures::mean(seeds);
             let distance = reference.map(|reference| {
@@ -221,7 +246,7 @@ impl Yardsticks {
         };
         columns
             .iter()
-            .zip(ranks(&programs, |best| self.min_effect * best))
+            .zip(ranks(&programs, |best| self.least(columns, best)))
             .map(standing)
             .collect()
     }
@@ -261,7 +286,7 @@ impl Yardsticks {
                 let cost = mean(before.iter().copied());
                 Some(
                     mean(after.iter().copied()) > cost
-                        && differs(&before, &after, self.min_effect * cost, levels.len()),
+                        && differs(&before, &after, self.least(level, cost), levels.len()),
                 )
             };
             (0..levels.len())

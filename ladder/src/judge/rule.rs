@@ -2,6 +2,7 @@
 
 use super::Figures;
 use super::evidence::{Lack, LevelFigures, Repeat};
+use super::figures::{differences, means};
 use super::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
 use super::overhead::Overhead;
 use super::seeds::{Bar, LARGE, Sight};
@@ -37,7 +38,7 @@ impl Differences {
             .iter()
             .map(|repeat| difference(&repeat.wall))
             .collect();
-        let seeds: Vec<f64> = figures.seeds.iter().map(difference).collect();
+        let seeds = differences(&figures.seeds, figure);
         let added =
             |repeat: &Repeat| Some(difference(&repeat.wall) - difference(repeat.twin.as_ref()?));
         let overheads = figures.repeats.iter().map(added).collect::<Option<_>>();
@@ -64,9 +65,8 @@ fn nearly_all(values: &[f64], allowance: usize, holds: impl Fn(f64) -> bool) -> 
     !values.is_empty() && exceptions <= values.len() / allowance
 }
 
-fn means(pairs: &[Pair<Figures>]) -> Option<Pair<Figures>> {
-    let of = |side| Figures::mean(&Vec::from_iter(pairs.iter().map(|pair| pair[side])));
-    (!pairs.is_empty()).then(|| Pair::from_fn(of))
+fn means_if_any(pairs: &[Pair<Figures>]) -> Option<Pair<Figures>> {
+    (!pairs.is_empty()).then(|| means(pairs))
 }
 
 /// All that the rule looks at on one level.
@@ -172,10 +172,11 @@ impl Case<'_> {
 
 /// Decides the level `name`, on the seeds that [`Bar::seeds_wanted`] asked for.
 pub fn judge_level(name: &str, figures: &LevelFigures, bar: &Bar) -> Judged {
-    let wall = means(&Vec::from_iter(
+    let wall = means_if_any(&Vec::from_iter(
         figures.repeats.iter().map(|repeat| repeat.wall),
     ));
-    let shown = means(&figures.seeds).or(wall);
+    let shown = means_if_any(&figures.seeds).or(wall);
+    let figures = &figures.on_one_scale();
     let costs = shown
         .unwrap_or_default()
         .map(|figures| figures.cost.max(LEAST_COST));
@@ -244,6 +245,7 @@ pub fn judge_level(name: &str, figures: &LevelFigures, bar: &Bar) -> Judged {
 /// For a candidate that is too slow for the virtual clock: whether the wall replays show that it is no worse.
 pub fn is_cleared_by_the_wall(figures: &LevelFigures, bar: &Bar) -> bool {
     let costs: Vec<Pair<f64>> = figures
+        .on_one_scale()
         .repeats
         .iter()
         .map(|repeat| repeat.wall.map(|figures| figures.cost))

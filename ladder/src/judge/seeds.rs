@@ -1,5 +1,6 @@
 //! What a level's virtual seeds say, and whether more could say more.
 
+use super::figures::{differences, means};
 use super::stats::{Estimate, margin, mean, samples_to_find, standard_deviation};
 use super::{Figures, LevelFigures};
 use crate::plan::{MAX_SEEDS, Pair, Side, Workload};
@@ -71,12 +72,8 @@ impl Bar {
 
     /// What these pairs say, taken as one look.
     pub(super) fn look(&self, seeds: &[Pair<Figures>]) -> Sight {
-        let differences: Vec<f64> = seeds
-            .iter()
-            .map(|pair| pair.map(|figures| figures.cost).difference())
-            .collect();
-        let change = self.estimate(&differences);
-        let least = self.min_effect * mean(seeds.iter().map(|pair| pair.baseline.cost));
+        let change = self.estimate(&differences(seeds, |figures| figures.cost));
+        let least = self.min_effect * means(seeds).baseline.cost;
         let gain_margin = margin(change.sd, seeds.len(), FALSE_GAIN * self.share(seeds.len()));
         if -change.mean > gain_margin && -change.mean >= least {
             Sight::Better
@@ -145,13 +142,7 @@ impl Bar {
             .get(1)
             .map_or(0, |&second| second.max(SEEDS_BEFORE_GAIN));
         let to_be_sure = |((level, &count), sight): ((&LevelFigures, &u32), _)| {
-            let cost = |side| {
-                mean(
-                    level.seeds[..count as usize]
-                        .iter()
-                        .map(|pair| pair[side].cost),
-                )
-            };
+            let cost = |side| means(&level.seeds[..count as usize])[side].cost;
             if sight == Some(Sight::Better)
                 && cost(Side::Candidate) < (1.0 - LARGE) * cost(Side::Baseline)
             {

@@ -4,6 +4,7 @@
 
 use tailbench_model::Window;
 
+use super::figures::{differences, means};
 use super::seeds::Sight;
 use super::stats::{mean, median};
 use super::{Bar, LevelFigures, Outcome, Reason, judge_level};
@@ -116,16 +117,10 @@ impl<'a> Guide<'a> {
 
     /// How far the candidate looks worse than the smallest change that counts, in standard deviations.
     fn suspicion(&self, level: &LevelFigures) -> f64 {
-        let costs = Vec::from_iter(
-            level
-                .seeds
-                .iter()
-                .map(|pair| pair.map(|figures| figures.cost)),
-        );
-        let least = self.bar.min_effect * mean(costs.iter().map(|pair| pair.baseline));
+        let least = self.bar.min_effect * means(&level.seeds).baseline.cost;
         let change = self
             .bar
-            .estimate(&Vec::from_iter(costs.iter().map(|pair| pair.difference())));
+            .estimate(&differences(&level.seeds, |figures| figures.cost));
         (change.mean - least) / change.sd.max(f64::MIN_POSITIVE)
     }
 

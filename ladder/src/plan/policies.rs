@@ -40,6 +40,9 @@ pub const ADVANCED_POLICIES: [(&str, &str); 5] = [
     policy!("selective_replication"),
 ];
 
+/// The one for every family of the open ladder.
+pub const GENERALIST: (&str, &str) = policy!("generalist");
+
 /// Those that follow what people run in production: gRPC's, Envoy's, tower's and Finagle's.
 pub const PRODUCTION: [(&str, &str); 4] = [
     policy!("grpc_hedging"),
@@ -50,10 +53,41 @@ pub const PRODUCTION: [(&str, &str); 4] = [
 
 /// The name and source of the program that does best on a shipped level, leaving aside [`REFERENCE`].
 pub fn best_on(level: &str) -> Option<(&'static str, &'static str)> {
+    if ["chain", "fanout", "replicas", "drift", "overload"].contains(&level) {
+        return Some(GENERALIST);
+    }
     let number: usize = level.strip_prefix("level")?.parse().ok()?;
     match number {
         1..=4 => Some(policy!("copies")),
         5 => Some(TUNABLE),
         _ => ADVANCED_POLICIES.get(number.checked_sub(6)?).copied(),
     }
+}
+
+/// Overwrites the text of every program but the baseline with spaces, in a copy of the tool's own binary.
+pub fn withhold(binary: &mut [u8]) {
+    let all = POLICIES
+        .iter()
+        .chain(&ADVANCED_POLICIES)
+        .chain(&PRODUCTION)
+        .chain([&GENERALIST]);
+    let answers = Vec::from_iter(
+        all.map(|(_, text)| text.as_bytes())
+            .filter(|text| *text != BASELINE.as_bytes()),
+    );
+    for start in 0..binary.len() {
+        // Each starts with a comment.
+        if binary[start] == b'/'
+            && let Some(answer) = answers
+                .iter()
+                .find(|answer| binary[start..].starts_with(answer))
+        {
+            binary[start..start + answer.len()].fill(b' ');
+        }
+    }
+}
+
+/// Whether this binary is such a copy.
+pub fn are_withheld() -> bool {
+    std::hint::black_box(GENERALIST.1).trim().is_empty()
 }

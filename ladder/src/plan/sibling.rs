@@ -82,8 +82,11 @@ fn rescale(value: Option<&mut Value>, scale: f64) {
     }
 }
 
-/// The sibling of `scenario` that `seed` chooses.
+/// The sibling of `scenario` that `seed` chooses. A family's is another draw.
 pub fn sibling(scenario: &Scenario, seed: Seed) -> Scenario {
+    if scenario.is_family() {
+        return scenario.drawn(seed).into_owned();
+    }
     let mut dice = Dice { seed, throws: 0 };
     // Only a scenario at the very limits of the format can have a draw pass them.
     (0..100)
@@ -117,6 +120,9 @@ fn draw(scenario: &Scenario, dice: &mut Dice) -> Option<Scenario> {
         rescale(Some(downstream), scale);
         rescale(downstream.get_mut("shards"), scale);
         rescale(downstream.get_mut("episode"), scale);
+        if let Some(background) = downstream.get_mut("background_rps") {
+            change(background, |rps| rps * rate / scale);
+        }
         let speed = dice.within(room(SPEED));
         speeds.push(speed);
         let spread = dice.within(SPREAD);

@@ -55,6 +55,10 @@ pub enum NotVaried {
 /// `scenario` with each path set to its value. The other classes' weights make room for a new one, and
 /// a default penalty follows the budget.
 pub fn varied(scenario: &Scenario, settings: &[(&str, &Value)]) -> Result<Scenario, NotVaried> {
+    if scenario.is_family() {
+        let why = "each seed of a family draws its own values; store one draw with `tailbench run`, and vary that";
+        return Err(NotVaried::Invalid(why.into()));
+    }
     let mut file = scenario.to_json();
     if scenario.penalty.0.abs_diff(10 * scenario.budget.0) <= 10 {
         file["slo"]

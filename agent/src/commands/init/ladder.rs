@@ -18,7 +18,7 @@ pub struct Contents {
     /// Make this scenario a level, in place of the shipped ladders; may be repeated
     #[arg(long = "scenario", value_name = "FILE")]
     pub scenarios: Vec<PathBuf>,
-    /// Make this shipped ladder the main one, such as advanced
+    /// Make this shipped ladder the main one: advanced or open
     #[arg(long, value_name = "NAME", conflicts_with = "scenarios")]
     pub ladder: Option<String>,
     #[command(flatten)]

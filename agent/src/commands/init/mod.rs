@@ -1,5 +1,6 @@
 //! A new repository for an agent to work in. It holds no solution and none of the harness, since agents mine both.
 
+mod harbor;
 mod ladder;
 mod starter;
 mod upgrade;
@@ -9,9 +10,11 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use tailbench_ladder::Rules;
 use tailbench_runner::project::PROGRAM;
 use tailbench_runner::{Code, Problem};
 
+pub use self::harbor::create_task;
 pub use self::ladder::Contents;
 pub use self::upgrade::{Change, upgrade};
 use crate::project::pin::Pin;
@@ -45,26 +48,26 @@ pub fn create(
     contents: &Contents,
     here: &Path,
 ) -> Result<(), Problem> {
-    let files = repository(pin, contents, here)?;
+    let (files, _) = repository(pin, contents, here)?;
     fill(folder, || {
         git::write_files(folder, files).map_err(|error| unwritable(folder, error))?;
         git::commit_all(folder, "Start from the baseline").map(drop)
     })
 }
 
-/// Every file of a new repository, by path.
+/// Every file of a new repository, by path, and its rules.
 fn repository(
     pin: Option<&Pin>,
     contents: &Contents,
     here: &Path,
-) -> Result<BTreeMap<PathBuf, Vec<u8>>, Problem> {
+) -> Result<(BTreeMap<PathBuf, Vec<u8>>, Rules), Problem> {
     let (users, rules) = contents.files(here)?;
     let mut files = starter::files(&rules);
     files.insert(starter::LIST.into(), starter::write_list(&files).into());
     files.insert(pin::FILE.into(), pin_file(pin));
     files.insert(PROGRAM.into(), tailbench_ladder::BASELINE.into());
     files.extend(users);
-    Ok(files)
+    Ok((files, rules))
 }
 
 /// Lets `write` fill `folder`, which must be new or empty. If that fails, nothing is left.

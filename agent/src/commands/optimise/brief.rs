@@ -11,7 +11,7 @@ const PART: &str = "\
 Your last line of output is kept as the note on that change. Leave git alone: the loop runs the deciding evals, \
 commits a gain that also holds on levels with other names and numbers, and discards anything else. `tailbench eval --class quick` is there for trying ideas first.";
 
-pub fn write(task: &str, record: &Loop, last: Option<&Verdict>) -> String {
+pub fn write(task: &str, record: &Loop, last: Option<&Verdict>, evals: Option<u32>) -> String {
     let mut parts = vec![
         task.trim_end().into(),
         format!("# Round {}", record.rounds.len() + 1),
@@ -24,6 +24,7 @@ pub fn write(task: &str, record: &Loop, last: Option<&Verdict>) -> String {
     parts.extend(record.max_extra_load.map(|most| {
         format!("In this loop, a program whose `extra_load` is over {most} on any level is discarded. Add `--max-extra-load {most}` to your evals.")
     }));
+    parts.extend(evals.map(|left| format!("You may run {left} more eval(s) in this whole loop. Judging each round takes up to three from that, and a tune takes one.")));
     let line = |round: &Round| {
         format!(
             "- Round {}, {}: \"{}\". {}",

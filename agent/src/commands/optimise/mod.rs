@@ -5,6 +5,8 @@ mod ranking;
 mod record;
 mod round;
 mod search;
+mod standings;
+mod usage;
 mod worktree;
 
 use std::fs::{self, File};
@@ -18,6 +20,8 @@ pub use self::ranking::{Ranking, rank};
 use self::record::unwritable;
 pub use self::record::{Fate, Limit, Loop, Round};
 pub use self::search::search;
+pub use self::standings::Standing;
+pub use self::usage::Usage;
 use self::worktree::Worktree;
 use crate::compile::Builder;
 use crate::eval::measuring::fresh_seed;
@@ -26,6 +30,9 @@ use crate::project::git::{Named, Repo};
 use crate::project::limit::{minutes, seconds};
 use crate::project::{Choice, Context, LoadLimit, Need, Project};
 use crate::results::{Ruling, Verdict};
+
+/// A round needs this many evals of the loop's own: a screen, a confirmation, and the last of the loop.
+const KEPT_EVALS: u32 = 3;
 
 /// What to run, and for how long. Rounds and time count over all sittings of one label.
 #[derive(Clone, Debug, clap::Args)]
@@ -46,6 +53,9 @@ pub struct LoopRequest {
     /// Stop after this many rounds in a row with no gain
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(1..))]
     pub patience: u32,
+    /// Spend at most this many evals, the agent's and the loop's together
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(i64::from(KEPT_EVALS)..=10_000))]
+    pub max_evals: Option<u32>,
     /// End an agent that takes longer than this in one round
     #[arg(long, value_name = "T", default_value = "1200", value_parser = seconds)]
     pub agent_timeout_s: Duration,
@@ -78,6 +88,33 @@ struct Sitting<'a> {
 
 /// Runs or resumes a loop. After a problem, the same request resumes it.
 pub fn run(request: &LoopRequest, context: &Context<'_>) -> Result<Loop, Problem> {
+    run_as(request, None, context)
+}
+
+/// Runs or resumes `trials` loops, one after another and each from the baseline, as `LABEL.1` and so on.
+pub fn run_trials(
+    request: &LoopRequest,
+    trials: u32,
+    context: &Context<'_>,
+) -> Result<Ranking, Problem> {
+    let mut request = request.clone();
+    let label = request.label.clone();
+    let mut loops: Vec<Loop> = Vec::new();
+    for number in 1..=trials {
+        context.tell("loop", format!("trial {number} of {trials}"));
+        request.label = format!("{label}.{number}");
+        loops.push(run_as(&request, Some(&label), context)?);
+        // The base may move meanwhile.
+        request.base = Some(loops[0].base.clone());
+    }
+    Ok(Ranking::of(loops))
+}
+
+fn run_as(
+    request: &LoopRequest,
+    trial_of: Option<&str>,
+    context: &Context<'_>,
+) -> Result<Loop, Problem> {
     let label = &request.label;
     let is_plain = label
         .chars()
@@ -119,6 +156,7 @@ pub fn run(request: &LoopRequest, context: &Context<'_>) -> Result<Loop, Problem
     })?;
     let mut record = resumed(request, levels, base, &folder)?;
     record.terms = ranking::terms(&record, &context.folder);
+    record.trial_of = trial_of.map(Into::into).or(record.trial_of);
     let mut sitting = Sitting {
         request,
         context: &context.remembering(),
@@ -144,6 +182,7 @@ fn resumed(
         return Ok(Loop {
             schema: "tailbench.loop.v1".into(),
             label: request.label.clone(),
+            trial_of: None,
             agent: request.agent.clone(),
             levels,
             max_extra_load: request.load.max_extra_load,
@@ -197,6 +236,10 @@ impl Sitting<'_> {
             .map_or(Duration::MAX, |limit| limit.saturating_sub(spent))
     }
 
+    fn evals_left(&self) -> Option<u32> {
+        Some(self.request.max_evals?.saturating_sub(self.record.evals))
+    }
+
     fn limit(&self) -> Option<Limit> {
         let rounds = &self.record.rounds;
         let without_gain = rounds
@@ -211,6 +254,10 @@ impl Sitting<'_> {
                 without_gain >= self.request.patience as usize,
             ),
             (Limit::Time, self.time_left().is_zero()),
+            (
+                Limit::Evals,
+                self.evals_left().is_some_and(|left| left < KEPT_EVALS),
+            ),
         ];
         limits
             .into_iter()

@@ -8,10 +8,12 @@ use serde::Serialize;
 use tailbench_ladder::Class;
 use tailbench_runner::{Code, Problem, project};
 
-use super::Loop;
+use super::{Loop, Standing, standings};
 use crate::project::{Context, Need, Project};
 use crate::results::Gate;
+use crate::results::formats::csv;
 use crate::results::terms::Terms;
+use crate::results::verdict::rounded;
 
 /// The output of `tailbench loops --json`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -20,6 +22,8 @@ pub struct Ranking {
     pub schema: &'static str,
     /// The best first, if they are ranked.
     pub loops: Vec<Loop>,
+    /// One for each label, with its trials together. The best first, if they are ranked.
+    pub agents: Vec<Standing>,
     /// Why they are not.
     pub error: Option<Problem>,
 }
@@ -97,23 +101,64 @@ pub fn rank(folders: &[PathBuf], context: &Context<'_>) -> Result<Ranking, Probl
         }
         add(&folder, found);
     }
-    let error = loops
-        .iter()
-        .skip(1)
-        .find_map(|other| obstacle(&loops[0], other));
-    if error.is_none() {
-        let score = |record: &Loop| record.unseen_score().unwrap_or(-1.0);
-        loops.sort_by(|a, b| {
-            a.is_over_limit()
-                .cmp(&b.is_over_limit())
-                .then(score(b).total_cmp(&score(a)))
-        });
+    Ok(Ranking::of(loops))
+}
+
+impl Ranking {
+    pub fn of(mut loops: Vec<Loop>) -> Self {
+        let error = loops
+            .iter()
+            .skip(1)
+            .find_map(|other| obstacle(&loops[0], other));
+        if error.is_none() {
+            let score = |record: &Loop| record.unseen_score().unwrap_or(-1.0);
+            loops.sort_by(|a, b| {
+                a.is_over_limit()
+                    .cmp(&b.is_over_limit())
+                    .then(score(b).total_cmp(&score(a)))
+            });
+        }
+        Self {
+            schema: "tailbench.loops.v1",
+            agents: standings::of(&loops, error.is_none()),
+            loops,
+            error,
+        }
     }
-    Ok(Ranking {
-        schema: "tailbench.loops.v1",
-        loops,
-        error,
-    })
+
+    /// A row for each agent.
+    pub fn to_csv(&self) -> String {
+        const COLUMNS: [(&str, &str); 17] = [
+            ("label", "/label"),
+            ("rank", "/rank"),
+            ("tied", "/tied"),
+            ("trials", "/trials"),
+            ("unfinished", "/unfinished"),
+            ("unseen_score", "/unseen_score"),
+            ("unseen_low", "/unseen_interval/0"),
+            ("unseen_high", "/unseen_interval/1"),
+            ("over_limit", "/over_limit"),
+            ("extra_load", "/extra_load"),
+            ("evals", "/evals"),
+            ("agent_s", "/agent_s"),
+            ("waiting_s", "/waiting_s"),
+            ("model", "/model"),
+            ("input_tokens", "/input_tokens"),
+            ("output_tokens", "/output_tokens"),
+            ("cost_usd", "/cost_usd"),
+        ];
+        let row = |agent: &Standing| {
+            let json = rounded(agent);
+            COLUMNS
+                .map(|(_, pointer)| csv::cell(json.pointer(pointer)))
+                .into()
+        };
+        csv::write(
+            [COLUMNS.map(|(name, _)| name.into()).into()]
+                .into_iter()
+                .chain(self.agents.iter().map(row)),
+        )
+    }
 }
 
 fn obstacle(one: &Loop, other: &Loop) -> Option<Problem> {

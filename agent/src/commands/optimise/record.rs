@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailbench_runner::{Code, Problem};
 
+use super::Usage;
 use crate::results::Verdict;
 use crate::results::stored::{self, Stored};
 use crate::results::terms::Terms;
@@ -20,6 +21,9 @@ pub struct Loop {
     pub schema: String,
     /// From `--label`.
     pub label: String,
+    /// The label of which it is one trial, under `--trials`.
+    #[serde(default)]
+    pub trial_of: Option<String>,
     /// The command.
     pub agent: String,
     /// The levels that it is judged on.
@@ -65,6 +69,8 @@ pub enum Limit {
     Time,
     /// `--patience`.
     Patience,
+    /// `--max-evals`.
+    Evals,
 }
 
 /// One turn of the agent.
@@ -87,6 +93,12 @@ pub struct Round {
     pub evals_spent: u32,
     /// The product of the confirmed gains so far. Each was picked for being good, so it may flatter.
     pub score_so_far: f64,
+    /// The agent's own time, in seconds, less its waits for evals, runs, sweeps and tunes. `None` in the first release.
+    #[serde(default)]
+    pub agent_s: Option<f64>,
+    /// What the agent said that it cost.
+    #[serde(default)]
+    pub usage: Option<Usage>,
 }
 
 /// What became of a round.
@@ -117,6 +129,8 @@ pub enum Fate {
     OverLimit,
     /// Its gain did not carry over to unseen levels.
     Overfit,
+    /// The agent ran more evals than `--max-evals` left it.
+    OverBudget,
 }
 
 serde_plain::derive_display_from_serialize!(Fate);
@@ -136,7 +150,7 @@ impl Loop {
     }
 
     /// The loop in `folder`, if there is one.
-    pub(super) fn read(folder: &Path) -> Result<Option<Self>, Problem> {
+    pub(crate) fn read(folder: &Path) -> Result<Option<Self>, Problem> {
         Ok(Self::path(folder)
             .exists()
             .then(|| stored::json(folder, Stored::Loop.file()))

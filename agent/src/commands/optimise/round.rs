@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tailbench_ladder::{Class, LevelVerdict, MAX_REPEATS, MAX_SEEDS, Outcome, Settle};
 use tailbench_model::sha256_hex;
@@ -10,12 +10,13 @@ use tailbench_runner::Problem;
 
 use super::record::unwritable;
 use super::worktree::{Turn, Worktree};
-use super::{Fate, Loop, Round, Sitting, brief};
+use super::{Fate, KEPT_EVALS, Loop, Round, Sitting, Usage, brief, usage};
 use crate::compile::Builder;
 use crate::eval::{MAX_NOTE, Request};
 use crate::project::base::Base;
 use crate::project::tally::{self, Tally};
-use crate::project::{Choice, Source};
+use crate::project::{Choice, Event, Severity, Source};
+use crate::results::verdict::tenths;
 use crate::results::{Gate, Ruling, Verdict, history, stored};
 
 /// A day, which a JavaScript timer can still hold.
@@ -51,12 +52,16 @@ impl Sitting<'_> {
         let base = Base::Commit(self.repo, &best);
         let task = base.task()?;
         let before = base.program()?.bytes;
+        let allowed = self
+            .evals_left()
+            .map(|left| left.saturating_sub(KEPT_EVALS));
         fs::write(
             self.file(number, "md"),
             brief::write(
                 &task,
                 &self.record,
                 last.as_ref().map(|shown| &shown.verdict),
+                allowed,
             ),
         )
         .map_err(unwritable)?;
@@ -71,13 +76,16 @@ impl Sitting<'_> {
         // An agent's sandbox may let it write only here, and have no network.
         let cache = worktree.path().join("target/tailbench-cache");
         Builder::new(self.context)?.share_kit(&cache)?;
-        let tally = Tally::start(worktree.path()).map_err(unwritable)?;
+        let tally = Tally::start(worktree.path(), allowed).map_err(unwritable)?;
+        let usage_file = worktree.path().join(usage::FILE);
+        let _ = fs::remove_file(&usage_file);
         let mut variables = vec![
             (tally::VARIABLE, tally.path.clone().into()),
             ("TAILBENCH_CACHE_DIR", cache.into()),
             ("TAILBENCH_BRIEF", self.file(number, "md").into()),
             ("TAILBENCH_LOOP", Loop::path(&self.folder).into()),
             ("TAILBENCH_ROUND", number.to_string().into()),
+            ("TAILBENCH_USAGE", usage_file.clone().into()),
         ];
         let limit = self.request.agent_timeout_s.min(self.time_left());
         // Claude Code's shell otherwise gives up on a command after two minutes.
@@ -89,14 +97,18 @@ impl Sitting<'_> {
                 ));
             }
         }
+        let start = Instant::now();
         let ended = worktree.run(Turn {
             command: &self.record.agent,
             variables,
             limit,
             stop: &self.context.stop,
         });
+        let took = start.elapsed();
+        let counted = tally.finish();
         // An agent that hides the pipe from its evals must still remove their folders too.
-        self.record.evals += tally.finish().max(worktree.evals());
+        let evals = counted.evals.max(worktree.evals());
+        self.record.evals += evals;
         let ended = ended?;
         fs::write(
             self.file(number, "log"),
@@ -108,6 +120,15 @@ impl Sitting<'_> {
             round: number,
             note: last_line(&ended.stdout),
             score_so_far: self.record.score_so_far(),
+            agent_s: Some(tenths(took.saturating_sub(counted.waited))),
+            usage: Usage::read(&usage_file).unwrap_or_else(|why| {
+                let message = format!("round {number}: the agent's usage is left out: {why}");
+                (self.context.listener)(&Event {
+                    level: Severity::Warn,
+                    ..Event::new("warning", message)
+                });
+                None
+            }),
             ..Round::default()
         };
         let program = worktree.program();
@@ -133,6 +154,10 @@ impl Sitting<'_> {
                     "The agent ended with {status}: {}",
                     last_line(&ended.stderr)
                 ),
+            ),
+            _ if allowed.is_some_and(|allowed| evals > allowed) => (
+                Fate::OverBudget,
+                format!("Discarded: the agent ran {evals} evals, which is over its budget."),
             ),
             (_, Err(problem), _) => (Fate::EditedOtherFiles, format!("Discarded: {problem}.")),
             _ if round.program_sha256.is_none() => {
@@ -163,6 +188,7 @@ impl Sitting<'_> {
             ..Default::default()
         };
         let screen_seed = Some(self.screen_seed);
+        let can_try_longer = self.evals_left().is_none_or(|left| left > KEPT_EVALS);
         let mut eval = |request| {
             let verdict = self.eval(request)?;
             round.run_ids.push(verdict.run_id.clone());
@@ -180,7 +206,7 @@ impl Sitting<'_> {
                 ..request.clone()
             };
             verdict = eval(confirmation.clone())?;
-            if let Some(longer) = longer(&verdict, confirmation) {
+            if let Some(longer) = longer(&verdict, confirmation).filter(|_| can_try_longer) {
                 verdict = eval(longer)?;
             }
         }

@@ -10,7 +10,7 @@ use tailbench_runner::{Code, Problem};
 
 use super::record::{Fate, Loop};
 use crate::compile::params::Declared;
-use crate::project::{Source, write_file};
+use crate::project::{Source, shipped, write_file};
 
 /// Where the climb starts if the program has no parameters: a mild setting of one hedging program.
 const START: [(&str, i64); 3] = [("delay_ms", 12), ("attempts", 2), ("in_flight", 16)];
@@ -72,6 +72,7 @@ pub fn search(folder: &Path) -> Result<String, Problem> {
     let mut declared = Declared::of(&current)?;
     let mut start = None;
     if declared.parameters.is_empty() {
+        shipped::require_answers("a search of a program with no parameters")?;
         declared = template(&String::from_utf8_lossy(&current.bytes))?;
         start = Some(
             declared

@@ -1,14 +1,14 @@
 //! The programs of a sweep.
 
-use tailbench_ladder::engine::best_on;
 use tailbench_ladder::engine::tune::{Params, spelled};
+use tailbench_ladder::engine::{GENERALIST, are_withheld, best_on};
 use tailbench_ladder::{ADVANCED_POLICIES, Level, POLICIES, REFERENCE, Rules};
 use tailbench_model::toml_file::suggest;
 use tailbench_runner::{Code, Problem};
 
 use super::SweepRequest;
 use crate::compile::params::Declared;
-use crate::project::{Choice, Context, Project, Source};
+use crate::project::{Choice, Context, Project, Source, shipped};
 use crate::results::Warning;
 
 const MOST_SETTINGS: usize = 1000;
@@ -23,7 +23,10 @@ pub struct Entrant {
 impl Entrant {
     /// Whether it is one of the reference programs.
     pub fn is_shipped(&self) -> bool {
-        let mut shipped = POLICIES.iter().chain(&ADVANCED_POLICIES);
+        let mut shipped = POLICIES
+            .iter()
+            .chain(&ADVANCED_POLICIES)
+            .chain([&GENERALIST]);
         self.source.path.starts_with("ladder/policies/")
             && shipped.any(|(_, text)| text.as_bytes() == self.source.bytes)
     }
@@ -39,6 +42,9 @@ pub fn gather(
     warnings: &mut Vec<Warning>,
 ) -> Result<(Vec<Entrant>, usize), Problem> {
     let repo = project.repository().ok().map(|(repo, _)| repo);
+    if request.policies {
+        shipped::require_answers("--policies")?;
+    }
     let mut choices = Vec::new();
     for pattern in &request.branches {
         let names = repo
@@ -90,7 +96,12 @@ pub fn gather(
         source.path.clone_from(&source.provenance.program_variant);
         source
     };
-    let reference = add(REFERENCE.0.into(), policy(REFERENCE), Params::new());
+    let has_answers = !are_withheld();
+    let reference = if has_answers {
+        add(REFERENCE.0.into(), policy(REFERENCE), Params::new())
+    } else {
+        0
+    };
     let is_advanced = |name: &String| levels.iter().any(|level| level.name == *name);
     let advanced = Rules::shipped()
         .every_ladder()
@@ -105,7 +116,11 @@ pub fn gather(
     {
         add(name.into(), policy((name, text)), Params::new());
     }
-    for best in levels.iter().filter_map(|level| best_on(&level.name)) {
+    for best in levels
+        .iter()
+        .filter_map(|level| best_on(&level.name))
+        .filter(|_| has_answers)
+    {
         add(best.0.into(), policy(best), Params::new());
     }
     let mut named = Vec::new();

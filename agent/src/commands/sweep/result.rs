@@ -12,6 +12,7 @@ use tailbench_runner::{Problem, Provenance};
 
 use super::{Measurements, Setting};
 use crate::results::Note;
+use crate::results::formats::csv::{self, cell};
 
 /// The output of `tailbench sweep --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -202,15 +203,6 @@ impl Sweep {
             ("extra_load", "/extra_load"),
             ("broken_limit", "/broken_limits/0"),
         ];
-        let cell = |value: Option<&Value>| match value {
-            None | Some(Value::Null) => String::new(),
-            // A spreadsheet would run a name that starts like a formula.
-            Some(Value::String(text)) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-                format!("'{text}")
-            }
-            Some(Value::String(text)) => text.clone(),
-            Some(value) => value.to_string(),
-        };
         let varied = self
             .levels
             .first()
@@ -249,15 +241,6 @@ impl Sweep {
                 );
             }
         }
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        rows.iter()
-            .try_for_each(|row| writer.write_record(row))
-            .expect("the rows are of one length");
-        String::from_utf8_lossy(
-            &writer
-                .into_inner()
-                .expect("writing to memory does not fail"),
-        )
-        .into()
+        csv::write(rows)
     }
 }

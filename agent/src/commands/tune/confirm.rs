@@ -85,7 +85,9 @@ pub fn confirm(
     } else if request.write {
         tuned.written = write(subject, request, &best, context)?;
     }
-    if let (Some(_), [level]) = (&subject.policy, &subject.levels[..]) {
+    if let (Some(_), [level]) = (&subject.policy, &subject.levels[..])
+        && !level.scenario.is_family()
+    {
         tuned.stress = stress(subject, level, &best, context)?;
     }
     Ok(())

@@ -19,11 +19,13 @@ pub use self::result::{Ranked, Tuned};
 pub use self::shards::merge;
 use self::subject::Subject;
 use crate::project::Context;
+use crate::project::tally::Waiting;
 use crate::results::stored::Stored;
 use crate::results::verdict::{rounded, tenths};
 
 /// Searches, confirms the best and stores it all. A tune that is stopped keeps its best so far, with an `error`.
 pub fn tune(request: &TuneRequest, context: &Context<'_>) -> Result<Tuned, Problem> {
+    let _waiting = Waiting::begin(&context.folder);
     match request.policy {
         Some(Policies::All) => tune_every_policy(request, context),
         policy => {

@@ -14,7 +14,7 @@ use super::TuneRequest;
 use crate::compile::params::Declared;
 use crate::eval::measuring::explain;
 use crate::project::base::check_comparable;
-use crate::project::{Context, Need, Project, Source};
+use crate::project::{Context, Need, Project, Source, shipped};
 use crate::results::Warning;
 
 pub struct Subject {
@@ -33,6 +33,7 @@ impl Subject {
         policy: Option<Policy>,
         context: &Context<'_>,
     ) -> Result<Self, Problem> {
+        policy.map_or(Ok(()), |_| shipped::require_answers("--policy"))?;
         let mut project =
             Project::open(&context.folder, request.terms.base.as_deref(), Need::Base)?;
         project.rules.limit_extra_load(request.load.max_extra_load);
@@ -42,7 +43,7 @@ impl Subject {
             request.scenario.as_deref(),
         )?;
         levels.iter().try_for_each(check_comparable)?;
-        let only = Some(&levels[0].scenario).filter(|_| levels.len() == 1);
+        let only = Some(&levels[0].scenario).filter(|only| levels.len() == 1 && !only.is_family());
         let policy = policy.map(|policy| {
             (
                 policy,

@@ -59,7 +59,7 @@ enum Command {
     Mcp,
     /// Let a command-line agent edit the program round after round, and keep what is confirmed
     Loop(optimise::Arguments),
-    /// Rank loops by their scores on unseen levels, beside the evals spent
+    /// Rank agents by their scores on unseen levels, beside the evals and the time spent
     Loops(optimise::ListArguments),
     /// An agent for `loop` that needs no model: one step of a search over the program's parameters
     Search,
@@ -202,7 +202,7 @@ impl Command {
             Self::Gate(arguments) => return eval::gate(arguments, context),
             Self::Merge(arguments) => return eval::merge(arguments, context),
             Self::Plan(arguments) => eval::plan(arguments, context)?,
-            Self::Init(arguments) => setup::init(arguments, &context.folder)?,
+            Self::Init(arguments) => setup::init(arguments, context)?,
             Self::Import(arguments) => import::main(&arguments, context)?,
             Self::Run(arguments) => run::main(arguments, context),
             Self::History(arguments) => history::list(&arguments, context)?,

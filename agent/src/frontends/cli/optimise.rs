@@ -6,7 +6,7 @@ use tailbench_runner::{Code, Printed, Problem};
 
 use super::table;
 use crate::commands::optimise;
-use crate::commands::optimise::{Fate, Loop, LoopRequest, Round};
+use crate::commands::optimise::{Fate, Loop, LoopRequest, Ranking, Round, Standing};
 use crate::project::Context;
 use crate::results::verdict::rounded;
 
@@ -14,6 +14,9 @@ use crate::results::verdict::rounded;
 pub struct Arguments {
     #[command(flatten)]
     request: LoopRequest,
+    /// Repeat the loop from the baseline this many times, as LABEL.1 and so on, and print what `loops` does
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    trials: Option<u32>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -24,19 +27,27 @@ pub struct ListArguments {
     /// The repositories whose loops to compare [default: this one]
     #[arg(value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// Print CSV, with a row for each agent
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
 }
 
 pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Problem> {
-    let done =
-        optimise::run(&arguments.request, context).map_err(|problem| match problem.code {
-            Code::Canceled => problem
-                .code
-                .problem(problem.message, "Run the same command to resume the loop."),
-            _ => problem,
-        })?;
+    let resumable = |problem: Problem| match problem.code {
+        Code::Canceled => problem
+            .code
+            .problem(problem.message, "Run the same command to resume the loop."),
+        _ => problem,
+    };
+    if let Some(trials) = arguments.trials {
+        let ranking =
+            optimise::run_trials(&arguments.request, trials, context).map_err(resumable)?;
+        return Ok(printed(ranking, arguments.json, false));
+    }
+    let done = optimise::run(&arguments.request, context).map_err(resumable)?;
     Ok(if arguments.json {
         rounded(&done).to_string()
     } else {
@@ -45,7 +56,7 @@ pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Pro
     .into())
 }
 
-fn text(done: &Loop) -> String {
+pub fn text(done: &Loop) -> String {
     let row = |round: &Round| {
         vec![
             round.round.to_string(),
@@ -70,7 +81,14 @@ fn text(done: &Loop) -> String {
 }
 
 pub fn list(arguments: &ListArguments, context: &Context<'_>) -> Result<Printed, Problem> {
-    let ranking = optimise::rank(&arguments.folders, context)?;
+    Ok(printed(
+        optimise::rank(&arguments.folders, context)?,
+        arguments.json,
+        arguments.csv,
+    ))
+}
+
+fn printed(ranking: Ranking, json: bool, csv: bool) -> Printed {
     let row = |one: &Loop| {
         let gains = one
             .rounds
@@ -107,14 +125,25 @@ pub fn list(arguments: &ListArguments, context: &Context<'_>) -> Result<Printed,
         "minutes",
         "score so far, at evals spent",
     ];
-    let output = if arguments.json {
+    let output = if json {
         rounded(&ranking).to_string()
+    } else if csv {
+        ranking.to_csv().trim_end().into()
     } else {
-        table::plain(&header, ranking.loops.iter().map(row), header.len())
+        format!(
+            "{}\n{}\n\n{}",
+            table::plain(
+                &Standing::HEADER,
+                ranking.agents.iter().map(Standing::cells),
+                3
+            ),
+            Standing::LEGEND,
+            table::plain(&header, ranking.loops.iter().map(row), header.len())
+        )
     };
-    Ok(Printed {
+    Printed {
         output,
         warnings: Vec::new(),
         error: ranking.error,
-    })
+    }
 }

@@ -10,8 +10,8 @@ use super::help;
 use crate::commands::init;
 use crate::commands::init::Change;
 use crate::frontends::schema::SCHEMAS;
-use crate::project::pin;
 use crate::project::pin::Pin;
+use crate::project::{Context, pin};
 use crate::results::Warning;
 
 #[derive(clap::Args)]
@@ -21,6 +21,9 @@ pub struct InitArguments {
     /// Bring the tool's own files up to date. Your program, scenarios, rules and results are left alone
     #[arg(long, conflicts_with_all = ["max_extra_load", "scenarios", "ladder"])]
     upgrade: bool,
+    /// Write a task for Harbor, with a separate verifier, in place of a repository
+    #[arg(long, conflicts_with = "upgrade")]
+    harbor: bool,
     /// The tailbench that the gate installs [default: the git URL and commit that this one was built from]
     #[arg(long, value_name = "URL#COMMIT")]
     pin: Option<Pin>,
@@ -32,20 +35,29 @@ pub fn init(
     InitArguments {
         dir,
         upgrade,
+        harbor,
         pin,
         contents,
     }: InitArguments,
-    here: &Path,
+    context: &Context<'_>,
 ) -> Result<Printed, Problem> {
     let line_before = pin::line(&dir);
     let before = Pin::of(&dir).filter(|_| upgrade);
     // A pin that others can fetch is not traded for one that they cannot.
     let built = Pin::built().filter(|built| !built.is_local() || before.is_none());
     let pin = pin.or(built).or(before);
+    if harbor {
+        init::create_task(&dir, pin.as_ref(), &contents, context)?;
+        return Ok(format!(
+            "Made a Harbor task in {}. Its README.md says how to run it.",
+            dir.display()
+        )
+        .into());
+    }
     let mut printed = if upgrade {
         upgraded(&init::upgrade(&dir, pin.as_ref())?)
     } else {
-        init::create(&dir, pin.as_ref(), &contents, here)?;
+        init::create(&dir, pin.as_ref(), &contents, &context.folder)?;
         let next = "Point an agent at its AGENTS.md, or try `tailbench loop --agent 'tailbench search' --rounds 3` there.";
         format!("Made a tailbench repository in {}.\n{next}", dir.display()).into()
     };

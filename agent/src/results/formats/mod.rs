@@ -1,11 +1,12 @@
 //! A verdict in the forms that other tools read.
 
+pub(crate) mod csv;
 mod junit;
 pub(crate) mod markdown;
 pub(crate) mod table;
 
 pub(crate) use self::junit::nothing_to_judge;
-use crate::results::Verdict;
+use crate::results::{Ruling, Verdict};
 
 /// How to print a verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -20,6 +21,8 @@ pub enum Format {
     Markdown,
     /// JUnit XML, with a test for each level and gate
     Junit,
+    /// Flat numbers for a benchmark's runner. An invalid candidate gets 0, and an error nothing
+    Reward,
 }
 
 impl Format {
@@ -31,6 +34,23 @@ impl Format {
             Self::Metric => String::new(),
             Self::Markdown => markdown::render(verdict),
             Self::Junit => junit::render(verdict),
+            Self::Reward if verdict.verdict == Ruling::Error => String::new(),
+            Self::Reward => reward(verdict),
         }
     }
+}
+
+fn reward(verdict: &Verdict) -> String {
+    let is_disturbed = verdict
+        .levels
+        .iter()
+        .any(|level| level.reason == tailbench_ladder::Reason::Disturbed);
+    let numbers = serde_json::json!({
+        "reward": if verdict.is_valid() { verdict.score } else { 0.0 },
+        "score": verdict.score,
+        "valid": u8::from(verdict.is_valid()),
+        "extra_load": verdict.extra_load().map_or(0.0, |(extra, _)| extra),
+        "disturbed": u8::from(is_disturbed),
+    });
+    super::verdict::rounded(&numbers).to_string()
 }

@@ -4,7 +4,7 @@ use super::state::Attempt;
 use super::{Call, Downstreams, Order, placement};
 use crate::draws::Purpose;
 use crate::record::CallOutcome;
-use crate::scenario::{Cancellation, Slot};
+use crate::scenario::{Cancellation, Quota, Slot};
 use crate::time::Nanos;
 use crate::violation::Violation;
 
@@ -70,17 +70,36 @@ impl Downstreams<'_> {
     /// Whether a restricted downstream would take an attempt.
     #[cold]
     fn is_allowed(&mut self, key: usize) -> bool {
-        !self.attempts[key].order.kind().is_read() || self.is_first(key)
+        let Attempt {
+            downstream, order, ..
+        } = self.attempts[key];
+        let spec = self.spec(downstream);
+        let is_safe = spec.idempotent || !order.kind().is_read();
+        let is_paid_for =
+            spec.quota.is_none() || self.sites[usize::from(downstream)].tokens >= Quota::PARTS;
+        (is_safe && is_paid_for) || self.is_first(key)
     }
 
     /// Notes that a restricted downstream has taken an attempt.
     #[cold]
     fn charge(&mut self, key: usize) {
-        let Attempt { request, slot, .. } = self.attempts[key];
-        if self.is_first(key)
-            && let Some(visit) = self.ledger.visit(request, slot)
-        {
+        let Attempt {
+            request,
+            slot,
+            downstream,
+            ..
+        } = self.attempts[key];
+        let is_first = self.is_first(key);
+        if is_first && let Some(visit) = self.ledger.visit(request, slot) {
             visit.was_accepted = true;
+        }
+        if let Some(quota) = self.spec(downstream).quota {
+            let tokens = &mut self.sites[usize::from(downstream)].tokens;
+            *tokens = if is_first {
+                (*tokens + quota.earned()).min(quota.full())
+            } else {
+                *tokens - Quota::PARTS
+            };
         }
     }
 
@@ -130,6 +149,7 @@ impl Downstreams<'_> {
             replica: 0,
             twin: None,
             silent: false,
+            has_first_draw: false,
         }))
     }
 
@@ -137,7 +157,8 @@ impl Downstreams<'_> {
     #[inline(always)]
     fn route(&mut self, now: Nanos, key: usize, named: Option<u16>) {
         let spec = self.spec(self.attempts[key].downstream);
-        let mut is_accepted = !spec.is_restricted() || self.is_allowed(key);
+        let is_allowed = !spec.is_restricted() || self.is_allowed(key);
+        let mut is_accepted = is_allowed;
         let attempt = &mut self.attempts[key];
         let draws = &self.draws;
         let site = &mut self.sites[usize::from(attempt.downstream)];
@@ -165,12 +186,7 @@ impl Downstreams<'_> {
                 };
         }
         if !is_accepted {
-            attempt.cancel_at = now;
-            attempt.end = Nanos::NEVER;
-            if let Some(visit) = self.ledger.visit(attempt.request, attempt.slot) {
-                visit.refused += 1;
-            }
-            return self.settle(key, now, CallOutcome::Refused);
+            return self.refuse(now, key, is_allowed);
         }
         if spec.is_restricted() {
             self.charge(key);
@@ -178,6 +194,32 @@ impl Downstreams<'_> {
         if spec.retry_correlation > 0.0 || self.stages.is_some() {
             self.give_first_draw(now, key);
         }
+        self.enqueue(now, key);
+    }
+
+    /// A refusal comes at once. But a program that tries again at once would then never let time pass, so for one
+    /// call, each further attempt that is not allowed is told later: after 1 ms, 2, 4 and so on, up to the timeout.
+    #[cold]
+    fn refuse(&mut self, now: Nanos, key: usize, is_allowed: bool) {
+        let attempt = &mut self.attempts[key];
+        attempt.cancel_at = now;
+        attempt.end = Nanos::NEVER;
+        let timeout = self.scenario.downstreams[usize::from(attempt.downstream)].timeout;
+        let mut earlier = u32::MAX;
+        if let Some(visit) = self.ledger.visit(attempt.request, attempt.slot) {
+            earlier = visit.refused;
+            visit.refused += 1;
+        }
+        let delay = match earlier.checked_sub(1).filter(|_| !is_allowed) {
+            Some(doublings) => Nanos(1_000_000 << doublings.min(32)).min(timeout),
+            None => Nanos::ZERO,
+        };
+        self.settle(key, now + delay, CallOutcome::Refused);
+    }
+
+    /// Gives an attempt a place at its replica, or a turn in the queue.
+    #[inline(always)]
+    pub(super) fn enqueue(&mut self, now: Nanos, key: usize) {
         let attempt = &self.attempts[key];
         let queue =
             &mut self.sites[usize::from(attempt.downstream)].queues[usize::from(attempt.replica)];
@@ -209,6 +251,7 @@ impl Downstreams<'_> {
             && !std::mem::replace(&mut visit.has_drawn, true)
         {
             self.attempts[key].work = self.work(request, slot, 0);
+            self.attempts[key].has_first_draw = true;
         }
     }
 }

@@ -8,6 +8,7 @@ mod placement;
 mod service;
 mod stages;
 mod state;
+mod tenants;
 mod work;
 
 use std::cmp::Reverse;
@@ -21,9 +22,10 @@ pub use self::messages::{Call, Order, Reply};
 use self::placement::Placement;
 use self::stages::{Stages, Step};
 use self::state::{Attempt, Queue, Site};
+use self::tenants::Tenant;
 use crate::draws::Draws;
 use crate::requests::keys::KeyDraws;
-use crate::scenario::{Downstream, Scenario, Slot};
+use crate::scenario::{Downstream, Quota, Scenario, Slot};
 use crate::time::Nanos;
 use crate::violation::Violation;
 
@@ -45,6 +47,9 @@ pub struct Downstreams<'a> {
     widest_class: u64,
     /// Only where a request's class bears on how its calls are taken.
     stages: Option<Box<Stages<'a>>>,
+    tenants: BinaryHeap<Reverse<Tenant>>,
+    /// Whether there are stages or other tenants.
+    acts_unseen: bool,
     /// What they have done so far.
     pub ledger: Ledger,
 }
@@ -60,8 +65,9 @@ impl<'a> Downstreams<'a> {
             queues: vec![idle(downstream); downstream.replicas.into()],
             placement: Placement::new(downstream),
             foreseen: Foreseen::default(),
+            tokens: downstream.quota.map_or(0, Quota::full),
         };
-        Self {
+        let mut all = Self {
             scenario,
             draws: draws.clone(),
             keys: KeyDraws::new(scenario.keys, draws),
@@ -79,8 +85,13 @@ impl<'a> Downstreams<'a> {
                 .max()
                 .unwrap_or(1),
             stages: Stages::if_needed(scenario, draws).map(Box::new),
+            tenants: BinaryHeap::new(),
+            acts_unseen: false,
             ledger: Ledger::new(keep_spans, scenario.room()),
-        }
+        };
+        all.expect_tenants();
+        all.acts_unseen = scenario.has_stages() || !all.tenants.is_empty();
+        all
     }
 
     fn spec(&self, downstream: u16) -> &'a Downstream {
@@ -146,13 +157,18 @@ impl<'a> Downstreams<'a> {
     /// When the next attempt ends, or something else happens that no call brings about.
     #[inline]
     pub fn next_due(&self) -> Option<Nanos> {
-        match (
-            self.next_end(),
-            self.stages.as_ref().and_then(|stages| stages.next_due()),
-        ) {
-            (Some(end), Some(step)) => Some(end.min(step)),
-            (end, step) => end.or(step),
+        if !self.acts_unseen {
+            return self.next_end();
         }
+        let step = self.stages.as_ref().and_then(|stages| stages.next_due());
+        [self.next_end(), step, self.next_tenant()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn next_tenant(&self) -> Option<Nanos> {
+        self.tenants.peek().map(|Reverse(tenant)| tenant.at)
     }
 
     #[inline]
@@ -162,7 +178,7 @@ impl<'a> Downstreams<'a> {
 
     /// Whether some of what falls due gives no reply, and is none of the program's business.
     pub fn acts_unseen(&self) -> bool {
-        self.stages.is_some()
+        self.acts_unseen
     }
 
     /// The reply that [`pop_due`](Self::pop_due) is about to give, if it is plain that no other is due by `now`.
@@ -189,7 +205,11 @@ impl<'a> Downstreams<'a> {
     pub fn pop_due(&mut self, now: Nanos) -> Option<Reply> {
         loop {
             let due = self.next_due().filter(|&due| due <= now)?;
-            if self.next_end() != Some(due) {
+            let is_an_end = self.next_end() == Some(due);
+            if !is_an_end && self.next_tenant() == Some(due) {
+                self.take_tenant();
+                continue;
+            } else if !is_an_end {
                 match self.stages.as_mut()?.step() {
                     Step::Reply(reply) => return Some(reply),
                     // Its ticket was checked as it was held.

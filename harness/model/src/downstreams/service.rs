@@ -41,30 +41,22 @@ impl Downstreams<'_> {
     /// A waiting attempt needs no timer for the timeout: those ahead of it time out no later than it does,
     /// so it has a place by then.
     pub(super) fn start(&mut self, now: Nanos, key: usize) {
+        let Attempt {
+            downstream,
+            arrived,
+            work,
+            ..
+        } = self.attempts[key];
+        let spec = self.spec(downstream);
+        let started = now.max(arrived);
+        let limit = arrived + spec.timeout;
+        let (mut end, mut outcome) = if spec.episodes.is_empty() {
+            (started + work, CallOutcome::Ok)
+        } else {
+            self.weathered(&self.attempts[key], started, limit)
+        };
         let attempt = &mut self.attempts[key];
-        let spec = &self.scenario.downstreams[usize::from(attempt.downstream)];
-        attempt.started = now.max(attempt.arrived);
-        let limit = attempt.arrived + spec.timeout;
-        let mut end = attempt.started + attempt.work;
-        let mut outcome = CallOutcome::Ok;
-        if !spec.episodes.is_empty() {
-            let weather = Weather {
-                scenario: self.scenario,
-                draws: &self.draws,
-                downstream: attempt.downstream,
-                replica: attempt.replica,
-            };
-            end = weather.finish(attempt.started, attempt.work, limit);
-            if self.draws.of_attempt(
-                Purpose::Fate,
-                attempt.request,
-                attempt.slot.0,
-                attempt.number,
-            )[1] < weather.error_rate(attempt.started)
-            {
-                outcome = CallOutcome::Error;
-            }
-        }
+        attempt.started = started;
         if limit < end {
             end = limit;
             outcome = CallOutcome::Timeout;
@@ -82,13 +74,58 @@ impl Downstreams<'_> {
         }
     }
 
+    /// When and how an attempt ends under its downstream's episodes, or some time past `limit`.
+    fn weathered(&self, attempt: &Attempt, started: Nanos, limit: Nanos) -> (Nanos, CallOutcome) {
+        let &Attempt {
+            request,
+            slot,
+            number,
+            ..
+        } = attempt;
+        let weather = self.weather(attempt.downstream, attempt.replica);
+        let straggle = || {
+            let drawn_as = if attempt.has_first_draw {
+                0
+            } else {
+                self.drawn_as(request, slot, number)
+            };
+            self.draws
+                .of_attempt(Purpose::Straggle, request, slot.0, drawn_as)[0]
+        };
+        let work = weather.lengthened(started, attempt.work, straggle);
+        let fails = self
+            .draws
+            .of_attempt(Purpose::Fate, request, slot.0, number)[1]
+            < weather.error_rate(started);
+        (
+            weather.finish(started, work, limit),
+            if fails {
+                CallOutcome::Error
+            } else {
+                CallOutcome::Ok
+            },
+        )
+    }
+
+    pub(super) fn weather(&self, downstream: u16, replica: u16) -> Weather<'_> {
+        Weather {
+            scenario: self.scenario,
+            draws: &self.draws,
+            downstream,
+            replica,
+        }
+    }
+
     /// Ends an attempt at `time` if it is still waiting then, or if its downstream stops running calls too.
     pub(super) fn cancel_attempt(&mut self, key: usize, time: Nanos) {
         let stops_running =
             self.spec(self.attempts[key].downstream).cancellation == Cancellation::Running;
         let attempt = &mut self.attempts[key];
         attempt.cancel_at = attempt.cancel_at.min(time);
-        if time < attempt.end && (attempt.started == Nanos::NEVER || stops_running) {
+        if time < attempt.end
+            && attempt.outcome != CallOutcome::Refused
+            && (attempt.started == Nanos::NEVER || stops_running)
+        {
             self.settle(key, time, CallOutcome::Canceled);
         }
     }

@@ -34,8 +34,10 @@ pub struct Attempt {
     pub replica: u16,
     /// The other half of a tied call, while that lasts.
     pub twin: Option<u32>,
-    /// Its twin has given the reply.
+    /// It gives no reply: its twin has, or it is another tenant's.
     pub silent: bool,
+    /// It has its call's first draw, whatever its number.
+    pub has_first_draw: bool,
 }
 
 impl Attempt {
@@ -47,7 +49,11 @@ impl Attempt {
         Reply {
             tag: self.tag,
             replica: self.replica,
-            queue_wait: started - self.arrived,
+            queue_wait: if self.outcome == CallOutcome::Refused {
+                Nanos::ZERO
+            } else {
+                started - self.arrived
+            },
             service: self.end - started,
             outcome: self.outcome,
             token: has_value.then_some(self.token),
@@ -68,4 +74,6 @@ pub struct Site {
     pub queues: Vec<Queue>,
     pub placement: Placement,
     pub foreseen: Foreseen,
+    /// What is left of its quota, in [parts](crate::Quota::PARTS) of a token.
+    pub tokens: u64,
 }

@@ -6,15 +6,24 @@ use crate::scenario::Slot;
 use crate::time::Nanos;
 
 impl<'a> Downstreams<'a> {
-    /// With a chance of `retry_correlation`, a further attempt takes exactly as long as the first.
-    pub(super) fn work(&self, request: u64, slot: Slot, attempt: u32) -> Nanos {
-        let spec = self.spec(slot.downstream());
+    /// The attempt whose draws this one has. With a chance of `retry_correlation`, a further one has the first's.
+    #[inline]
+    pub(super) fn drawn_as(&self, request: u64, slot: Slot, attempt: u32) -> u32 {
+        let correlation = self.spec(slot.downstream()).retry_correlation;
         let roll = || {
             self.draws
                 .of_attempt(Purpose::Repeat, request, slot.0, attempt)[0]
         };
-        let repeats = spec.retry_correlation > 0.0 && roll() < spec.retry_correlation;
-        let drawn_as = if repeats { 0 } else { attempt };
+        if correlation > 0.0 && roll() < correlation {
+            0
+        } else {
+            attempt
+        }
+    }
+
+    pub(super) fn work(&self, request: u64, slot: Slot, attempt: u32) -> Nanos {
+        let spec = self.spec(slot.downstream());
+        let drawn_as = self.drawn_as(request, slot, attempt);
         let stages = self.stages.as_ref().filter(|_| drawn_as == 0);
         let work = match stages.and_then(|stages| stages.recorded(request, slot)) {
             Some(recorded) => recorded,

@@ -36,6 +36,18 @@ pub enum Mishap {
         /// From 0 to 1.
         error_rate: f64,
     },
+    /// This share of the calls that start service take `factor` times as long.
+    Stragglers {
+        /// From 0 to 1.
+        share: f64,
+        /// At least 1.
+        factor: f64,
+    },
+    /// Other tenants call a replica `factor` times as often.
+    Crowd {
+        /// At least 1.
+        factor: f64,
+    },
 }
 
 /// A downstream's episodes of one kind.
@@ -48,7 +60,7 @@ pub struct Episodes {
     /// When they happen.
     #[serde(flatten)]
     pub when: Recurrence,
-    /// By default errors hit every replica, and each pause or slowdown a random one.
+    /// By default errors and stragglers hit every replica, and each other episode a random one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica: Option<u16>,
 }

@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 
 use super::samples::Unit;
 use super::{
-    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, Recurrence,
-    Scenario, Shards, Surge,
+    ArrivalProcess, Cancellation, Class, Distribution, Downstream, Episodes, Keys, Quota,
+    Recurrence, Scenario, Shards, Surge,
 };
 use crate::draws::Seed;
 use crate::record::is_default;
@@ -142,6 +142,11 @@ pub(super) struct DownstreamTable {
     /// Multiplies every time that it works on a call, recorded ones included.
     #[serde(default, skip_serializing_if = "is_default")]
     time_factor: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    quota: Option<Quota>,
+    /// Calls a second from other tenants, over all replicas. They wait in the same queues.
+    #[serde(default, skip_serializing_if = "is_default")]
+    background_rps: f64,
 }
 
 #[derive(JsonSchema)]
@@ -228,6 +233,8 @@ impl From<&Scenario> for ScenarioFile {
             retry_correlation: downstream.retry_correlation,
             episode: downstream.episodes.clone(),
             idempotent: (!downstream.idempotent).then_some(false),
+            quota: downstream.quota,
+            background_rps: downstream.background_rps,
             time_factor: Some(downstream.time_factor).filter(|&factor| factor != 1.0),
         };
         Self {

@@ -3,6 +3,7 @@
 mod class;
 mod distribution;
 mod episodes;
+mod family;
 mod file;
 mod groups;
 mod parse;
@@ -20,6 +21,7 @@ use sha2::{Digest, Sha256};
 pub use self::class::{Class, Slot};
 pub use self::distribution::Distribution;
 pub use self::episodes::{Episodes, Mishap, Recurrence, Surge};
+pub use self::family::FamilyFile;
 pub use self::file::ScenarioFile;
 use self::toml_file::Invalid;
 use crate::draws::Seed;
@@ -61,6 +63,8 @@ pub struct Scenario {
     pub text: String,
     /// The SHA-256 of what the file means. Comments, layout and a changed window do not move it.
     pub hash: String,
+    /// Set if every seed draws a system of its own. The other fields are then those of the draw for `seed`.
+    family: Option<FamilyFile>,
     /// Things in the file that have no effect.
     pub warnings: Vec<Invalid>,
 }
@@ -130,6 +134,36 @@ pub struct Downstream {
     pub idempotent: bool,
     /// Multiplies every time that it works on a call, recorded ones included.
     pub time_factor: f64,
+    /// Limits further attempts. Without it there may be any number.
+    pub quota: Option<Quota>,
+    /// Calls a second from other tenants, over all replicas. They wait in the same queues.
+    pub background_rps: f64,
+}
+
+/// A bucket of tokens, which starts full. A further attempt, tie, move or copy spends one, or is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Quota {
+    /// How many each first attempt earns: 0.1 allows 10% more calls.
+    pub extra: f64,
+    /// The most that can be saved.
+    pub burst: u16,
+}
+
+impl Quota {
+    /// Tokens are counted in this many parts, so that ten times 0.1 is exactly one.
+    pub const PARTS: u64 = 1_000_000;
+
+    /// What a first attempt earns, in those parts.
+    pub fn earned(self) -> u64 {
+        (self.extra * Self::PARTS as f64).round() as u64
+    }
+
+    /// What a full bucket holds, in those parts.
+    pub fn full(self) -> u64 {
+        u64::from(self.burst) * Self::PARTS
+    }
 }
 
 impl Downstream {
@@ -139,9 +173,18 @@ impl Downstream {
         self.distribution.mean_ms(limit) * self.time_factor
     }
 
+    /// The highest that the other tenants' rate can be.
+    pub fn peak_background_rps(&self) -> f64 {
+        let crowded = |rate: f64, episodes: &Episodes| match episodes.mishap {
+            Mishap::Crowd { factor } => rate * factor,
+            _ => rate,
+        };
+        self.episodes.iter().fold(self.background_rps, crowded)
+    }
+
     /// Whether it may refuse a further attempt.
     pub fn is_restricted(&self) -> bool {
-        !self.idempotent
+        !self.idempotent || self.quota.is_some()
     }
 }
 
@@ -200,7 +243,10 @@ impl Scenario {
             beside(name)
         };
         let mut scenario = toml_file::read(&text, |file| parse::scenario(file, &beside))?;
-        let mut meaning = scenario.to_json();
+        let mut meaning = scenario
+            .family
+            .as_ref()
+            .map_or_else(|| scenario.to_json(), |family| json!(family));
         if names_files.get() {
             return Ok(Self {
                 warnings: scenario.warnings,
@@ -253,7 +299,7 @@ impl Scenario {
         self.rate_rps * duration_s * factors.product::<f64>()
     }
 
-    /// The share of the busiest downstream's places that one call for each requirement would fill.
+    /// The share of the busiest downstream's places that its other tenants and one call for each requirement would fill.
     pub fn utilisation(&self) -> f64 {
         let of = |(index, downstream): (u16, &Downstream)| {
             let calls = |class: &Class| class.requires.iter().filter(|&&own| own == index).count();
@@ -263,7 +309,9 @@ impl Scenario {
                 .map(|class| class.weight * calls(class) as f64)
                 .sum();
             let places = f64::from(downstream.capacity) * f64::from(downstream.replicas);
-            self.rate_rps * share * downstream.holding_ms() / 1e3 / places
+            (self.rate_rps * share + downstream.background_rps) * downstream.holding_ms()
+                / 1e3
+                / places
         };
         (0..).zip(&self.downstreams).map(of).fold(0.0, f64::max)
     }
@@ -281,6 +329,8 @@ impl Scenario {
         }
         for downstream in &mut self.downstreams {
             downstream.idempotent = true;
+            downstream.quota = None;
+            downstream.background_rps = 0.0;
             downstream.time_factor = 1.0;
         }
         self
@@ -299,7 +349,7 @@ impl Scenario {
             .min(Nanos::from_secs(10.0))
     }
 
-    /// In the shape of its file, with defaults filled in.
+    /// In the shape of its file, with defaults filled in. Of a family, this is one draw.
     pub fn to_json(&self) -> serde_json::Value {
         json!(ScenarioFile::from(self))
     }

@@ -5,8 +5,8 @@ use super::parse_class::classes;
 use super::parse_downstream::Declared;
 use super::toml_file::{Invalid, Table, Value};
 use super::{
-    ArrivalProcess, Beside, Keys, MAX_DURATION_S, MIN_DURATION_S, Recurrence, Scenario, Surge,
-    Window, peak,
+    ArrivalProcess, Beside, Downstream, Keys, MAX_DURATION_S, MAX_REQUESTS, MIN_DURATION_S,
+    Recurrence, Scenario, Surge, Window, peak,
 };
 use crate::draws::Seed;
 use crate::time::{MAX_MS, Nanos};
@@ -17,6 +17,9 @@ pub(super) const MAX_KEYS: u64 = 65_536;
 pub(super) const MIN_MS: f64 = 0.001;
 
 pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid> {
+    if file.optional("family").is_some() {
+        return super::family::read(file);
+    }
     let file = file.only(&keys_of::<ScenarioFile>())?;
     let head = file.get("scenario")?.table()?.only(&keys_of::<Head>())?;
     let load = file.get("load")?.table()?.only(&keys_of::<Load>())?;
@@ -49,6 +52,16 @@ pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid
     };
 
     let mut declared = Declared::read(file.get("downstream")?, keys.is_some(), beside)?;
+    let background: f64 = declared
+        .downstreams
+        .iter()
+        .map(Downstream::peak_background_rps)
+        .sum();
+    if background * duration_s > MAX_REQUESTS {
+        return Err(duration.invalid(format!(
+            "in {duration_s} s, `background_rps` could come to over {MAX_REQUESTS} calls"
+        )));
+    }
     let id = name(head.get("id")?, &[])?;
     let seed = Seed::from_bits(head.get("seed")?.whole(0..=Seed::MAX)?);
     let arrival = arrival(load, &mut declared.warnings)?;
@@ -68,6 +81,7 @@ pub fn scenario(file: Table<'_>, beside: Beside<'_>) -> Result<Scenario, Invalid
         downstreams: declared.downstreams,
         text: String::new(),
         hash: String::new(),
+        family: None,
         warnings: declared.warnings,
     })
 }

@@ -7,7 +7,9 @@ use super::parse::{MAX_KEYS, MIN_MS, episodes, name, recurrence};
 use super::recorded;
 use super::samples::{self, Filter, MAX_SAMPLES, Selection, Unit};
 use super::toml_file::{Invalid, Table, Value};
-use super::{Beside, Cancellation, Class, Distribution, Downstream, Episodes, Mishap, Shards};
+use super::{
+    Beside, Cancellation, Class, Distribution, Downstream, Episodes, Mishap, Quota, Shards,
+};
 use crate::time::{MAX_MS, Nanos};
 
 pub const MAX_DOWNSTREAMS: usize = 1024;
@@ -115,6 +117,9 @@ impl Declared {
             Some("running") => Cancellation::Running,
             _ => Cancellation::None,
         };
+        let background_rps = table
+            .maybe("background_rps", |rate| rate.number(0.0..=10e6))?
+            .unwrap_or(0.0);
         Ok(Downstream {
             id: name(table.get("id")?, &taken)?,
             distribution: distribution(
@@ -136,7 +141,11 @@ impl Declared {
             retry_correlation: table
                 .maybe("retry_correlation", |chance| chance.number(0.0..=1.0))?
                 .unwrap_or(0.0),
-            episodes: episodes(table, |table| mishaps(table, replicas, timeout))?,
+            episodes: episodes(table, |table| {
+                mishaps(table, replicas, timeout, background_rps)
+            })?,
+            quota: table.maybe("quota", quota)?,
+            background_rps,
             idempotent: table.maybe("idempotent", Value::flag)?.unwrap_or(true),
             time_factor: table
                 .maybe("time_factor", |factor| factor.number(0.001..=1000.0))?
@@ -161,27 +170,61 @@ fn shards(value: Value<'_>, has_keys: bool) -> Result<Shards, Invalid> {
     })
 }
 
-fn mishaps(table: Table<'_>, replicas: u16, timeout: Nanos) -> Result<Episodes, Invalid> {
+fn quota(value: Value<'_>) -> Result<Quota, Invalid> {
+    let table = value.table()?.only(&keys_of::<Quota>())?;
+    Ok(Quota {
+        extra: table.get("extra")?.number(0.0..=100.0)?,
+        burst: table.get("burst")?.whole(1..=u16::MAX.into())? as u16,
+    })
+}
+
+fn mishaps(
+    table: Table<'_>,
+    replicas: u16,
+    timeout: Nanos,
+    background_rps: f64,
+) -> Result<Episodes, Invalid> {
     // A call's end is found by walking through every episode that it could meet.
-    let every_s = recurrence(table, &["kind", "replica", "factor", "error_rate"])?.every_s;
+    let every_s = recurrence(table, &["kind", "replica", "factor", "error_rate", "share"])?.every_s;
     if every_s.is_some_and(|every_s| every_s * 10_000.0 < timeout.secs()) {
         let every = table.get("every_s")?;
         return Err(every.must_be("at least a ten-thousandth of the timeout"));
     }
     let mut keys = vec!["kind", "replica"];
-    let mishap = match table.get("kind")?.choice(&["pause", "slow", "errors"])? {
-        "pause" => Mishap::Pause,
-        "slow" => {
-            keys.push("factor");
-            let factor = table.get("factor")?.number(1.0..=1e6)?;
-            Mishap::Slow { factor }
-        }
-        _ => {
-            keys.push("error_rate");
-            let error_rate = table.get("error_rate")?.number(0.0..=1.0)?;
-            Mishap::Errors { error_rate }
-        }
-    };
+    let mishap =
+        match table
+            .get("kind")?
+            .choice(&["pause", "slow", "errors", "stragglers", "crowd"])?
+        {
+            "stragglers" => {
+                keys.extend(["share", "factor"]);
+                Mishap::Stragglers {
+                    share: table.get("share")?.number(0.0..=1.0)?,
+                    factor: table.get("factor")?.number(1.0..=1e6)?,
+                }
+            }
+            "crowd" if background_rps == 0.0 => {
+                return Err(table.get("kind")?.invalid(
+                    "a crowd multiplies the downstream's `background_rps`, so give it one",
+                ));
+            }
+            "crowd" => {
+                keys.push("factor");
+                let factor = table.get("factor")?.number(1.0..=100.0)?;
+                Mishap::Crowd { factor }
+            }
+            "pause" => Mishap::Pause,
+            "slow" => {
+                keys.push("factor");
+                let factor = table.get("factor")?.number(1.0..=1e6)?;
+                Mishap::Slow { factor }
+            }
+            _ => {
+                keys.push("error_rate");
+                let error_rate = table.get("error_rate")?.number(0.0..=1.0)?;
+                Mishap::Errors { error_rate }
+            }
+        };
     let replica = table.maybe("replica", |replica| {
         replica.whole(0..=u64::from(replicas) - 1)
     })?;

@@ -2,14 +2,17 @@
 
 mod draws;
 mod episodes;
+mod families;
 mod features;
 mod load_tools;
 mod queues;
+mod quotas;
 mod samples;
 mod scenarios;
 mod schema;
 mod scoring;
 mod stages;
+mod tenants;
 
 use tailbench_model::Scenario;
 

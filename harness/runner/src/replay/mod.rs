@@ -60,6 +60,19 @@ pub struct Job<'a> {
     pub stop: &'a Stop,
 }
 
+impl Job<'_> {
+    /// Lets `replay` run it on the system that its seed draws, if its scenario is a family.
+    pub(crate) fn on_its_draw(
+        &self,
+        replay: impl FnOnce(&Job<'_>) -> Result<Replay, Error>,
+    ) -> Result<Replay, Error> {
+        let scenario = &self.scenario.drawn(self.seed);
+        let mut done = replay(&Job { scenario, ..*self })?;
+        done.report.drawn = self.scenario.is_family();
+        Ok(done)
+    }
+}
+
 /// The program at `binary` with other values for its parameters, written as `name=value,name=value`.
 ///
 /// That is a path below the binary, where no file can be. So whatever tells programs apart by their paths tells

@@ -19,6 +19,9 @@ pub fn introduction(scenario: &Scenario) -> impl Iterator<Item = ToProgram> {
         };
         let mut allowance = Allowance::default();
         allowance.only_once = !downstream.idempotent;
+        allowance.quota = downstream
+            .quota
+            .map(|quota| (quota.earned() as u32, quota.burst));
         let preface = downstream
             .is_restricted()
             .then(|| Preface::Allowance(allowance).into());

@@ -26,6 +26,10 @@ const TURNS_PER_LOOK: u64 = 16;
 ///
 /// With a `horizon`, the level's whole duration, it gives up as soon as the program proves too slow.
 pub fn replay(job: &Job<'_>, horizon: Option<Nanos>, keep: Keep<'_>) -> Result<Replay, Error> {
+    job.on_its_draw(|job| replay_system(job, horizon, keep))
+}
+
+fn replay_system(job: &Job<'_>, horizon: Option<Nanos>, keep: Keep<'_>) -> Result<Replay, Error> {
     let (mailboxes, memory) =
         Mailboxes::new(Draws::new(job.seed).entropy(), job.lane.program.is_some())?;
     let program = Program::start(job, Clock::Virtual, vec![memory])?;

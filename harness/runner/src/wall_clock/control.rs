@@ -145,7 +145,7 @@ impl Control {
     pub fn accept_brief(&mut self, own: Option<&Scenario>, stop: &Stop) -> Result<Brief, Error> {
         let brief: Brief = self.receive(stop)?;
         let answer = brief.scenario().and_then(|theirs| match own {
-            Some(own) if own.hash != theirs.hash => Err(Error::Harness(format!(
+            Some(own) if own.drawn(brief.seed).hash != theirs.drawn(brief.seed).hash => Err(Error::Harness(format!(
                 "the downstreams' scenario ({}) differs from the load generator's ({}); give both the same --config",
                 own.id, theirs.id
             ))),

@@ -36,6 +36,10 @@ pub const ROLE_COMMAND: &str = "__role";
 ///
 /// `launcher` is a binary that, given [`ROLE_COMMAND`] and a role's name, calls [`play_role`].
 pub fn replay(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, Error> {
+    job.on_its_draw(|job| replay_system(job, launcher, keep))
+}
+
+fn replay_system(job: &Job<'_>, launcher: &Path, keep: Keep<'_>) -> Result<Replay, Error> {
     // This thread and the one that reads the program's output stay off the program's core.
     let _pinned = Pinned::to(job.lane.downstreams);
     let pair = || UnixStream::pair().map(|(a, b)| (OwnedFd::from(a), OwnedFd::from(b)));

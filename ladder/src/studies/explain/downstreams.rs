@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tailbench_model::{CallKind, CallOutcome, Nanos};
+use tailbench_model::{CallKind, CallOutcome, Nanos, Quota};
 
 use super::share;
 use super::trace::Trace;
@@ -59,7 +59,11 @@ pub struct DownstreamUse {
     pub dropped: u64,
     /// Attempts that it would not take.
     pub refused: u64,
-    /// Beyond a request's first.
+    /// The share of the tokens that its quota gave which were spent. `None` if it has no quota.
+    pub quota_spent: Option<f64>,
+    /// The share of its places' time that other tenants ask for, outside crowds. It is not in `utilisation`.
+    pub background_utilisation: f64,
+    /// Beyond a request's first. A refused one is none.
     pub extra_calls: u64,
     /// Extra calls that were sent while an earlier one was out, and succeeded first.
     pub hedges_won: u64,
@@ -142,6 +146,14 @@ impl DownstreamUse {
             .map(|share| format!("{:.0}", share * 100.0))
             .collect();
         words.extend((!busy.is_empty()).then(|| format!("replicas {}% busy", busy.join(", "))));
+        words.extend(
+            self.quota_spent
+                .map(|spent| format!("{:.0}% of its quota spent", spent * 100.0)),
+        );
+        let background = self.background_utilisation * 100.0;
+        words.extend(
+            (background > 0.0).then(|| format!("other tenants keep it {background:.0}% busier")),
+        );
         (!words.is_empty()).then(|| format!("{}: {}", self.id, words.join("; ")))
     }
 
@@ -187,7 +199,8 @@ impl DownstreamUse {
             }
             for branch in request.branches() {
                 let index = branch.first().downstream;
-                all[index].extra_calls += branch.0.len() as u64 - 1;
+                let taken = branch.0.iter().filter(|attempt| attempt.is_taken()).count() as u64;
+                all[index].extra_calls += taken.saturating_sub(1);
                 if let Some(winner) = branch
                     .winner()
                     .filter(|winner| winner.ended <= request.end().min(request.deadline))
@@ -199,6 +212,15 @@ impl DownstreamUse {
         }
         for ((used, sums), spec) in all.iter_mut().zip(sums).zip(specs) {
             used.finish(sums, f64::from(spec.capacity) * trace.counted_s() * 1e3);
+            let taken = used.calls - used.refused;
+            let spent = (used.extra_calls + used.transfers) as f64;
+            let given = |quota: Quota| {
+                quota.extra * (taken as f64 - spent)
+                    + f64::from(quota.burst) * f64::from(trace.replays())
+            };
+            used.quota_spent = spec.quota.map(|quota| share(spent, given(quota)));
+            let places = f64::from(spec.capacity) * f64::from(spec.replicas);
+            used.background_utilisation = spec.background_rps * spec.holding_ms() / 1e3 / places;
         }
         all
     }

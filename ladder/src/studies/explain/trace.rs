@@ -42,6 +42,10 @@ impl Attempt {
         self.outcome == CallOutcome::Ok
     }
 
+    pub(super) fn is_taken(&self) -> bool {
+        self.outcome != CallOutcome::Refused
+    }
+
     pub(super) fn replay(&self) -> u64 {
         self.arrived.0 / APART
     }
@@ -110,6 +114,7 @@ impl<'a> Branch<'a> {
     pub fn races(self, attempt: &Attempt) -> bool {
         self.0.iter().any(|other| {
             other.number != attempt.number
+                && other.is_taken()
                 && other.arrived < attempt.ended
                 && attempt.arrived < other.ended
         })

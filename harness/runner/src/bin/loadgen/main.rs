@@ -59,6 +59,7 @@ fn run(arguments: RunArguments) -> Result<ExitCode, Problem> {
     Run::fits(&scenario, Clock::Wall)?;
     let sockets = Sockets::new(arguments.socket, arguments.control);
     let seed = flags.seed.unwrap_or(scenario.seed);
+    let scenario = scenario.drawn(seed);
     let mut host = Host::detect(&topology);
     host.sandbox = Sandbox::None;
     let provenance = Provenance {

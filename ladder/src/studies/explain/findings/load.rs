@@ -86,8 +86,23 @@ impl Evidence<'_> {
         cases
             .finding(Fault::HedgesCauseQueueing, 0.2, message)
             .filter(|_| {
-                without < with / 2.0 && with > self.downstreams[worst].median_service.ms() / 50.0
+                // Other tenants' calls are in no ledger, so they cannot be queued again.
+                spec.background_rps == 0.0
+                    && without < with / 2.0
+                    && with > self.downstreams[worst].median_service.ms() / 50.0
             })
+    }
+
+    pub(super) fn quota_spent(&self) -> Option<Finding> {
+        let (cases, worst) = self.last_calls(|attempt, branch| {
+            self.trace.scenario.downstreams[attempt.downstream]
+                .quota
+                .is_some()
+                && branch.0[1..].iter().any(|further| !further.is_taken())
+        });
+        let used = &self.downstreams[worst];
+        let won = 100.0 * share(used.hedges_won as f64, used.extra_calls as f64);
+        cases.finding(Fault::QuotaSpent, 0.3, |percent| format!("The quota runs out: {percent} of the tail was refused a further attempt, most at {}, where {won:.0}% of those that were taken won.", self.trace.group_name(worst)))
     }
 
     /// A retry follows the end of every earlier attempt. A budget keeps them a small share, even in an outage.

@@ -44,6 +44,8 @@ pub enum Fault {
     LocalQueue,
     /// A downstream gets at least twice the calls that are required of it.
     Flood,
+    /// The calls that needed a further attempt were refused one, since others had spent the quota.
+    QuotaSpent,
 }
 
 /// A fault, with its evidence.
@@ -164,6 +166,7 @@ pub(super) fn find(
         holds.local_queue(tail),
         evidence.calls_in_series(),
         evidence.retries_without_budget(),
+        evidence.quota_spent(),
         evidence.hedges_cause_queueing(),
         evidence.timeouts_on_healthy_calls(),
         evidence.hot_shard(),

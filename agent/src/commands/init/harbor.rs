@@ -1,0 +1,116 @@
+//! A task for Harbor: a repository for the agent's image, a verifier with its own copy, and a solution in neither.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use tailbench_ladder::Rules;
+use tailbench_ladder::engine::tune::Params;
+use tailbench_ladder::engine::{GENERALIST, withhold};
+use tailbench_runner::{Code, Problem};
+
+use super::{Contents, fill, repository, unwritable};
+use crate::compile::params::Declared;
+use crate::project::git::write_files;
+use crate::project::pin::Pin;
+use crate::project::{Context, Source, shipped};
+
+static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/starter/harbor");
+
+/// Makes `folder`, which must be new or empty, a task.
+pub fn create_task(
+    folder: &Path,
+    pin: Option<&Pin>,
+    contents: &Contents,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
+    shipped::require_answers("--harbor")?;
+    let (repository, rules) = repository(pin, contents, &context.folder)?;
+    let tool = fs::read(&context.launcher).map_err(|error| {
+        Code::Internal.problem(
+            format!("cannot read tailbench's own binary: {error}"),
+            "Check its permissions.",
+        )
+    })?;
+    let mut without_answers = tool.clone();
+    withhold(&mut without_answers);
+
+    let mut files = texts(folder, &rules);
+    files.insert("solution/main.rs".into(), solution(&rules)?.into());
+    for (image, tool) in [("environment", without_answers), ("tests", tool)] {
+        let image = Path::new(image);
+        files.insert(image.join("tailbench"), tool);
+        let place = |(path, bytes): (&PathBuf, &Vec<u8>)| {
+            (image.join("repository").join(path), bytes.clone())
+        };
+        files.extend(repository.iter().map(place));
+    }
+    let is_command = |path: &&PathBuf| {
+        path.ends_with("tailbench") || path.extension().is_some_and(|ending| ending == "sh")
+    };
+    let commands = Vec::from_iter(
+        files
+            .keys()
+            .filter(is_command)
+            .map(|path| folder.join(path)),
+    );
+    let write = || {
+        write_files(folder, files)?;
+        commands
+            .iter()
+            .try_for_each(|path| fs::set_permissions(path, Permissions::from_mode(0o755)))
+    };
+    fill(folder, || {
+        write().map_err(|error| unwritable(folder, error))
+    })
+}
+
+/// The strictest on any level.
+fn limit(rules: &Rules) -> Option<f64> {
+    rules
+        .levels
+        .iter()
+        .filter_map(|level| rules.limits(level).extra_load())
+        .reduce(f64::min)
+}
+
+/// The template's files, filled in.
+fn texts(folder: &Path, rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    let name = Some(name.trim_matches(['-', '_']))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("task");
+    let levels = Vec::from_iter(rules.levels.iter().map(|level| format!("`{level}`"))).join(", ");
+    let limit = match limit(rules) {
+        Some(most) => format!("A program whose `extra_load` is over {most} on any level gets 0."),
+        None => "There is no limit on extra load, beyond any quota that a downstream has.".into(),
+    };
+    let filled = |(path, bytes): (PathBuf, Vec<u8>)| {
+        let text = String::from_utf8_lossy(&bytes).replace("{{NAME}}", name);
+        (
+            path,
+            text.replace("{{LEVELS}}", &levels)
+                .replace("{{LIMIT}}", &limit)
+                .into(),
+        )
+    };
+    shipped::tree("", &TEMPLATE)
+        .into_iter()
+        .map(filled)
+        .collect()
+}
+
+/// The generalist, held to a little under the limit, since it starts with some tokens saved.
+fn solution(rules: &Rules) -> Result<String, Problem> {
+    let declared = Declared::of(&Source::new(GENERALIST.1, GENERALIST.0))?;
+    let share = |most: f64| {
+        (
+            "extra_load".into(),
+            ((most * 850.0).floor() / 1e3).min(0.3).into(),
+        )
+    };
+    Ok(declared.with_defaults(&Params::from_iter(limit(rules).map(share))))
+}
