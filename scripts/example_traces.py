@@ -16,7 +16,11 @@ REQUESTS = 1000
 RATE_RPS = 80
 START_MS = 1_767_225_600_000
 # Each stage's calls: a service, its operation and its median time in milliseconds.
-STAGES = [[("auth", "Check", 3)], [("price", "Quote", 6), ("stock", "Count", 8)], [("orders", "Add", 5)]]
+STAGES = [
+    [("auth", "Check", 3)],
+    [("price", "Quote", 6), ("stock", "Count", 8)],
+    [("orders", "Add", 5)],
+]
 SERVER, CLIENT = 2, 3
 
 

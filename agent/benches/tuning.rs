@@ -8,25 +8,12 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use crate::common::{context, print_table};
+use crate::common::{json_of, print_table};
 
 const HEDGE: &str = include_str!("../../ladder/policies/fixed_hedge.rs");
 
 /// Each is tuned from this many seeds.
 const TUNES: u64 = 5;
-
-fn tailbench(folder: &Path, words: &str) -> Value {
-    let arguments = Vec::from_iter(
-        ["tailbench"]
-            .into_iter()
-            .chain(words.split_whitespace())
-            .chain(["--json"])
-            .map(Into::into),
-    );
-    let reply = tailbench::testing::reply(&arguments, &context(folder));
-    assert_eq!(reply.code, 0, "{words}: {}", reply.output);
-    serde_json::from_str(&reply.output).unwrap()
-}
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
@@ -60,7 +47,7 @@ fn closed_form(folder: &Path) -> Vec<Vec<String>> {
     let mut slowest: f64 = 0.0;
     let tune = |seed| {
         let start = Instant::now();
-        let tuned = tailbench(
+        let tuned = json_of(
             folder,
             &format!("tune --file one.rs --scenario s.toml --max-extra-load 0.1 --seed {seed}"),
         );
@@ -92,13 +79,13 @@ fn grid(folder: &Path) -> Vec<Vec<String>> {
     std::fs::write(folder.join("three.rs"), tailbench_ladder::TUNABLE.1).unwrap();
     let common = "--file three.rs --scenario s.toml --seeds 4 --seed 1";
     let values = "--param delay_ms=1,2,4,7,12,20,35,64,128,256 --param attempts=1,2,3,4,6,8,16,32,64,256 --param in_flight=1,2,3,4,6,8,12,16,64,256";
-    let swept = tailbench(folder, &format!("sweep {common} {values}"));
+    let swept = json_of(folder, &format!("sweep {common} {values}"));
     let rows = swept["levels"][0]["ranking"].as_array().unwrap().iter();
     let own = rows.filter(|row| row["program"].as_str().unwrap().starts_with("three.rs"));
     let best = own.map(|row| number(&row["cost"])).fold(f64::MAX, f64::min);
     // Shards propose differently on the same seeds, so each stands for one tune.
     let tunes = Vec::from_iter((1..=TUNES).map(|index| {
-        tailbench(
+        json_of(
             folder,
             &format!(
                 "tune {common} --trials {} --shard {index}/{TUNES}",

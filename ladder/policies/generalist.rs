@@ -46,7 +46,7 @@ async fn handle(request: Request) -> Result<Digest, Error> {
     let tail = LATENCIES
         .lock()
         .unwrap()
-        .quantile(param("tail", 0.96, 0.5..=0.995));
+        .quantile(param("tail", 0.97, 0.5..=0.995));
     let stages = Vec::from_iter(request.stages());
     let usual = |stage: &&[Downstream]| {
         let each = stage
@@ -82,6 +82,7 @@ async fn fetch(request: &Request, to: &Downstream, due: f64) -> Result<Value, Er
     race.send(request);
     let mut pause = known(to, |service| service.times.quantile(0.5));
     loop {
+        // Tokio rounds a timer up to a whole millisecond.
         let waited = Duration::from_secs_f64(pause.max(1.0) / 1e3 - 0.0005);
         match timeout(waited, race.next()).await {
             Ok(Ok(value)) => return Ok(value),
@@ -99,7 +100,7 @@ async fn fetch(request: &Request, to: &Downstream, due: f64) -> Result<Value, Er
         }) {
             race.send(request);
         }
-        pause = known(to, |service| service.times.quantile(0.5)) * param("step", 0.2, 0.05..=1.0);
+        pause = known(to, |service| service.times.quantile(0.5)) * param("step", 0.3, 0.05..=1.0);
     }
 }
 
@@ -178,8 +179,6 @@ struct Service {
     tokens: f64,
     extra: f64,
     burst: f64,
-    /// The logarithm of a token's price while the bucket is as full as it should be.
-    log_price: f64,
 }
 
 #[derive(Clone, Default)]
@@ -193,6 +192,7 @@ struct Replica {
 
 impl Service {
     fn new(to: &Downstream) -> Self {
+        // With no quota, it keeps to this share by itself.
         let most = param("extra_load", 0.3, 0.0..=1.0);
         let (extra, burst) = to
             .quota()
@@ -204,20 +204,17 @@ impl Service {
             tokens: if is_usable { burst } else { 0.0 },
             extra: if is_usable { extra } else { 0.0 },
             burst,
-            log_price: param("price", 0.1, 0.001..=10.0).ln(),
         }
-    }
-
-    /// How far the bucket is below the level that leaves enough for a run of stragglers.
-    fn shortage(&self) -> f64 {
-        param("reserve", 0.8, 0.1..=1.0) - self.tokens / self.burst
     }
 
     fn earn(&mut self) {
         self.tokens = (self.tokens + self.extra).min(self.burst);
-        let change = param("pace", 0.02, 0.0..=1.0) * self.shortage();
-        self.log_price =
-            (self.log_price + change).clamp(param("least_price", 0.003, 0.0001..=1.0).ln(), 1.0);
+    }
+
+    /// It rises as the bucket empties, which keeps the last tokens for the worst stragglers.
+    fn price(&self) -> f64 {
+        let spent = 1.0 - self.tokens / self.burst;
+        param("price", 0.02, 0.001..=10.0) * (param("thrift", 6.0, 0.0..=12.0) * spent).exp()
     }
 
     fn spend(&mut self) -> bool {
@@ -281,11 +278,9 @@ impl Service {
             .map(saves)
             .into_iter()
             .fold(0.0, f64::max)
-            + param("doubt", 0.02, 0.001..=1.0);
+            + param("doubt", 0.01, 0.001..=1.0);
 
-        let dearth = param("thrift", 6.0, 0.0..=12.0) * self.shortage();
-        
-        gain > (self.log_price + dearth).exp() * saving
+        gain > self.price() * saving
     }
 
     fn learn(&mut self, attempt: &Attempt, result: &Result<Value, Error>) {
@@ -308,7 +303,7 @@ impl Service {
             .excess
             .add((served - usual).clamp(0.0, 10.0 * usual), usual);
         self.times
-            .add(served, param_int("memory", 256, 32..=100_000) as usize);
+            .add(served, param_int("memory", 512, 32..=100_000) as usize);
     }
 }
 
@@ -330,7 +325,7 @@ impl Fading {
     }
 
     fn add(&mut self, news: f64, usual: f64) {
-        let value = self.get() + param("trust", 0.5, 0.05..=1.0) * (news - self.get());
+        let value = self.get().midpoint(news);
         *self = Self {
             value,
             at: now(),

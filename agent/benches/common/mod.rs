@@ -72,3 +72,17 @@ pub fn print_table(header: &[&str], rows: &[Vec<String>]) {
     rows.iter()
         .for_each(|row| println!("| {} |", row.join(" | ")));
 }
+
+/// What the command `words` prints as JSON, when it is run in `folder`.
+#[allow(dead_code, reason = "not every benchmark runs commands")]
+pub fn json_of(folder: &Path, words: &str) -> serde_json::Value {
+    let json = (!words.starts_with("eval")).then_some("--json");
+    let arguments = ["tailbench"]
+        .into_iter()
+        .chain(words.split_whitespace())
+        .chain(json);
+    let reply =
+        tailbench::testing::reply(&Vec::from_iter(arguments.map(Into::into)), &context(folder));
+    assert_eq!(reply.code, 0, "{words}: {}", reply.output);
+    serde_json::from_str(&reply.output).unwrap()
+}

@@ -12,10 +12,12 @@ const RIGHT: f64 = WIDTH - 22.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = HEIGHT - 40.0;
 
+/// How values are spread along an axis.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
     /// From zero.
     Linear,
+    /// By ratios.
     Log,
     /// Values are the number of nines in a percentile.
     Percentile,
@@ -103,23 +105,26 @@ impl Axis {
                 (tick as usize).saturating_sub(2),
                 100.0 - 10_f64.powf(2.0 - tick)
             ),
+            _ if tick >= 1e6 => format!("{}M", number(tick / 1e6)),
             _ if tick >= 1e4 => format!("{}k", number(tick / 1e3)),
             _ => number(tick),
         }
     }
 }
 
+/// Lines and dots over two axes.
 pub struct Chart {
     title: String,
     x: (&'static str, Scale),
     y: (&'static str, Scale),
     /// Each one's name, points, and whether they are joined.
     series: Vec<(String, Points, bool)>,
-    level: Option<(&'static str, f64)>,
+    levels: Vec<(&'static str, f64)>,
     moment: Option<f64>,
 }
 
 impl Chart {
+    /// With each axis's name and scale, and nothing drawn yet.
     pub fn new(
         title: impl Into<String>,
         x: (&'static str, Scale),
@@ -130,27 +135,27 @@ impl Chart {
             x,
             y,
             series: Vec::new(),
-            level: None,
+            levels: Vec::new(),
             moment: None,
         }
     }
 
+    /// Adds points that are joined.
     pub fn line(mut self, name: impl Into<String>, points: Points) -> Self {
         self.series.push((name.into(), points, true));
         self
     }
 
+    /// Adds points that are not.
     pub fn dots(mut self, name: impl Into<String>, points: Points) -> Self {
         self.series.push((name.into(), points, false));
         self
     }
 
     /// Marks a height, such as the budget.
-    pub fn level(self, name: &'static str, y: f64) -> Self {
-        Self {
-            level: Some((name, y)),
-            ..self
-        }
+    pub fn level(mut self, name: &'static str, y: f64) -> Self {
+        self.levels.push((name, y));
+        self
     }
 
     /// Marks a place along the bottom.
@@ -162,12 +167,17 @@ impl Chart {
 impl Render for Chart {
     fn render(&self) -> Markup {
         let points = || self.series.iter().flat_map(|(_, points, _)| points);
-        let across = Axis::over(self.x.1, points().map(|point| point.0));
+        let across = Axis::over(
+            self.x.1,
+            points()
+                .map(|point| point.0)
+                .chain(self.moment.filter(|_| self.x.1 == Scale::Log)),
+        );
         let up = Axis::over(
             self.y.1,
             points()
                 .map(|point| point.1)
-                .chain(self.level.map(|(_, y)| y)),
+                .chain(self.levels.iter().map(|&(_, y)| y)),
         );
         let x = |value| across.place(value, LEFT, RIGHT);
         let y = |value| up.place(value, BOTTOM, TOP);
@@ -185,8 +195,8 @@ impl Render for Chart {
                     }
                     text x=((LEFT + RIGHT) / 2.0) y=(HEIGHT - 5.0) text-anchor="middle" { (self.x.0) }
                     text transform={ "translate(11 " ((TOP + BOTTOM) / 2.0) ") rotate(-90)" } text-anchor="middle" { (self.y.0) }
-                    @if let Some(at) = self.moment { line.mark x1=(x(at)) x2=(x(at)) y1=(TOP) y2=(BOTTOM) {} }
-                    @if let Some((_, at)) = self.level { line.mark.dashed x1=(LEFT) x2=(RIGHT) y1=(y(at)) y2=(y(at)) {} }
+                    @if let Some(at) = self.moment.filter(|&at| at <= across.high) { line.mark x1=(x(at)) x2=(x(at)) y1=(TOP) y2=(BOTTOM) {} }
+                    @for &(_, at) in &self.levels { line.mark.dashed x1=(LEFT) x2=(RIGHT) y1=(y(at)) y2=(y(at)) {} }
                     @for (index, (_, points, joined)) in self.series.iter().enumerate() {
                         g class={ "s" (index % 6) } {
                             @if *joined { polyline points=(points.iter().map(|&(a, b)| format!("{},{} ", x(a), y(b))).collect::<String>()) {} }
@@ -198,7 +208,7 @@ impl Render for Chart {
                 }
                 .legend {
                     @for (index, (name, ..)) in self.series.iter().enumerate() { span { i class={ "s" (index % 6) } {} (name) } }
-                    @if let Some((name, at)) = self.level { span { i.dashed {} (name) ": " (number(at)) } }
+                    @for &(name, at) in &self.levels { span { i.dashed {} (name) ": " (number(at)) } }
                 }
             }
         }

@@ -10,6 +10,8 @@ use crate::run::{details, tail_chart};
 
 /// One level's part of the page, drawn so that its traces need not be kept.
 pub struct Section {
+    name: String,
+    findings: Vec<String>,
     tails: Markup,
     details: Markup,
 }
@@ -28,6 +30,12 @@ pub fn level(
             .line("baseline", tail_curve(baseline))
     };
     Section {
+        name: name.into(),
+        findings: explanation
+            .findings
+            .iter()
+            .map(|finding| finding.message.clone())
+            .collect(),
         tails: html! { (tails(format!("{name}: {} {clock} replay(s) of each", candidate.replays()))) },
         details: html! { details.level { summary { (name) } (details(tails("Both tails".into()), candidate, explanation)) } },
     }
@@ -56,6 +64,24 @@ pub struct EvalPage<'a> {
 }
 
 impl EvalPage<'_> {
+    /// Each line once, with the levels that it is of. A level's findings stand for its diagnosis, which is the first of them.
+    fn diagnoses(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut all: Vec<(&str, Vec<&str>)> = Vec::new();
+        for level in self.levels {
+            let section = self
+                .sections
+                .iter()
+                .find(|section| section.name == level.level && !section.findings.is_empty());
+            for line in section.map_or(level.diagnosis.as_slice(), |section| &section.findings) {
+                match all.iter_mut().find(|(known, _)| known == line) {
+                    Some((_, levels)) => levels.push(&level.level),
+                    None => all.push((line, vec![&level.level])),
+                }
+            }
+        }
+        all
+    }
+
     /// The whole page.
     pub fn render(&self) -> String {
         let line_kind = |line: &str| match line.as_bytes() {
@@ -73,13 +99,20 @@ impl EvalPage<'_> {
                 h2 { "The change in cost" }
                 (deltas(self.levels))
                 (figures(self.levels))
-                @for level in self.levels { @if let Some(line) = &level.diagnosis { p.finding { b { (level.level) } " " (line) } } }
+                @if self.levels.iter().flat_map(|level| [level.baseline, level.candidate]).flatten().any(|side| side.failure_rate() > 0.0) {
+                    p.note { "* Not a real time: it includes the penalty for requests that failed." }
+                }
+                @for (line, levels) in self.diagnoses() { p.finding { b { (levels.join(", ")) } " " (line) } }
                 @if let Some(holdout) = self.holdout { h2 { "Unseen levels" } (unseen(holdout)) }
-                h2 { "The tails" }
-                p.note { "A request that is not ok counts as the penalty." }
-                .grid { @for section in &self.sections { (section.tails) } }
-                h2 { "The candidate, level by level" }
-                @for section in &self.sections { (section.details) }
+                @if self.sections.is_empty() {
+                    p.note { code { "tailbench report " (self.run_id) } " replays this eval, and adds its tails and its slowest requests." }
+                } @else {
+                    h2 { "The tails" }
+                    p.note { "A request that is not ok counts as the penalty." }
+                    .grid { @for section in &self.sections { (section.tails) } }
+                    h2 { "The candidate, level by level" }
+                    @for section in &self.sections { (section.details) }
+                }
             }
             @if let Some(diff) = &self.diff {
                 h2 { "The source" }
@@ -132,6 +165,16 @@ fn deltas(levels: &[LevelVerdict]) -> Markup {
     }
 }
 
+/// A time of the tail, with a mark if the penalty is in it.
+fn marked(ms: f64, figures: Figures) -> String {
+    number(ms)
+        + if figures.failure_rate() > 0.0 {
+            "*"
+        } else {
+            ""
+        }
+}
+
 fn figures(levels: &[LevelVerdict]) -> Markup {
     let row = |level: &LevelVerdict| {
         let both = |show: fn(Figures) -> String| {
@@ -141,8 +184,8 @@ fn figures(levels: &[LevelVerdict]) -> Markup {
                 .map(|(before, after)| format!("{} → {}", show(before), show(after)))
         };
         let cells = [
-            both(|figures| number(figures.cvar_99)),
-            both(|figures| number(figures.cost)),
+            both(|figures| marked(figures.cvar_99, figures)),
+            both(|figures| marked(figures.cost, figures)),
             both(|figures| format!("{:.2}", figures.ok_rate * 100.0)),
             both(|figures| number(figures.partial_rate * 100.0)),
             both(|figures| number(figures.calls_per_request)),

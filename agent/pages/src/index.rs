@@ -1,9 +1,9 @@
 //! Every stored result, and the progress of the best score.
 
-use maud::html;
+use maud::{Markup, html};
 
 use crate::chart::{Chart, Scale};
-use crate::parts::{document, number, warnings};
+use crate::parts::{document, escaped, number, warnings};
 
 /// One stored result.
 #[derive(Clone, Debug, Default)]
@@ -28,11 +28,11 @@ pub struct Entry {
     pub has_page: bool,
 }
 
-fn progress(group: &[&Entry]) -> Chart {
+fn progress(group: &[&Listed]) -> Chart {
     let mut best = 1.0;
     let mut steps = vec![(0.0, 1.0)];
     let mut scores = Vec::new();
-    for (count, entry) in (1..).map(f64::from).zip(group) {
+    for (count, Listed { entry, .. }) in (1..).map(f64::from).zip(group) {
         let score = entry.score.unwrap_or(0.0);
         scores.push((count, score));
         steps.push((count, best));
@@ -44,55 +44,88 @@ fn progress(group: &[&Entry]) -> Chart {
         steps.push((count, best));
     }
     let title = format!(
-        "The best so far on {}",
-        group[0].group.as_deref().unwrap_or_default()
+        "The best so far in group {}: {}",
+        group[0].group_id,
+        group[0].entry.group.as_deref().unwrap_or_default()
     );
     Chart::new(title, ("evals", Scale::Linear), ("score", Scale::Linear))
         .line("best", steps)
         .dots("each eval", scores)
 }
 
+/// An [`Entry`], with what it was of.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The result.
+    pub entry: Entry,
+    /// The program or the agent.
+    pub program: String,
+    /// The ladder, the levels or the scenario.
+    pub ladder: String,
+    /// A short name for its group.
+    pub group_id: String,
+}
+
 /// The page for `entries`, which are oldest first.
 pub fn index(entries: &[Entry], unreadable: &[String]) -> String {
-    let mut groups: Vec<Vec<&Entry>> = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.group.is_some()) {
-        match groups
-            .iter_mut()
-            .find(|group| group[0].group == entry.group)
-        {
-            Some(group) => group.push(entry),
-            None => groups.push(vec![entry]),
+    let listed = |entry: &Entry| Listed {
+        entry: entry.clone(),
+        ..Listed::default()
+    };
+    index_of(
+        &Vec::from_iter(entries.iter().map(listed)),
+        unreadable,
+        "./",
+    )
+}
+
+fn rows<'a>(all: impl Iterator<Item = &'a Listed>, pages: &str) -> Markup {
+    html! {
+        .scroll {
+            table {
+                thead { tr { @for name in ["result", "kind", "program", "ladder", "group", "outcome", "score", "note"] { th { (name) } } } }
+                tbody {
+                    @for Listed { entry, program, ladder, group_id } in all {
+                        tr {
+                            td { @if entry.has_page { a href={ (pages) (escaped(&entry.run_id)) ".html" } { (entry.run_id) } } @else { (entry.run_id) } }
+                            td { (entry.kind) }
+                            td { (program) }
+                            td { (ladder) }
+                            td title=[&entry.group] { (group_id) }
+                            td { (entry.outcome) }
+                            td { @if let Some(score) = entry.score { (number(score)) } @if entry.best { " " span.badge.improved { "best" } } }
+                            td { (entry.note) }
+                        }
+                    }
+                }
+            }
         }
     }
-    let link = |entry: &Entry| {
-        entry
-            .run_id
-            .bytes()
-            .map(|byte| {
-                if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-                    char::from(byte).into()
-                } else {
-                    format!("%{byte:02X}")
-                }
-            })
-            .collect::<String>()
-    };
+}
+
+/// The page for `all`, which are oldest first. The addresses of their own pages start with `pages`.
+pub fn index_of(all: &[Listed], unreadable: &[String], pages: &str) -> String {
+    let mut groups: Vec<Vec<&Listed>> = Vec::new();
+    for listed in all.iter().filter(|listed| listed.entry.group.is_some()) {
+        match groups
+            .iter_mut()
+            .find(|group| group[0].entry.group == listed.entry.group)
+        {
+            Some(group) => group.push(listed),
+            None => groups.push(vec![listed]),
+        }
+    }
+    let is_best = |listed: &&Listed| listed.entry.best;
     let body = html! {
         h1 { "Results" }
         (warnings(unreadable))
-        @if entries.is_empty() { p { "Nothing is stored yet. Run " code { "tailbench eval" } "." } } @else {
+        @if all.is_empty() {
+            p { "Nothing is stored yet. Run " code { "tailbench eval" } "." }
+        } @else {
+            p.note { "The best of each group comes first, and then the newest. Scores compare only within a group: whole-ladder evals on fresh seeds, with one baseline, class and rules." }
+            (rows(all.iter().rev().filter(is_best).chain(all.iter().rev().filter(|listed| !is_best(listed))), pages))
             .grid { @for group in groups.iter().rev().take(12) { (progress(group)) } }
-            p.note { "Scores compare only within a group: whole-ladder evals on fresh seeds, with one baseline, class and rules. " code { "tailbench report RUN_ID" } " writes a result's own page, and the next index links to it." }
-            .scroll { table {
-                thead { tr { th { "result" } th { "kind" } th { "outcome" } th { "score" } th { "note" } } }
-                tbody { @for entry in entries.iter().rev() { tr {
-                    td { @if entry.has_page { a href={ "./" (link(entry)) ".html" } { (entry.run_id) } } @else { (entry.run_id) } }
-                    td { (entry.kind) }
-                    td { (entry.outcome) }
-                    td { @if let Some(score) = entry.score { (number(score)) } @if entry.best { " " span.badge.improved { "best" } } }
-                    td { (entry.note) }
-                } } }
-            } }
         }
     };
     document("Results", body)

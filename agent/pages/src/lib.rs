@@ -9,8 +9,12 @@ pub mod lab;
 mod parts;
 mod perfetto;
 mod run;
+mod sheet;
 
+pub use chart::{Chart, Scale};
 pub use eval::{EvalPage, Section, level};
-pub use index::{Entry, index};
+pub use index::{Entry, Listed, index, index_of};
+pub use parts::{escaped, linked};
 pub use perfetto::Perfetto;
 pub use run::run;
+pub use sheet::{Part, sheet};

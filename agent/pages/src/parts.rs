@@ -53,12 +53,41 @@ pub fn tile(name: &str, value: &str, beside: &str) -> Markup {
 
 /// The first column is words, and the rest figures. It scrolls by itself on a narrow screen.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
+    table_with(header, rows, 1)
+}
+
+/// The same, where the first `words` columns are words.
+pub fn table_with(
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+    words: usize,
+) -> Markup {
     html! {
-        .scroll { table.figures {
-            thead { tr { @for name in header { th { (name) } } } }
-            tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
-        } }
+        .scroll {
+            table {
+                thead { tr { @for (column, name) in header.iter().enumerate() { th.figure[column >= words] { (name) } } } }
+                tbody { @for row in rows { tr { @for (column, cell) in row.iter().enumerate() { td.figure[column >= words] { (cell) } } } } }
+            }
+        }
     }
+}
+
+/// `name` as one part of an address.
+pub fn escaped(name: &str) -> String {
+    let byte = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    name.bytes().map(byte).collect()
+}
+
+/// `page`, with a link to the index at the relative address `index`.
+pub fn linked(page: &str, index: &str) -> String {
+    let start = html! { nav { a href=(index) { "All results" } } };
+    page.replacen("<main>", &format!("<main>{}", start.into_string()), 1)
 }
 
 /// A labelled bar for each share.

@@ -20,27 +20,50 @@ pub fn run(
     trace: &Trace,
     explanation: &Explanation,
 ) -> String {
-    let ms = |name, value| tile(name, &format!("{} ms", number(value)), "");
+    let slowest = trace
+        .counted()
+        .map(|request| request.end() - request.due)
+        .max()
+        .unwrap_or_default();
+    let ms = |name, value: f64, has_failures: bool| {
+        let beside = match has_failures {
+            true if value >= trace.scenario.penalty.ms() => format!(
+                "the penalty for a failure, not a time: the slowest request took {} ms",
+                number(slowest.ms())
+            ),
+            true if name == "cvar_99" => "with the penalty for each failure".into(),
+            _ => String::new(),
+        };
+        tile(name, &format!("{} ms", number(value)), &beside)
+    };
+    let has_failures = report.ok_rate < 1.0;
     let body = html! {
         h1 { (run_id) }
         (facts(about))
         (warnings(report.failure_reason.as_slice()))
         .tiles {
-            (ms("cvar_99", report.cvar_99)) (ms("p99", report.p99)) (ms("p50", report.p50))
+            (ms("cvar_99", report.cvar_99, has_failures)) (ms("p99", report.p99, has_failures)) (ms("p50", report.p50, has_failures))
             (tile("ok", &format!("{:.2}%", report.ok_rate * 100.0), ""))
             (tile("calls a request", &number(report.calls_per_request), ""))
         }
+        @for finding in &explanation.findings { p.finding { (finding.message) } }
         (details(tail_chart("The tail, with the penalty for a failure", trace).line("latency", tail_curve(trace)), trace, explanation))
     };
     document(run_id, body)
 }
 
 pub(crate) fn tail_chart(title: impl Into<String>, trace: &Trace) -> Chart {
-    Chart::new(title, ("percentile", Scale::Percentile), ("ms", Scale::Log))
-        .level("budget", trace.scenario.budget.ms())
+    let chart = Chart::new(title, ("percentile", Scale::Percentile), ("ms", Scale::Log))
+        .level("budget", trace.scenario.budget.ms());
+    let penalty = trace.scenario.penalty;
+    if trace.counted().any(|request| request.latency == penalty) {
+        chart.level("penalty", penalty.ms())
+    } else {
+        chart
+    }
 }
 
-/// The findings, the charts, the downstreams and the slowest requests. `first` leads the charts.
+/// The charts, the downstreams and the slowest requests. `first` leads the charts.
 pub(crate) fn details(
     first: impl maud::Render,
     trace: &Trace,
@@ -69,7 +92,6 @@ pub(crate) fn details(
         )
     };
     html! {
-        @for finding in &explanation.findings { p.finding { (finding.message) } }
         @if explanation.truncated { p.warning { "Later requests are left out, to bound memory." } }
         .grid {
             (first)
@@ -124,12 +146,25 @@ fn waterfall(trace: &Trace, request: &Traced, open: bool) -> Markup {
         .iter()
         .map(|attempt| attempt.ended)
         .fold(request.end(), Nanos::max);
-    let part = |time: Nanos| {
-        format!(
-            "{:.2}%",
-            100.0 * time.ms() / (last - request.due).ms().max(1e-6)
-        )
+    // A deadline far beyond the request would squeeze its bars.
+    let budget = request.deadline - request.due;
+    let shows_deadline = budget.0 / 4 <= (last - request.due).0;
+    let last = if shows_deadline {
+        last.max(request.deadline + Nanos(budget.0 / 50))
+    } else {
+        last
     };
+    let length_ms = (last - request.due).ms().max(1e-6);
+    let power = 10_f64.powf((length_ms / 3.0).log10().floor());
+    let step = [1.0, 2.0, 5.0, 10.0]
+        .map(|times| times * power)
+        .into_iter()
+        .find(|step| 4.0 * step >= length_ms)
+        .unwrap_or(length_ms);
+    let ticks = (0..)
+        .map(|count| f64::from(count) * step)
+        .take_while(|&ms| ms < 0.85 * length_ms);
+    let part = |time: Nanos| format!("{:.2}%", 100.0 * time.ms() / length_ms);
     let span = |from: Nanos, until: Nanos| {
         format!(
             "left:{};width:{}",
@@ -138,14 +173,14 @@ fn waterfall(trace: &Trace, request: &Traced, open: bool) -> Markup {
         )
     };
     let marks = html! {
-        @if request.deadline <= last { b.deadline style={ "left:" (part(request.deadline - request.due)) } {} }
+        @if shows_deadline { b.deadline style={ "left:" (part(request.deadline - request.due)) } {} }
         @if let Some(answered) = request.answered { b.answer style={ "left:" (part(answered - request.due)) } {} }
     };
     html! {
         details open[open && request.attempts.len() <= 24] {
             summary {
                 "Request " (request.id) " (" (trace.scenario.classes[request.class].name) "): " (request.outcome) @if request.partial { ", partial," }
-                " after " (number((request.end() - request.due).ms())) " ms, with " (request.attempts.len()) " attempt(s)"
+                " after " (number((request.end() - request.due).ms())) " ms, with " (request.attempts.len()) " attempt(s). The deadline is at " (number(budget.ms())) " ms" @if !shows_deadline { ", beyond the right edge" } "."
             }
             .waterfall { @for attempt in &request.attempts {
                 span title=(label(trace, attempt)) { (label(trace, attempt)) }
@@ -155,7 +190,10 @@ fn waterfall(trace: &Trace, request: &Traced, open: bool) -> Markup {
                     (marks)
                 }
                 span { (number((attempt.ended - attempt.arrived).ms())) " ms " (attempt.outcome) }
-            } }
+            }
+                span {}
+                .axis { @for ms in ticks { span style={ "left:" (part(Nanos::from_ms(ms))) } { (number(ms)) } } }
+                span.note { "ms after it was due" } }
         }
     }
 }

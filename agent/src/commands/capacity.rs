@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tailbench_ladder::capacity::{Curve, MIN_STEPS, Objective, Reference, Saturation, Slo};
 use tailbench_ladder::vary::{NotVaried, varied};
 use tailbench_model::{Scenario, Seed};
@@ -16,7 +16,7 @@ use crate::compile::Builder;
 use crate::project::base::level_from_file;
 use crate::project::{Choice, Context};
 use crate::results::Warning;
-use crate::results::stored::Stored;
+use crate::results::stored::{SchemaName, Stored, schema_name};
 
 /// A step on the wall clock takes this long, with this much warm-up, unless the scenario is shorter.
 const WALL_STEP: WindowFlags = WindowFlags {
@@ -63,11 +63,12 @@ pub struct CapacityRequest {
 }
 
 /// The output of `tailbench capacity --json`.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Capacity {
     /// The format and its version.
-    pub schema: &'static str,
+    #[serde(deserialize_with = "schema_name")]
+    pub schema: SchemaName,
     /// The name of its result folder.
     pub run_id: String,
     /// How the search ended.

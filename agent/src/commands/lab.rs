@@ -8,7 +8,7 @@ use serde::Serialize;
 use tailbench_ladder::lab::{
     Advice, Config, PRESETS, Row, System, advise_within, candidate_delays, simulate_each,
 };
-use tailbench_model::samples::{self, Filter, Selection, Unit};
+use tailbench_model::samples::{self, Filter, Samples, Selection, Unit};
 use tailbench_model::{Cancellation, Scenario, Seed};
 use tailbench_runner::{Code, Problem, project};
 
@@ -69,7 +69,7 @@ pub struct LabRequest {
         allow_negative_numbers = true
     )]
     pub hedge_ms: Vec<f64>,
-    /// Which losers are canceled: none, queued or running [default: none]
+    /// Which losers are canceled: none, queued or running [default: the scenario's own, or none]
     #[arg(long, value_name = "WHICH", value_parser = cancellation)]
     pub cancellation: Option<Cancellation>,
     /// The chances to advise at that a slow call is slow again [default: 0,0.25,0.5,0.75, and none for a preset]
@@ -107,6 +107,8 @@ pub struct Comparison {
     pub timeout_ms: f64,
     /// What becomes of the attempt that loses.
     pub cancellation: Cancellation,
+    /// Whether that is the most that the scenario's own downstreams allow, each of which has its way.
+    pub as_declared: bool,
     /// From `--max-extra-load`. No delay that adds more is advised.
     pub max_extra_load: Option<f64>,
     /// No hedge first.
@@ -165,21 +167,7 @@ impl LabRequest {
         selection.unit = self.unit;
         selection.filters.clone_from(&self.filters);
         let read = samples::read_with(&bytes, &selection).map_err(unclear)?;
-        warnings.extend(
-            read.notes
-                .iter()
-                .map(|note| format!("{}: {note}", path.display())),
-        );
-        warnings.extend(
-            read.doubt
-                .map(|doubt| doubt.in_file(path.display()) + "; give --unit if that is wrong"),
-        );
-        warnings.extend((read.ms.len() < ENOUGH_SAMPLES).then(|| {
-            format!(
-                "{} sample(s) say little about the worst 1%; give {ENOUGH_SAMPLES} or more",
-                read.ms.len()
-            )
-        }));
+        warnings.extend(doubts(&read, &path.display().to_string()));
         System::measured(
             &read.ms,
             self.rps.unwrap_or(0.0),
@@ -188,6 +176,38 @@ impl LabRequest {
         )
         .map_err(refuse)
     }
+}
+
+/// Puts `given` in place of what the scenario allows. If that is a file's own, and differs, it says so.
+pub(crate) fn override_cancellation(
+    config: &mut Config,
+    given: Option<Cancellation>,
+) -> Option<String> {
+    config.cancellation = given?;
+    let was_declared = std::mem::take(&mut config.as_declared);
+    let differs = config
+        .scenario
+        .downstreams
+        .iter()
+        .find(|one| one.cancellation != config.cancellation);
+    differs.filter(|_| was_declared).map(|one| {
+        let [own, given] = [one.cancellation, config.cancellation].map(|which| serde_json::json!(which));
+        format!("the file gives {} the cancellation {own}; these figures have {given} for every downstream", one.id)
+    })
+}
+
+/// What a reader should know of the samples in the file `name`.
+pub(crate) fn doubts(read: &Samples, name: &str) -> Vec<String> {
+    let notes = read.notes.iter().map(|note| format!("{name}: {note}"));
+    let unit = read
+        .doubt
+        .as_ref()
+        .map(|doubt| doubt.in_file(name) + "; give --unit if that is wrong");
+    let count = read.ms.len();
+    let few = (count < ENOUGH_SAMPLES).then(|| {
+        format!("{count} sample(s) say little about the worst 1%; give {ENOUGH_SAMPLES} or more")
+    });
+    notes.chain(unit).chain(few).collect()
 }
 
 /// Simulates no hedge and each delay on one workload. For a user's own service it also advises.
@@ -202,7 +222,15 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
     let seed = request.seed.unwrap_or(config.scenario.seed);
     config.scenario = config.scenario.drawn(seed).into_owned();
     config.scenario.seed = seed;
-    config.cancellation = request.cancellation.unwrap_or_default();
+    config.stop = context.stop.clone();
+    config.as_declared = request.scenario.is_some();
+    warnings.extend(override_cancellation(&mut config, request.cancellation));
+    let refuse = |why| {
+        context
+            .stop
+            .check()
+            .map_or_else(Problem::from, |()| refuse(why))
+    };
     let is_own = request.samples.is_some() || request.scenario.is_some();
     let load = config.scenario.utilisation();
     warnings.extend((load >= 1.0).then(|| format!("with no hedge the load is already {:.0}% of capacity, so latency grows for as long as the run lasts; add workers first", load * 100.0)));
@@ -251,7 +279,8 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
         rate_rps: config.scenario.rate_rps,
         load,
         timeout_ms: config.scenario.budget.ms(),
-        cancellation: config.cancellation,
+        cancellation: config.cancels(),
+        as_declared: config.as_declared,
         max_extra_load: request.load.max_extra_load,
         rows,
         assumptions: if advice.is_empty() {

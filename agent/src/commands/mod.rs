@@ -13,3 +13,4 @@ pub mod report;
 pub mod run;
 pub mod sweep;
 pub mod tune;
+pub mod views;

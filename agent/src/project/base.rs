@@ -175,6 +175,12 @@ pub fn level_from_file(folder: &Path, given: &Path) -> Result<Level, Problem> {
 /// Refuses a level that would give every program the same empty figures.
 pub fn check_comparable(level: &Level) -> Result<(), Problem> {
     let scenario = &level.scenario;
+    scenario.check_affordable().map_err(|why| {
+        Code::InvalidInput.problem(
+            why,
+            "Raise the episodes' `every_s`, or shorten the scenario.",
+        )
+    })?;
     if scenario.rate_rps * (scenario.window.duration - scenario.window.warmup).secs() < 1.0 {
         let message = format!(
             "{} has less than one request after its warm-up, so there is nothing to compare",

@@ -36,6 +36,9 @@ impl From<Unreadable> for Problem {
     }
 }
 
+/// With this before it, a loop's label is its id.
+pub const LOOP_PREFIX: &str = "loop-";
+
 /// The kinds of result folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stored {
@@ -51,7 +54,7 @@ pub enum Stored {
 }
 
 impl Stored {
-    const ALL: [Self; 7] = [
+    pub const ALL: [Self; 7] = [
         Self::Eval,
         Self::Run,
         Self::Sweep,
@@ -159,9 +162,21 @@ fn is_partial(folder: &Path) -> bool {
 
 /// The folder with the id `given` under `results`, or at that path from `here`.
 pub fn find(here: &Path, results: &Path, given: &Path) -> Result<PathBuf, Problem> {
-    let found = [results.join(given), project::locate(here, given)]
+    let label = given.to_str().and_then(|id| id.strip_prefix(LOOP_PREFIX));
+    let of_loops = label
+        .map(Path::new)
         .into_iter()
-        .find(|folder| folder.is_dir());
+        .chain([given])
+        .map(|label| results.join("loops").join(label));
+    let places = [results.join(given), project::locate(here, given)]
+        .into_iter()
+        .chain(of_loops);
+    let folders = Vec::from_iter(places.filter(|folder| folder.is_dir()));
+    let found = folders
+        .iter()
+        .find(|folder| Stored::of(folder).is_some())
+        .or(folders.first())
+        .cloned();
     let message = format!(
         "there is no result {} under {}",
         given.display(),
@@ -193,6 +208,18 @@ pub fn json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T, Unreada
         });
     }
     serde_json::from_slice(bytes).map_err(|error| unreadable(&error))
+}
+
+/// The type that a released `schema` field has. Under another name, serde does not try to borrow it.
+pub type SchemaName = &'static str;
+
+/// Reads one of the two such fields that are stored.
+pub fn schema_name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<SchemaName, D::Error> {
+    let name = String::deserialize(from)?;
+    let known = ["tailbench.sweep.v1", "tailbench.capacity.v1"]
+        .into_iter()
+        .find(|known| *known == name);
+    known.ok_or_else(|| serde::de::Error::custom(format_args!("its schema is {name}")))
 }
 
 #[derive(Deserialize)]

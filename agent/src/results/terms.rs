@@ -77,6 +77,10 @@ impl Terms {
         self.0.insert(name.into(), phrase);
     }
 
+    pub(crate) fn ladder(&self) -> Option<String> {
+        self.0.get("ladder").cloned()
+    }
+
     /// The same for terms that are the same.
     pub(crate) fn id(&self) -> String {
         sha256_hex(json!(self).to_string())[..12].into()

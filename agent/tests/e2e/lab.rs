@@ -164,3 +164,84 @@ fn a_file_of_samples_comes_from_the_base_and_is_stored_inside_the_scenario() {
         Some(0)
     );
 }
+
+/// One downstream, where 15% of calls time out.
+fn timing_out(more: &str) -> String {
+    format!(
+        "scenario = {{ id = 'mine', seed = 1, duration_s = 60, warmup_s = 5 }}
+        load = {{ arrival = 'poisson', rate_rps = 100 }}
+        slo = {{ budget_ms = 300 }}
+        request_class = [{{ name = 'get', weight = 1, requires = ['db'] }}]
+        [[downstream]]
+        id = 'db'
+        distribution = {{ kind = 'bimodal', fast_ms = 10, slow_ms = 900, p_slow = 0.15 }}
+        capacity = 64
+        timeout_ms = 200
+        {more}"
+    )
+}
+
+#[test]
+fn failing_sooner_does_not_win_and_a_files_own_cancellation_holds_unless_a_flag_says_otherwise() {
+    let world = World::empty();
+    world.write("s.toml", timing_out("cancellation = 'running'"));
+    let compare = |more| {
+        world
+            .tailbench(&format!(
+                "lab compare --scenario s.toml --hedge-ms 50 --retry-correlation 0 --json {more}"
+            ))
+            .json()
+    };
+    let own = compare("");
+    let [cvar_99, cost] = ["cvar_99", "cost"].map(|key| column(&own, "rows", key));
+    assert!(
+        cvar_99[1] > cvar_99[0] && cost[1] < cost[0] / 5.0 && own["advice"][0]["hedge_ms"] == 50.0,
+        "{own:#}"
+    );
+    assert!(own["cancellation"] == "running" && own["warnings"] == serde_json::json!([]));
+    assert!(
+        compare("--cancellation none")["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("the file gives db")
+    );
+}
+
+#[test]
+fn episodes_that_would_cost_far_more_than_their_requests_are_refused() {
+    let world = World::empty();
+    let load = "rate_rps = 0.001, episode = [{ factor = 1.1, start_s = 0, duration_s = 0.005, every_s = 0.01 }]";
+    world.write(
+        "s.toml",
+        timing_out("")
+            .replace("rate_rps = 100", load)
+            .replace("duration_s = 60", "duration_s = 604800"),
+    );
+    for command in [
+        "lab compare --scenario",
+        "run --clock virtual",
+        "sweep --scenario",
+    ] {
+        let ended = world.tailbench(&format!("{command} s.toml"));
+        assert!(
+            ended.stderr.contains("episodes of load"),
+            "{command}: {ended:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_simulation_that_is_stopped_says_so() {
+    let world = World::empty();
+    world.write("s.toml", timing_out("instances = 1000"));
+    let context = world.context();
+    let mut request = tailbench::lab::Request::default();
+    request.scenario = Some("s.toml".into());
+    context.stop.cancel();
+    assert_eq!(
+        tailbench::lab::compare(&request, &context)
+            .unwrap_err()
+            .code,
+        tailbench_runner::Code::Canceled
+    );
+}

@@ -10,7 +10,7 @@ use crate::running::eventually;
 use crate::support::{PROGRAM, World, number, scenario};
 
 /// No class has wall replays, so that a busy host cannot change what is kept.
-fn repo() -> World {
+pub fn repo() -> World {
     let world = World::repo();
     world.write("ladder/ladder.toml", "levels = ['tail']\n[class.quick]\nseeds = 3\nrepeats = 0\n[class.small]\nseeds = 4\nrepeats = 0\n");
     world.commit();
@@ -22,7 +22,7 @@ fn repo() -> World {
 }
 
 /// The command `agent`, for a loop that runs in this process and so has none of the world's variables.
-fn with_top(world: &World, agent: &str) -> String {
+pub fn with_top(world: &World, agent: &str) -> String {
     format!("TOP='{}'\n{agent}", world.top.path().display())
 }
 

@@ -7,7 +7,6 @@ use serde::Serialize;
 use tailbench_ladder::stats::{Estimate, mean};
 
 use super::{Loop, Usage};
-use crate::results::formats::table;
 
 /// A smaller difference in score is a tie, however sure it is.
 const LEAST_DIFFERENCE: f64 = 0.02;
@@ -81,56 +80,6 @@ impl Loop {
 }
 
 impl Standing {
-    /// The names of its [`cells`](Self::cells).
-    pub const HEADER: [&str; 11] = [
-        "rank",
-        "agent",
-        "model",
-        "trials",
-        "unseen score (95%)",
-        "extra load %",
-        "evals",
-        "own minutes",
-        "waiting minutes",
-        "tokens",
-        "cost $",
-    ];
-
-    /// What a reader of those cells needs.
-    pub const LEGEND: &str = "Means over trials. = marks a tie. One trial says nothing of how much an agent varies: use --trials.";
-
-    /// As a row of a table.
-    pub fn cells(&self) -> Vec<String> {
-        let figure = |value: Option<f64>, decimals: usize| {
-            value.map_or("-".into(), |value| format!("{value:.decimals$}"))
-        };
-        let interval = self
-            .unseen_interval
-            .map(|[low, high]| format!(" ({low:.2} to {high:.2})"));
-        let more = (self.unfinished > 0).then(|| format!(" of {}", self.trials + self.unfinished));
-        vec![
-            self.rank.map_or("-".into(), |rank| {
-                format!("{rank}{}", if self.tied { "=" } else { "" })
-            }),
-            self.label.clone(),
-            self.model.clone().unwrap_or("-".into()),
-            format!("{}{}", self.trials, more.unwrap_or_default()),
-            figure(self.unseen_score, 3) + &interval.unwrap_or_default(),
-            table::extra_load(self.extra_load),
-            figure(self.evals, 1),
-            figure(self.agent_s.map(|seconds| seconds / 60.0), 1),
-            figure(self.waiting_s.map(|seconds| seconds / 60.0), 1),
-            figure(
-                self.input_tokens
-                    .into_iter()
-                    .chain(self.output_tokens)
-                    .reduce(|a, b| a + b),
-                0,
-            ),
-            figure(self.cost_usd, 2),
-        ]
-    }
-
     fn of(all: &[&Loop]) -> Self {
         let done = Vec::from_iter(all.iter().copied().filter(|trial| trial.score.is_some()));
         let over_trials = |figure: &dyn Fn(&Loop) -> Option<f64>| {

@@ -13,13 +13,15 @@ use tailbench_runner::{Problem, Provenance};
 use super::{Measurements, Setting};
 use crate::results::Note;
 use crate::results::formats::csv::{self, cell};
+use crate::results::stored::{SchemaName, schema_name};
 
 /// The output of `tailbench sweep --json`.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Sweep {
     /// The format and its version.
-    pub schema: &'static str,
+    #[serde(deserialize_with = "schema_name")]
+    pub schema: SchemaName,
     /// The name of its result folder.
     pub run_id: String,
     /// What its draws came from.
@@ -61,7 +63,7 @@ pub struct Program {
 }
 
 /// One level's ranking, best first.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Table {
     /// The level's name.
@@ -75,7 +77,7 @@ pub struct Table {
 }
 
 /// A program on one level.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Row {
     /// The program's name.
     pub program: String,
@@ -85,7 +87,7 @@ pub struct Row {
 }
 
 /// A program over all levels.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OverallRow {
     /// The program's name.
     pub program: String,
@@ -97,7 +99,7 @@ pub struct OverallRow {
 }
 
 impl Sweep {
-    pub(super) fn of(measured: &Measurements) -> Self {
+    pub(crate) fn of(measured: &Measurements) -> Self {
         let mut sweep = Self {
             schema: "tailbench.sweep.v1",
             run_id: String::new(),

@@ -15,7 +15,7 @@ const JOBS: [(&str, &[&str]); 5] = [
             "explain RUN_ID",
             "history",
             "show RUN_ID",
-            "report RUN_ID",
+            "report",
         ],
     ),
     (

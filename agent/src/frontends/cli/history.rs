@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use tailbench_runner::{Printed, Problem, Provenance};
 
 use super::table;
+use crate::commands::views::{self, View};
 use crate::project::Context;
 use crate::results::Format;
 use crate::results::history::{Entry, History, history, show};
+use crate::results::stored::{self, Stored};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,9 +23,9 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 pub struct ShowArguments {
-    /// An eval's id, or the path of its folder
+    /// A result's id, a loop's label, or the path of its folder
     run_id: PathBuf,
-    /// Print the verdict alone, in this form
+    /// Print an eval's verdict alone, in this form
     #[arg(long, value_enum, conflicts_with = "json")]
     format: Option<Format>,
     #[command(flatten)]
@@ -130,6 +132,39 @@ pub fn one(
     }: &ShowArguments,
     context: &Context<'_>,
 ) -> Result<Printed, Problem> {
+    let folder = stored::find(
+        &context.folder,
+        &context.results(common.out.as_deref()),
+        run_id,
+    )?;
+    let kind = Stored::among(
+        &folder,
+        if format.is_some() {
+            &[Stored::Eval]
+        } else {
+            &Stored::ALL
+        },
+    )?;
+    if kind != Stored::Eval {
+        let view = View::read(&folder, kind)?;
+        let output = if common.json {
+            views::json(&folder, kind)?.to_string()
+        } else {
+            format!(
+                "{}: a {} of {} on {}\n\n{}",
+                stored::id(&folder),
+                kind.name(),
+                view.program,
+                view.ladder,
+                views::plain(&view.parts, None)
+            )
+        };
+        return Ok(Printed {
+            output,
+            warnings: view.warnings,
+            error: None,
+        });
+    }
     let shown = show(
         &context.folder,
         &context.results(common.out.as_deref()),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tailbench_ladder::lab::{Advice, Row};
+use tailbench_ladder::lab::{Advice, Effect, Row};
 use tailbench_model::Cancellation;
 use tailbench_runner::{Printed, Problem, print};
 
@@ -78,7 +78,12 @@ pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Pro
     };
     lab_server::serve(
         arguments.port.map_or_else(from_environment, Ok)?,
-        scenario.map(|level| level.scenario),
+        scenario.map(|level| level.scenario).zip(
+            arguments
+                .scenario
+                .as_ref()
+                .map(|path| path.display().to_string()),
+        ),
         &context.stop,
         ready,
     )?;
@@ -95,6 +100,7 @@ fn text(
         load,
         timeout_ms,
         cancellation,
+        as_declared,
         max_extra_load,
         rows,
         advice,
@@ -119,6 +125,10 @@ fn text(
                     }
                 ),
                 format!("{:.2}", row.queue_wait),
+                format!("{:.1}", row.cost),
+                row.hedge_ms
+                    .map_or("", |_| Effect::of(row.ratio(&rows[0])).words())
+                    .into(),
             ])
             .collect()
     };
@@ -129,8 +139,7 @@ fn text(
     };
     let mut parts = vec![
         format!(
-            "{rate_rps} requests a second, {:.0}% busy with no hedge. The timeout is {timeout_ms} ms, and the loser {loser}.",
-            load * 100.0
+            "{rate_rps} requests a second, {:.0}% busy with no hedge. The timeout is {timeout_ms} ms, and the loser, the slower of a call and its hedge, {loser}{}.", load * 100.0, if *as_declared { ", as the file says" } else { "" }
         ),
         table::plain(
             &[
@@ -140,11 +149,12 @@ fn text(
                 "cvar_99 ms",
                 "timeouts %",
                 "traffic",
-                "queue wait ms",
+                "queue wait ms", "cost ms", "",
             ],
             rows.iter().map(row),
             1,
         ),
+"Help and harm go by cost, as in an eval: cvar_99, with the penalty for a request that fails or times out.".into(),
     ];
     let advised = |advice: &Advice| {
         let limit = advice

@@ -47,11 +47,11 @@ enum Command {
     Run(run::Arguments),
     /// List every stored eval, and the best so far
     History(history::Arguments),
-    /// Show a stored eval's verdict, and what its candidate changed
+    /// Show any stored result. For an eval, that is its verdict and what its candidate changed
     Show(history::ShowArguments),
     /// Say where the tail of a stored run or eval comes from
     Explain(explain::Arguments),
-    /// Write a stored run or eval as one HTML file, or an index of them all
+    /// Write every stored result as a page, with an index; or one result as one HTML file
     Report(crate::commands::report::ReportRequest),
     /// Serve a page that shows when a hedge helps and when it harms
     Lab(lab::Arguments),

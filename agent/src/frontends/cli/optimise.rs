@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use tailbench_runner::{Code, Printed, Problem};
 
-use super::table;
-use crate::commands::optimise;
-use crate::commands::optimise::{Fate, Loop, LoopRequest, Ranking, Round, Standing};
+use crate::commands::optimise::{LoopRequest, Ranking};
+use crate::commands::{optimise, views};
 use crate::project::Context;
 use crate::results::verdict::rounded;
 
@@ -51,33 +50,9 @@ pub fn main(arguments: &Arguments, context: &Context<'_>) -> Result<Printed, Pro
     Ok(if arguments.json {
         rounded(&done).to_string()
     } else {
-        text(&done)
+        views::plain(&views::loops::parts(&done), None)
     }
     .into())
-}
-
-pub fn text(done: &Loop) -> String {
-    let row = |round: &Round| {
-        vec![
-            round.round.to_string(),
-            round.outcome.to_string(),
-            round.evals_spent.to_string(),
-            format!("{:.2}", round.score_so_far),
-            round.note.clone(),
-        ]
-    };
-    let mut parts = vec![table::plain(
-        &["round", "outcome", "evals", "score so far", "note"],
-        done.rounds.iter().map(row),
-        5,
-    )];
-    parts.extend(done.verdict.as_ref().map(table::whole_verdict));
-    parts.push(match &done.branch {
-        Some(branch) => format!("The best is on {branch}. Against the original baseline it scores {:.3}, after {} evals.", done.score.unwrap_or_default(), done.evals),
-        None => format!("Nothing was kept, after {} evals. The agent's output is under results/loops/{}.", done.evals, done.label),
-    });
-    parts.extend(done.stopped_by.map(|limit| format!("The limit on {limit} ended it. Raise that to go on, or start anew with another --label.")));
-    parts.join("\n\n")
 }
 
 pub fn list(arguments: &ListArguments, context: &Context<'_>) -> Result<Printed, Problem> {
@@ -89,57 +64,12 @@ pub fn list(arguments: &ListArguments, context: &Context<'_>) -> Result<Printed,
 }
 
 fn printed(ranking: Ranking, json: bool, csv: bool) -> Printed {
-    let row = |one: &Loop| {
-        let gains = one
-            .rounds
-            .iter()
-            .filter(|round| round.outcome == Fate::Kept);
-        let curve: Vec<String> = gains
-            .map(|round| format!("{:.1} at {}", round.score_so_far, round.evals_spent))
-            .collect();
-        let verdict = one.verdict.as_ref();
-        let remark = match verdict.and_then(|verdict| verdict.holdout.as_ref()) {
-            _ if one.is_over_limit() => ", over limit",
-            Some(holdout) if holdout.overfit => ", overfit",
-            _ => "",
-        };
-        vec![
-            one.label.clone(),
-            one.unseen_score()
-                .map_or("unfinished".into(), |score| format!("{score:.3}{remark}")),
-            one.score.map_or("-".into(), |score| format!("{score:.3}")),
-            table::extra_load(verdict.and_then(|verdict| Some(verdict.extra_load()?.0))),
-            one.evals.to_string(),
-            one.rounds.len().to_string(),
-            format!("{:.0}", one.elapsed_s / 60.0),
-            curve.join(", "),
-        ]
-    };
-    let header = [
-        "label",
-        "unseen score",
-        "seen score",
-        "extra load %",
-        "evals",
-        "rounds",
-        "minutes",
-        "score so far, at evals spent",
-    ];
     let output = if json {
         rounded(&ranking).to_string()
     } else if csv {
         ranking.to_csv().trim_end().into()
     } else {
-        format!(
-            "{}\n{}\n\n{}",
-            table::plain(
-                &Standing::HEADER,
-                ranking.agents.iter().map(Standing::cells),
-                3
-            ),
-            Standing::LEGEND,
-            table::plain(&header, ranking.loops.iter().map(row), header.len())
-        )
+        views::plain(&views::loops::ranked(&ranking), None)
     };
     Printed {
         output,

@@ -57,6 +57,9 @@ pub struct Entry {
     /// Whether it may be kept. Once pooled, most of its source's evals must say so.
     #[serde(skip)]
     pub(crate) keepable: bool,
+    /// Its ladder, or else its levels.
+    #[serde(skip)]
+    pub(crate) ladder: String,
     /// Whether a busy host is all that it shows.
     #[serde(skip)]
     is_spoiled: bool,
@@ -134,6 +137,13 @@ fn entry(folder: &Path) -> Result<Option<Entry>, Unreadable> {
     Ok(Some(Entry {
         group: terms.as_ref().ok().map(Terms::id),
         group_name: None,
+        ladder: terms
+            .as_ref()
+            .ok()
+            .and_then(Terms::ladder)
+            .unwrap_or_else(|| {
+                Vec::from_iter(verdict.levels.iter().map(|level| &*level.level)).join(", ")
+            }),
         pooled_score: None,
         pooled_evals: 0,
         extra_load: verdict.extra_load().map(|(extra, _)| extra),

@@ -288,6 +288,38 @@ impl Scenario {
         })
     }
 
+    /// Refuses a scenario whose replay would spend its time on episodes in which nothing arrives, since each arrival is
+    /// found by walking through every episode since the last.
+    pub fn check_affordable(&self) -> Result<(), String> {
+        let count = |when: Recurrence| {
+            when.every_s
+                .map_or(1.0, |every_s| self.window.duration.secs() / every_s)
+        };
+        let shared = self
+            .downstreams
+            .iter()
+            .filter(|downstream| downstream.background_rps > 0.0);
+        let of_tenants = shared.flat_map(|one| {
+            one.episodes
+                .iter()
+                .map(|own| count(own.when) * f64::from(one.replicas))
+        });
+        let episodes: f64 = self
+            .surges
+            .iter()
+            .map(|surge| count(surge.when))
+            .chain(of_tenants)
+            .sum();
+        let requests = self.expected_requests();
+        if episodes > 1e6 + 20.0 * requests {
+            return Err(format!(
+                "{} has {episodes:.0} episodes of load for {requests:.0} requests; the most is a million, and 20 more for each request",
+                self.id
+            ));
+        }
+        Ok(())
+    }
+
     /// The mean number of requests in a replay.
     pub fn expected_requests(&self) -> f64 {
         let duration_s = self.window.duration.secs();

@@ -30,7 +30,13 @@ fn no_draw_ever_changes() {
     assert_eq!(KINDS.map(all), PINNED);
 }
 
-const PINNED: [&str; 5] = ["", "", "", "", ""];
+const PINNED: [&str; 5] = [
+    "6c7032de9304",
+    "4f904acdcf6e",
+    "3592cc06720a",
+    "37aa686766d6",
+    "0b48a3b8f937",
+];
 
 #[test]
 fn every_draw_is_a_plain_scenario_with_a_quota_and_room_for_its_load_even_at_the_limits() {

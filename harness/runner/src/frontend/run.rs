@@ -63,6 +63,12 @@ pub struct Stored {
 impl Run<'_> {
     /// Refuses a scenario that is too long for `clock`.
     pub fn fits(scenario: &Scenario, clock: Clock) -> Result<(), Problem> {
+        scenario.check_affordable().map_err(|why| {
+            Code::InvalidInput.problem(
+                why,
+                "Raise the episodes' `every_s`, or shorten the scenario.",
+            )
+        })?;
         let requests = scenario.expected_requests();
         if clock == Clock::Wall && requests > MAX_REQUESTS {
             let message = format!(

@@ -3,12 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Config, Row, service_quantile, simulate_each, tidy};
+use super::{Config, Effect, Row, service_quantile, simulate_each, tidy};
 
-/// A hedge helps if it brings `cvar_99` below this share of what it was.
-const HELPS: f64 = 0.9;
-
-/// Of the delays whose `cvar_99` is within this factor of the best, the one with the least traffic is chosen.
+/// Of the delays whose cost is within this factor of the best, the one with the least traffic is chosen.
 const NEARLY_BEST: f64 = 1.1;
 
 const HIGHEST_LOAD: f64 = 0.99;
@@ -20,15 +17,17 @@ const BISECTIONS: u32 = 6;
 pub struct Advice {
     /// The chance that a slow call is slow again.
     pub retry_correlation: f64,
-    /// `None` if no delay lowers `cvar_99` by a tenth.
+    /// `None` if no delay lowers the cost by a tenth.
     pub hedge_ms: Option<f64>,
     /// Of the hedge, or of none.
     pub p99: f64,
     /// The mean of the worst 1% of latencies, in milliseconds.
     pub cvar_99: f64,
+    /// The same, with the penalty for a request that fails. The advice goes by this.
+    pub cost: f64,
     /// The share of calls that it adds, at the downstream where that is highest.
     pub extra_load: f64,
-    /// The rate from which that delay no longer lowers `cvar_99` by a tenth. `None` with no hedge, or if it
+    /// The rate from which that delay no longer lowers the cost by a tenth. `None` with no hedge, or if it
     /// still does at 99% utilisation.
     pub stops_helping_rps: Option<f64>,
     /// The utilisation with no hedge at that rate.
@@ -78,14 +77,14 @@ pub fn advise_within(
     rows.retain(|row| {
         row.hedge_ms.is_none() || max_extra_load.is_none_or(|most| row.extra_load <= most)
     });
-    let helps = |row: &&Row, plain: &Row| row.cvar_99 < HELPS * plain.cvar_99;
+    let helps = |row: &&Row, plain: &Row| Effect::of(row.ratio(plain)) == Effect::Helps;
     let least = rows
         .iter()
-        .map(|row| row.cvar_99)
+        .map(|row| row.cost)
         .fold(f64::INFINITY, f64::min);
     let good = rows
         .iter()
-        .filter(|row| helps(row, &rows[0]) && row.cvar_99 <= NEARLY_BEST * least);
+        .filter(|row| helps(row, &rows[0]) && row.cost <= NEARLY_BEST * least);
     let best = good
         .min_by(|a, b| a.traffic.total_cmp(&b.traffic))
         .unwrap_or(&rows[0]);
@@ -118,6 +117,7 @@ pub fn advise_within(
         hedge_ms: best.hedge_ms,
         p99: best.p99,
         cvar_99: best.cvar_99,
+        cost: best.cost,
         extra_load: best.extra_load,
         stops_helping_rps: limit.map(|load| tidy(config.scenario.rate_rps * load / now)),
         stops_helping_load: limit.map(tidy),

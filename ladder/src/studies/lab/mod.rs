@@ -29,7 +29,7 @@ use self::policy::Hedger;
 pub use self::survey::Survey;
 use self::system::within;
 pub use self::system::{PRESETS, Shape, System};
-use crate::judge::stats::tidy;
+use crate::judge::stats::{LEAST_COST, tidy};
 use crate::studies::explain::series::QueueDepth;
 
 /// The most requests that a simulation keeps at once, so that none is forgotten while it is still served.
@@ -47,6 +47,8 @@ pub struct Config {
     pub hedge_ms: Option<f64>,
     /// Which losers are canceled, in place of what the scenario allows. By default a loser keeps its worker.
     pub cancellation: Cancellation,
+    /// Whether the scenario's own `cancellation` holds, in place of that.
+    pub as_declared: bool,
     /// About how many requests to simulate, in place of the scenario's duration. The first 5% warm it up.
     pub requests: u32,
     /// Ends a simulation early, with an error.
@@ -60,6 +62,7 @@ impl Config {
             scenario,
             hedge_ms: None,
             cancellation: Cancellation::None,
+            as_declared: false,
             requests: 100_000,
             stop: Stop::default(),
         }
@@ -75,7 +78,13 @@ impl Config {
     /// At the rate that would keep the busiest downstream this busy with no hedge.
     fn at_load(&self, utilisation: f64) -> Self {
         let mut changed = self.clone();
-        changed.scenario.rate_rps *= utilisation / self.scenario.utilisation();
+        let factor = utilisation / self.scenario.utilisation();
+        changed.scenario.rate_rps *= factor;
+        changed
+            .scenario
+            .downstreams
+            .iter_mut()
+            .for_each(|downstream| downstream.background_rps *= factor);
         changed
     }
 
@@ -87,12 +96,44 @@ impl Config {
             .sum()
     }
 
+    /// How many requests it does simulate. A wide scenario gets fewer.
+    pub fn length(&self) -> u32 {
+        let background: f64 = self
+            .scenario
+            .downstreams
+            .iter()
+            .map(|one| one.background_rps)
+            .sum();
+        let calls = self.mean_width() + background / self.scenario.rate_rps;
+        f64::from(self.requests)
+            .min(MOST_REQUESTS)
+            .min(MOST_FIRST_CALLS / calls) as u32
+    }
+
+    /// The most that any downstream lets a program cancel.
+    pub fn cancels(&self) -> Cancellation {
+        let own = self.scenario.downstreams.iter().map(|one| one.cancellation);
+        own.max_by_key(|&which| which as u8)
+            .filter(|_| self.as_declared)
+            .unwrap_or(self.cancellation)
+    }
+
+    /// The system as a file, with enough requests for a tune.
+    pub fn to_file(&self) -> Result<String, String> {
+        let scenario = Self {
+            requests: 20_000,
+            ..self.clone()
+        }
+        .to_run()?;
+        Ok(Scenario::from_json(&scenario.to_json())
+            .map_err(|invalid| invalid.message)?
+            .text)
+    }
+
     fn to_run(&self) -> Result<Scenario, String> {
         self.hedge_ms
             .map_or(Ok(()), |ms| within("the hedge delay", ms, 0.0, 3.6e6))?;
-        let requests = f64::from(self.requests)
-            .min(MOST_REQUESTS)
-            .min(MOST_FIRST_CALLS / self.mean_width());
+        let requests = f64::from(self.length());
         let surges = self
             .scenario
             .surges
@@ -103,15 +144,19 @@ impl Config {
         let mut scenario = self
             .scenario
             .with_window(Some(duration_s), Some(duration_s * WARM_UP_SHARE))?;
-        scenario
+        scenario.check_affordable()?;
+        for downstream in scenario
             .downstreams
             .iter_mut()
-            .for_each(|downstream| downstream.cancellation = self.cancellation);
+            .filter(|_| !self.as_declared)
+        {
+            downstream.cancellation = self.cancellation;
+        }
         Ok(scenario)
     }
 }
 
-/// What a simulation found. Times are milliseconds of real latency, with no penalty for a timeout.
+/// What a simulation found. Times are milliseconds of real latency. Only `cost` has a penalty for a timeout.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Row {
@@ -123,6 +168,8 @@ pub struct Row {
     pub p99: f64,
     /// The mean of the worst 1%.
     pub cvar_99: f64,
+    /// What an eval judges by, and so what decides help and harm: a request that fails counts as the penalty.
+    pub cost: f64,
     /// The share of requests that failed or took longer than the timeout.
     pub timeout_rate: f64,
     /// Calls, as a multiple of those with no hedge.
@@ -134,6 +181,45 @@ pub struct Row {
     /// Calls that were waiting, over time.
     #[serde(skip)]
     pub queue_depth: QueueDepth,
+}
+
+impl Row {
+    /// Its cost over that of `plain`.
+    pub fn ratio(&self, plain: &Self) -> f64 {
+        self.cost.max(LEAST_COST) / plain.cost.max(LEAST_COST)
+    }
+}
+
+/// What a hedge does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// It lowers the cost by over a tenth.
+    Helps,
+    /// It raises it by a tenth or more.
+    Harms,
+    /// Neither.
+    Little,
+}
+
+impl Effect {
+    /// From a [`Row::ratio`].
+    pub fn of(ratio: f64) -> Self {
+        match ratio {
+            ..0.9 => Self::Helps,
+            1.1.. => Self::Harms,
+            _ => Self::Little,
+        }
+    }
+
+    /// As a verb.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Helps => "helps",
+            Self::Harms => "harms",
+            Self::Little => "changes little",
+        }
+    }
 }
 
 /// If the replay ended before the answer, this is when the ledger shows that it would have come.
@@ -167,6 +253,7 @@ fn real_latency(record: &Record<'_>) -> Nanos {
 ///
 /// Each downstream that a request requires gets one hedge at most, sent only while that request is pending.
 pub fn simulate(config: &Config) -> Result<Row, String> {
+    config.stop.check().map_err(|error| error.to_string())?;
     let scenario = config.to_run()?;
     let mut policy = Hedger::new(&scenario, config.hedge_ms.map(Nanos::from_ms), &config.stop);
     let mut latencies = Vec::new();
@@ -205,6 +292,7 @@ pub fn simulate(config: &Config) -> Result<Row, String> {
         p50: nearest_rank(&latencies, 500).ms(),
         p99: nearest_rank(&latencies, 990).ms(),
         cvar_99: cvar_99(&latencies),
+        cost: report.cost,
         timeout_rate: late / latencies.len() as f64,
         traffic: calls / first_calls,
         extra_load: report.extra_load.unwrap_or_default(),

@@ -129,7 +129,8 @@ impl Setting {
             let errors = json!({ "kind": "errors", "error_rate": dice.between(0.2, 0.5), "replica": dice.whole(0, service.replicas - 1) });
             service.episodes.push(now_and_then(
                 errors,
-                dice.between(20.0, 50.0), dice.between(3.0, 5.0),
+                dice.between(20.0, 50.0),
+                dice.between(3.0, 5.0),
             ));
         }
         service.reach_ms = 1.5 * lasts_ms + 10.0 * typical_ms;
@@ -147,7 +148,9 @@ impl Setting {
             troubled = (troubled + dice.whole(1, services.len() - 1)) % services.len();
             let service = &mut services[troubled];
             let factor = dice.between(6.0, 25.0);
-            let slower = if dice.chance(0.6) { dice.between(2.0, 4.0) } else {
+            let slower = if dice.chance(0.6) {
+                dice.between(2.0, 4.0)
+            } else {
                 1.0
             };
             let stragglers = json!({ "kind": "stragglers", "share": dice.between(0.02, 0.08), "factor": factor });

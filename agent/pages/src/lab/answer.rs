@@ -1,0 +1,261 @@
+//! What the lab's page shows for one setting of its controls.
+
+use maud::{Markup, html};
+use tailbench_ladder::lab::{Effect, Row, Survey};
+use tailbench_model::{Cancellation, Scenario};
+
+use crate::chart::{Chart, Scale};
+use crate::parts::{facts, number, percent, tile, warnings};
+
+/// What the page says of the system, beside its figures.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct About {
+    /// The limit that the user set.
+    pub max_extra_load: Option<f64>,
+    /// What a reader should know.
+    pub notes: Vec<String>,
+    /// The user's own file that is this very system, if there is one.
+    pub file: Option<String>,
+    facts: Vec<String>,
+}
+
+impl About {
+    /// Adds the numbers of a system that the sliders do not show.
+    pub fn describe(&mut self, scenario: &Scenario) {
+        self.facts = vec![
+            format!("{} requests a second", number(scenario.rate_rps)),
+            format!("{} downstream(s)", scenario.downstreams.len()),
+            format!("a deadline of {} ms", number(scenario.budget.ms())),
+        ];
+        self.facts.extend(
+            scenario
+                .is_family()
+                .then(|| format!("the family's draw for the seed {}", scenario.seed)),
+        );
+    }
+
+    fn allows(&self, row: &Row) -> bool {
+        self.max_extra_load
+            .is_none_or(|most| row.extra_load <= most)
+    }
+}
+
+/// [`answer`], with nothing said of the system.
+pub fn figures(survey: &Survey) -> String {
+    answer(survey, &About::default())
+}
+
+/// The headline, the charts and where to go next.
+pub fn answer(survey: &Survey, about: &About) -> String {
+    let Survey {
+        plain,
+        chosen,
+        curve,
+        ..
+    } = survey;
+    let compared = |name, show: fn(&Row) -> String| {
+        tile(
+            name,
+            &show(chosen),
+            &format!("{} with no hedge", show(plain)),
+        )
+    };
+    let against_delay = |title: &str, unit, scale, figure: fn(&Row) -> f64| {
+        let points = curve
+            .iter()
+            .filter_map(|row| Some((row.hedge_ms?, figure(row))))
+            .collect();
+        Chart::new(title, ("hedge delay, ms", Scale::Log), (unit, scale))
+            .line("hedged", points)
+            .level("no hedge", figure(plain))
+            .moment(chosen.hedge_ms)
+    };
+    let depth = Chart::new(
+        "Queue depth over time",
+        ("seconds", Scale::Linear),
+        ("calls waiting", Scale::Linear),
+    );
+    let figures = html! {
+        (outcome(survey, about))
+        @if !about.facts.is_empty() { (facts(&about.facts)) }
+        (warnings(&about.notes))
+        .tiles {
+            (compared("p99", |row| number(row.p99) + " ms"))
+            (compared("cvar_99", |row| number(row.cvar_99) + " ms"))
+            (compared("timeouts", |row| percent(row.timeout_rate)))
+            (compared("cost, with penalties", |row| number(row.cost) + " ms"))
+            (compared("extra load", |row| percent(row.extra_load)))
+            (compared("queue wait", |row| number(row.queue_wait) + " ms"))
+        }
+        (cancellation(survey))
+        @if !survey.map.is_empty() {
+            .grid.small.rough[!survey.is_refined] {
+                (map(survey))
+                (front(survey, about))
+                (against_delay("Cost", "ms", Scale::Log, |row| row.cost))
+                (against_delay("p99", "ms", Scale::Log, |row| row.p99))
+                (against_delay("cvar_99, the mean of the worst 1%", "ms", Scale::Log, |row| row.cvar_99))
+                (against_delay("Timeouts", "% of requests", Scale::Linear, |row| row.timeout_rate * 100.0))
+                (against_delay("Traffic", "multiple", Scale::Linear, |row| row.traffic))
+                (against_delay("Mean queue wait", "ms", Scale::Linear, |row| row.queue_wait))
+                (depth.line("hedged", chosen.queue_depth.points()).line("no hedge", plain.queue_depth.points()))
+            }
+        }
+        (next_step(survey, about))
+        p.note {
+            "Cost is what an eval judges by: cvar_99, with a penalty for each request that fails or times out. "
+            "The other times are real. In overload they grow for as long as a run lasts. Your setting has "
+            (survey.full_requests) " requests, the same run as " code { "tailbench lab compare" } ", and each other point "
+            (survey.requests) "."
+        }
+    };
+    figures.into_string()
+}
+
+fn outcome(survey: &Survey, about: &About) -> Markup {
+    let ratio = survey.chosen.ratio(&survey.plain);
+    let effect = Effect::of(ratio);
+    let class = match effect {
+        Effect::Helps => "improved",
+        Effect::Harms => "regressed",
+        _ => "unchanged",
+    };
+    html! {
+        p #outcome data-ratio=(ratio) {
+            span class={ "badge " (class) } { "This hedge " (effect.words()) } " "
+            @if !about.allows(&survey.chosen) { span.badge.regressed { "over your limit" } " " }
+            "Cost is " (number(ratio)) " times what it was, for " (percent(survey.chosen.extra_load)) " more load. "
+            "With no hedge the workers are " (percent(survey.load)) " busy."
+        }
+    }
+}
+
+fn cancellation(survey: &Survey) -> Markup {
+    let Survey {
+        plain,
+        chosen,
+        otherwise,
+        ..
+    } = survey;
+    let ratio = otherwise.ratio(plain);
+    html! {
+        p #canceling {
+            @if survey.cancellation == Cancellation::None { "If every loser were canceled" } @else { "If no loser were canceled" }
+            ", the cost would be " (number(ratio)) " times that of no hedge, which " (Effect::of(ratio).words())
+            ", and calls would wait " (number(otherwise.queue_wait)) " ms in place of " (number(chosen.queue_wait)) "."
+            @if survey.can_tip(survey.load) && Effect::of(chosen.ratio(plain)) != Effect::Harms {
+                " Take care: once a backlog outlasts the delay, every call is hedged, and the workers would be "
+                (percent(2.0 * survey.load)) " busy."
+            }
+        }
+    }
+}
+
+/// The settings that nothing beats on both cost and load, by rising load.
+fn best_rows(survey: &Survey) -> Vec<&Row> {
+    let mut rows = Vec::from_iter([&survey.plain].into_iter().chain(&survey.curve));
+    rows.sort_by(|a, b| a.extra_load.total_cmp(&b.extra_load));
+    let mut least = f64::INFINITY;
+    rows.retain(|row| {
+        let is_better = row.cost < 0.99 * least;
+        least = if is_better { row.cost } else { least };
+        is_better
+    });
+    rows
+}
+
+fn front(survey: &Survey, about: &About) -> Chart {
+    let point = |row: &Row| (row.extra_load * 100.0, row.cost);
+    Chart::new(
+        "The front: what extra load buys",
+        ("extra load, %", Scale::Linear),
+        ("cost, ms", Scale::Log),
+    )
+    .line(
+        "the best delays",
+        best_rows(survey).into_iter().map(point).collect(),
+    )
+    .dots("your setting", vec![point(&survey.chosen)])
+    .moment(about.max_extra_load.map(|most| most * 100.0))
+}
+
+fn next_step(survey: &Survey, about: &About) -> Markup {
+    let best = best_rows(survey).into_iter().rfind(|row| about.allows(row));
+    let best = best.filter(|row| Effect::of(row.ratio(&survey.plain)) == Effect::Helps);
+    let file = about.file.as_deref().unwrap_or("lab.toml");
+    let is_plain = file
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_./-".contains(c));
+    let word = if is_plain {
+        file.into()
+    } else {
+        format!("'{}'", file.replace('\'', "'\\''"))
+    };
+    let limit = about
+        .max_extra_load
+        .map(|most| format!(" --max-extra-load {}%", (most * 1e8).round() / 1e6));
+    html! {
+        h2 { "From here" }
+        p #best {
+            @if survey.is_refined {
+                @if about.max_extra_load.is_some() { "Within your limit, " } @else { "With no limit, " }
+                @match best.and_then(|row| Some((row.hedge_ms?, row))) {
+                    Some((delay, row)) => {
+                        "the best delay of those tried is " (number(delay)) " ms: it costs " (number(row.cost))
+                        " ms, for " (percent(row.extra_load)) " more load. "
+                    }
+                    None => "no delay of those tried helps. ",
+                }
+            }
+            @if about.file.is_none() { button type="button" #save { "Save this system as lab.toml" } " " }
+            "To tune the policies that clients and proxies offer, and get a config to paste:"
+        }
+        pre #command { "tailbench tune --policy all --scenario=" (word) (limit.unwrap_or_default()) }
+    }
+}
+
+fn map(survey: &Survey) -> Markup {
+    let Survey { delays, map, .. } = survey;
+    // No deeper, so that the figure on it stays easy to read.
+    let shade = |ratio: f64| {
+        let colour = if ratio < 1.0 { "--s0" } else { "--s1" };
+        format!(
+            "background:color-mix(in srgb, var({colour}) {:.0}%, transparent)",
+            (ratio.ln().abs() * 25.0).min(40.0)
+        )
+    };
+    let short = |ratio: f64| match ratio {
+        ..0.995 => format!("{ratio:.2}"),
+        ..9.95 => format!("{ratio:.1}"),
+        ..999.5 => format!("{ratio:.0}"),
+        _ => "999+".into(),
+    };
+    html! {
+        figure {
+            figcaption { "Where help turns to harm: cost over that with no hedge" }
+            table.map {
+                tr { th { "busy" } @for &delay in delays { th { (number(delay)) } } }
+                @for (load, ratios) in map.iter().rev() {
+                    tr {
+                        th { (format!("{:.0}%", load * 100.0)) }
+                        @for (&ratio, &delay) in ratios.iter().zip(delays) {
+                            @if survey.is_unsure(*load, delay, ratio) {
+                                td.unsure { (short(ratio)) "?" }
+                            } @else {
+                                td.chosen[survey.is_chosen(*load, delay)] style=(shade(ratio)) { (short(ratio)) }
+                            }
+                        }
+                    }
+                }
+            }
+            .legend {
+                span { "Columns: delay, ms" }
+                span { i.s0 {} "helps" }
+                span { i.s1 {} "harms" }
+                span { i.chosen {} "your setting" }
+                @if survey.requests < survey.full_requests { span { "? too short a run to be sure" } }
+            }
+        }
+    }
+}

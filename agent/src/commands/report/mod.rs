@@ -1,0 +1,81 @@
+//! Stored results as pages, and as traces for Perfetto.
+
+mod page;
+mod site;
+
+use std::path::{Path, PathBuf};
+
+use tailbench_ladder::Side;
+use tailbench_pages as pages;
+use tailbench_runner::Problem;
+
+use self::page::{Detail, page};
+use self::site::Site;
+use super::explain::{TracedEval, TracedRun};
+use crate::project::{Context, write_file};
+use crate::results::stored::{self, Stored};
+
+/// Under `results/`, since a result's own folder never changes.
+const REPORTS: &str = "reports";
+
+/// What to report on.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct ReportRequest {
+    /// A result's id, a loop's label, or the path of its folder [default: all results, with an index]
+    pub run_id: Option<PathBuf>,
+    /// Write the slowest requests as a trace for Perfetto, in place of the page
+    #[arg(long, requires = "run_id")]
+    pub trace: bool,
+    /// The file to write; for all results, a folder that can be moved whole [default: under results/reports/]
+    #[arg(long, short, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// Look here, not under results/
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+/// Writes one self-contained file, or the index with a page for every result, and returns its path. Nothing is
+/// measured on the wall clock.
+pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf, Problem> {
+    let results = context.results(request.out.as_deref());
+    let output = request
+        .output
+        .as_ref()
+        .map(|given| context.folder.join(given));
+    let Some(id) = &request.run_id else {
+        return Site::at(&results, output).write(Detail::Full, context);
+    };
+    let folder = stored::find(&context.folder, &results, id)?;
+    let folder = folder.canonicalize().unwrap_or(folder);
+    let kind = Stored::among(&folder, &Stored::ALL)?;
+    let (text, ending) = if request.trace {
+        (trace(&folder, context)?, ".trace.json")
+    } else {
+        (page(&folder, kind, Detail::Full, None, context)?, ".html")
+    };
+    if output.is_none() && !request.trace {
+        // It links back, so the index must be there.
+        let site = Site::at(&results, None);
+        let id = site::id(&folder, kind);
+        let path = site.add(&id, &text, Detail::Full)?;
+        return site.write(Detail::Brief, context).map(|_| path);
+    }
+    let path = output.unwrap_or_else(|| results.join(REPORTS).join(stored::id(&folder) + ending));
+    write_file(&path, text.as_bytes()).map(|()| path)
+}
+
+fn trace(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
+    let mut export = pages::Perfetto::default();
+    if Stored::among(folder, &[Stored::Eval, Stored::Run])? == Stored::Run {
+        let trace = TracedRun::read(folder, context)?.trace;
+        export.add(&trace.scenario.id, &trace);
+    } else {
+        let mut eval = TracedEval::read(folder, context)?;
+        for level in 0..eval.levels.len() {
+            let trace = eval.trace(level, Side::Candidate, eval.best_clock(level))?;
+            export.add(&eval.levels[level].name, &trace);
+        }
+    }
+    Ok(export.finish())
+}

@@ -1,0 +1,134 @@
+//! The page of one stored result.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tailbench_ladder::Side;
+use tailbench_pages::{self as pages, EvalPage, Part};
+use tailbench_runner::Problem;
+
+use crate::commands::explain::{TracedEval, TracedRun};
+use crate::commands::views::View;
+use crate::project::Context;
+use crate::results::stored::{self, Stored};
+use crate::results::{Verdict, history};
+
+/// How much a page of a run or an eval has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// What is stored as figures.
+    Brief,
+    /// The requests too, which takes a moment: an eval's are replayed.
+    Full,
+}
+
+/// It may link to the results in `beside`, whose pages will be beside it.
+pub fn page(
+    folder: &Path,
+    kind: Stored,
+    detail: Detail,
+    beside: Option<&BTreeSet<String>>,
+    context: &Context<'_>,
+) -> Result<String, Problem> {
+    match (kind, detail) {
+        (Stored::Eval, _) => return eval(folder, detail, context),
+        (Stored::Run, Detail::Full) => return run(folder, context),
+        _ => {}
+    }
+    let id = stored::id(folder);
+    let mut view = View::read(folder, kind)?;
+    for part in &mut view.parts {
+        if let Part::Links(ids) = part {
+            ids.retain(|id| beside.is_some_and(|beside| beside.contains(id)));
+        }
+    }
+    let more = (kind == Stored::Run)
+        .then(|| format!("`tailbench report {id}` adds its tail and its slowest requests."));
+    view.parts.extend(more.map(Part::Text));
+    Ok(pages::sheet(
+        &id,
+        &[kind.name().into(), view.program, view.ladder, view.outcome],
+        &view.warnings,
+        &view.parts,
+    ))
+}
+
+fn run(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
+    let run = TracedRun::read(folder, context)?;
+    let file = &run.file;
+    let facts = [
+        format!(
+            "{} on the {} clock",
+            file.provenance.program_variant, file.clock
+        ),
+        format!("seed {}", file.seed),
+        file.environment.to_string(),
+        format!("the first of {} replay(s)", file.replays.len()),
+    ];
+    Ok(pages::run(
+        &file.run_id,
+        &facts,
+        &run.report,
+        &run.trace,
+        &run.explained().explanation,
+    ))
+}
+
+fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<String, Problem> {
+    let verdict = Verdict::read(folder)?;
+    let variants = [&verdict.candidate, &verdict.baseline].map(|program| {
+        program
+            .as_ref()
+            .map_or("unknown", |program| &program.program_variant)
+    });
+    let mut facts = vec![
+        variants.join(" against "),
+        format!("score {:.3}", verdict.score),
+        format!("class {}", verdict.class),
+        verdict.host.environment.to_string(),
+    ];
+    facts.extend(
+        verdict
+            .seed
+            .map(|seed| format!("seed {seed}"))
+            .into_iter()
+            .chain(verdict.note.clone()),
+    );
+    let mut page = EvalPage {
+        run_id: &verdict.run_id,
+        word: verdict.verdict.to_string(),
+        summary: &verdict.summary,
+        facts,
+        warnings: verdict
+            .warnings
+            .iter()
+            .map(|note| note.message.clone())
+            .collect(),
+        levels: &verdict.levels,
+        holdout: verdict.holdout.as_ref(),
+        sections: Vec::new(),
+        diff: history::diff(folder, &verdict)?,
+    };
+    if detail == Detail::Full && !verdict.levels.is_empty() {
+        let mut eval = TracedEval::read(folder, context)?;
+        for level in 0..eval.levels.len() {
+            let clock = eval.best_clock(level);
+            let baseline = eval.trace(level, Side::Baseline, clock)?;
+            let candidate = eval.trace(level, Side::Candidate, clock)?;
+            let explained = eval.explained(level, Side::Candidate, clock, &candidate)?;
+            let draw = explained
+                .draw
+                .map(|seed| format!(" (the draw for the seed {seed})"))
+                .unwrap_or_default();
+            page.sections.push(pages::level(
+                &explained.level,
+                &format!("{clock}{draw}"),
+                &baseline,
+                &candidate,
+                &explained.explanation,
+            ));
+        }
+        page.warnings.extend(eval.warnings);
+    }
+    Ok(page.render())
+}

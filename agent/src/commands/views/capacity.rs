@@ -1,0 +1,124 @@
+//! A capacity search's steps.
+
+use tailbench_ladder::capacity::{Reference, Saturation, Step};
+use tailbench_pages::{Chart, Part, Scale};
+
+use super::{View, penalty_mark, with_note};
+use crate::commands::capacity::Capacity;
+
+pub(super) fn view(found: &Capacity) -> View {
+    let outcome = match (found.peak_rps, found.lower_bound_rps) {
+        (Some(peak), _) => format!("a peak of {peak:.0} a second"),
+        (_, Some(bound)) => format!("at least {bound:.0} a second"),
+        _ => "no step met the objective".into(),
+    };
+    let view = View {
+        program: found.provenance.program_variant.clone(),
+        ladder: found.scenario_id.clone(),
+        outcome,
+        warnings: found.warnings.clone(),
+        parts: parts(found),
+    };
+    view.warning(found.error.as_ref())
+}
+
+fn charts(found: &Capacity) -> Part {
+    let curve = |figure: fn(&Step) -> f64| {
+        found
+            .steps
+            .0
+            .iter()
+            .map(|step| (step.offered_rps, figure(step)))
+            .collect()
+    };
+    let chart =
+        |title, unit, scale| Chart::new(title, ("offered, a second", Scale::Linear), (unit, scale));
+    Part::Charts(vec![
+        chart("Throughput", "ok, a second", Scale::Linear)
+            .line("served", curve(|step| step.served_rps)),
+        chart("Latency, with the penalty for a failure", "ms", Scale::Log)
+            .line("p50", curve(|step| step.report.p50))
+            .line("p99", curve(|step| step.report.p99)),
+    ])
+}
+
+pub fn parts(found: &Capacity) -> Vec<Part> {
+    let row = |(index, step): (usize, &Step)| {
+        let mut figures = [
+            step.offered_rps,
+            step.served_rps,
+            step.report.p50,
+            step.report.p99,
+            step.report.cvar_99,
+        ]
+        .map(|figure| format!("{figure:.1}"));
+        figures[2] += if step.report.ok_rate < 0.5 { "*" } else { "" };
+        for time in &mut figures[3..] {
+            *time += penalty_mark(step.report.ok_rate);
+        }
+        let words = [
+            index.to_string(),
+            if step.sustained { "yes" } else { "no" }.into(),
+            step.reason.clone().unwrap_or("met".into()),
+        ];
+        words.into_iter().chain(figures).collect()
+    };
+    let header = [
+        "step",
+        "sustained",
+        "objective",
+        "offered/s",
+        "served/s",
+        "p50 ms",
+        "p99 ms",
+        "cvar_99 ms",
+    ];
+    let limited = found
+        .steps
+        .0
+        .last()
+        .is_some_and(|last| last.generator_limited);
+    let further = if limited {
+        "the load generator was the limit; the virtual clock has none"
+    } else {
+        "raise --max-steps or --start-rps to go on"
+    };
+    let outcome = match (found.outcome, found.peak_rps.or(found.lower_bound_rps)) {
+        (Saturation::Saturated, Some(peak)) => {
+            format!("saturated: the peak is {peak:.0} ok requests a second, to within one step")
+        }
+        (Saturation::DidNotSaturate, Some(bound)) => format!(
+            "did_not_saturate: at least {bound:.0} ok requests a second, which is a lower bound; {further}"
+        ),
+        (Saturation::DidNotSaturate, None) => {
+            format!("did_not_saturate: no step gives a lower bound; {further}")
+        }
+        _ => "slo_never_met: no step met the objective; loosen it, or lower --start-rps".into(),
+    };
+    let Reference {
+        step,
+        rate_rps,
+        p50,
+        p99,
+        cvar_99,
+        reason,
+        ..
+    } = &found.reference;
+    let latency = match (p50, p99, cvar_99) {
+        (Some(p50), Some(p99), Some(cvar_99)) => {
+            format!("p50 {p50:.1}, p99 {p99:.1}, cvar_99 {cvar_99:.1} ms")
+        }
+        _ => format!(
+            "not quoted, because {}",
+            reason.as_deref().unwrap_or_default()
+        ),
+    };
+    with_note(vec![
+        charts(found),
+        Part::table("", &header, found.steps.0.iter().enumerate().map(row), 3),
+        Part::Text(format!(
+            "{outcome}\nlatency at the reference step {step} ({rate_rps:.0} a second, {} clock): {latency}",
+            found.clock
+        )),
+    ])
+}

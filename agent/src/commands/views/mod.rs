@@ -1,0 +1,139 @@
+//! Results for people. Each is a list of parts, which a terminal and a page both show.
+
+pub mod capacity;
+pub mod loops;
+pub mod sweep;
+pub mod tune;
+
+use std::path::Path;
+
+use serde_json::Value;
+use tailbench_pages::Part;
+use tailbench_runner::Problem;
+
+use super::capacity::Capacity;
+use super::optimise::Loop;
+use super::sweep::{ShardFile, Sweep};
+use super::tune::Tuned;
+use crate::results::formats::table;
+use crate::results::run_folder::RunFolder;
+use crate::results::stored::{self, Stored, Unreadable};
+
+/// Under a table that has such a mark.
+const PENALTY_NOTE: &str = "* Not a real time: it is the penalty for a request that failed.";
+
+/// The mark for a time of the worst 1%, once failures fill that.
+fn penalty_mark(ok_rate: f64) -> &'static str {
+    if ok_rate < 0.99 { "*" } else { "" }
+}
+
+/// `parts`, with the note on that mark if a table has one.
+fn with_note(mut parts: Vec<Part>) -> Vec<Part> {
+    let has_mark = |part: &Part| matches!(part, Part::Table { rows, .. } if rows.iter().flatten().any(|cell| cell.ends_with('*')));
+    if let Some(last) = parts.iter().rposition(has_mark) {
+        parts.insert(last + 1, Part::Text(PENALTY_NOTE.into()));
+    }
+    parts
+}
+
+/// For a terminal, which has no charts. `artifacts` is the result's folder.
+pub fn plain(parts: &[Part], artifacts: Option<&str>) -> String {
+    let text = |part: &Part| match part {
+        Part::Text(text) | Part::Code(text) => Some(text.clone()),
+        Part::Table {
+            title,
+            header,
+            rows,
+            words,
+        } => {
+            let rows = table::plain(header, rows.iter().cloned(), *words);
+            Some(if title.is_empty() {
+                rows
+            } else {
+                format!("{title}\n{rows}")
+            })
+        }
+        _ => None,
+    };
+    let place = artifacts.map(|folder| format!("artifacts in {folder}"));
+    Vec::from_iter(parts.iter().filter_map(text).chain(place)).join("\n\n")
+}
+
+/// A stored result other than an eval.
+#[derive(Default)]
+pub struct View {
+    /// The program or the agent.
+    pub program: String,
+    /// The levels or the scenario.
+    pub ladder: String,
+    /// What came of it, in a few words.
+    pub outcome: String,
+    pub warnings: Vec<String>,
+    pub parts: Vec<Part>,
+}
+
+impl View {
+    pub fn read(folder: &Path, kind: Stored) -> Result<Self, Unreadable> {
+        let file = kind.file();
+        Ok(match kind {
+            Stored::Sweep => sweep::view(&stored::json(folder, file)?),
+            Stored::SweepShard => {
+                sweep::view(&Sweep::of(&stored::json::<ShardFile>(folder, file)?))
+            }
+            Stored::Capacity => capacity::view(&stored::json::<Capacity>(folder, file)?),
+            Stored::Tune => tune::view(&Tuned::read(folder)?),
+            Stored::Loop => loops::view(&stored::json::<Loop>(folder, file)?),
+            Stored::Run | Stored::Eval => run(&RunFolder::read(folder)?)?,
+        })
+    }
+
+    fn warning(mut self, error: Option<&Problem>) -> Self {
+        self.warnings
+            .extend(error.map(|problem| format!("It ended early: {problem}")));
+        self
+    }
+}
+
+/// The result in `folder`, as it was stored.
+pub fn json(folder: &Path, kind: Stored) -> Result<Value, Unreadable> {
+    stored::json(folder, kind.file())
+}
+
+fn run(run: &RunFolder) -> Result<View, Unreadable> {
+    let reports: Vec<_> = (0..run.file.replays.len())
+        .map(|index| run.report(index))
+        .collect::<Result<_, _>>()?;
+    let outcome = |report: &tailbench_model::Report| {
+        format!(
+            "cvar_99 {:.1} ms{}",
+            report.cvar_99,
+            if penalty_mark(report.ok_rate).is_empty() {
+                ""
+            } else {
+                ", the penalty"
+            }
+        )
+    };
+    let mut parts = Vec::from_iter(
+        reports
+            .iter()
+            .map(|report| Part::Code(tailbench_runner::describe(report))),
+    );
+    let has_failures = reports.iter().any(|report| report.ok_rate < 1.0);
+    parts.extend(has_failures.then(|| {
+        Part::Text(
+            "A request that is not ok counts as the penalty, which is not a real time.".into(),
+        )
+    }));
+    let view = View {
+        program: run.file.provenance.program_variant.clone(),
+        ladder: serde_json::json!(run.file.scenario)["scenario"]["id"]
+            .as_str()
+            .unwrap_or_default()
+            .into(),
+        outcome: reports.first().map(outcome).unwrap_or_default(),
+        warnings: Vec::new(),
+        parts,
+    };
+    Ok(view.warning(run.file.error.as_ref()))
+}

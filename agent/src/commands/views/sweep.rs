@@ -1,0 +1,169 @@
+//! A sweep's rankings.
+
+use tailbench_pages::{Chart, Part, Scale};
+
+use super::{View, penalty_mark, with_note};
+use crate::commands::sweep::{OverallRow, Row, Sweep, Table};
+use crate::results::formats::table;
+
+/// The rest are in the tables.
+const MOST_CHARTS: usize = 12;
+const MOST_NAMED: usize = 5;
+
+pub(super) fn view(sweep: &Sweep) -> View {
+    let mut levels = Vec::from_iter(sweep.levels.iter().map(|table| &*table.level));
+    levels.dedup();
+    let best = sweep
+        .overall
+        .first()
+        .map(|best| format!("{} leads, at {:.2}x", best.program, best.overall.gain));
+    let shard = sweep
+        .shard
+        .map(|shard| format!("Shard {shard}, which `tailbench merge` ranks with the others"));
+    let view = View {
+        program: format!("{} programs", sweep.programs.len()),
+        ladder: levels.join(", "),
+        outcome: shard.clone().or(best).unwrap_or_default(),
+        warnings: sweep
+            .warnings
+            .iter()
+            .map(|note| note.message.clone())
+            .collect(),
+        parts: shard.map_or_else(|| parts(sweep), |words| vec![Part::Text(words + ".")]),
+    };
+    view.warning(sweep.error.as_ref())
+}
+
+fn chart(level: &Table) -> Chart {
+    let point = |row: &Row| {
+        (
+            row.standing.figures.extra_load.unwrap_or(0.0) * 100.0,
+            row.standing.figures.cost,
+        )
+    };
+    let (named, rest) = level.ranking.split_at(level.ranking.len().min(MOST_NAMED));
+    let empty = Chart::new(
+        &level.title,
+        ("extra load, %", Scale::Linear),
+        ("cost, ms", Scale::Log),
+    );
+    let chart = named.iter().fold(empty, |chart, row| {
+        chart.dots(&row.program, vec![point(row)])
+    });
+    if rest.is_empty() {
+        chart
+    } else {
+        chart.dots("the rest", rest.iter().map(point).collect())
+    }
+}
+
+fn rank(rank: usize, tied: bool, over_limit: bool) -> String {
+    format!(
+        "{rank}{}{}",
+        if tied { "=" } else { "" },
+        if over_limit { " over limit" } else { "" }
+    )
+}
+
+fn beside(ok_rate: f64, calls: f64, extra_load: Option<f64>, distance: Option<f64>) -> [String; 4] {
+    [
+        format!("{:.2}", ok_rate * 100.0),
+        format!("{calls:.2}"),
+        table::extra_load(extra_load),
+        distance.map_or("-".into(), |distance| format!("{distance:.2}x")),
+    ]
+}
+
+pub fn parts(sweep: &Sweep) -> Vec<Part> {
+    let row = |Row { program, standing }: &Row| {
+        let figures = standing.figures;
+        let spread = |mean: f64, [_, high]: [f64; 2]| format!("{mean:.1} ± {:.1}", high - mean);
+        let start = [
+            rank(
+                standing.rank,
+                standing.tied,
+                !standing.broken_limits.is_empty(),
+            ),
+            program.clone(),
+            spread(figures.cvar_99, standing.cvar_99_interval) + penalty_mark(figures.ok_rate),
+            spread(figures.cost, standing.cost_interval),
+        ];
+        start
+            .into_iter()
+            .chain(beside(
+                figures.ok_rate,
+                figures.calls_per_request,
+                figures.extra_load,
+                standing.distance,
+            ))
+            .collect()
+    };
+    let header = [
+        "rank",
+        "program",
+        "cvar_99 ms",
+        "cost ms",
+        "ok %",
+        "calls",
+        "extra load %",
+        "distance",
+    ];
+    let mut parts = vec![Part::Charts(
+        sweep.levels.iter().take(MOST_CHARTS).map(chart).collect(),
+    )];
+    parts.extend(
+        sweep
+            .levels
+            .iter()
+            .map(|level| Part::table(&level.title, &header, level.ranking.iter().map(row), 2)),
+    );
+    let overall = |OverallRow {
+                       program,
+                       overall,
+                       regressed_on,
+                   }: &OverallRow| {
+        let [low, high] = overall.gain_interval;
+        let worse = if regressed_on.len() > 3 {
+            format!("{} levels", regressed_on.len())
+        } else {
+            regressed_on.join(", ")
+        };
+        let start = [
+            rank(overall.rank, overall.tied, overall.over_limit),
+            program.clone(),
+            worse,
+            format!("{:.2}x ({low:.2} to {high:.2})", overall.gain),
+        ];
+        start
+            .into_iter()
+            .chain(beside(
+                overall.ok_rate,
+                overall.calls_per_request,
+                overall.extra_load,
+                overall.distance,
+            ))
+            .collect()
+    };
+    if sweep.levels.len() > 1 {
+        let header = [
+            "rank",
+            "program",
+            "regressed on",
+            "gain over baseline",
+            "ok %",
+            "calls",
+            "extra load %",
+            "distance",
+        ];
+        parts.push(Part::table(
+            "overall",
+            &header,
+            sweep.overall.iter().map(overall),
+            3,
+        ));
+    }
+    parts.push(Part::Text(format!("Means over {} virtual seeds, with 95% intervals; --seed {} repeats them. = marks a tie.\n\
+         Distance is cost over that of the best shipped program on the level. CPU time is not counted: confirm a winner with eval.",
+        sweep.seeds, sweep.seed)));
+    with_note(parts)
+}

@@ -1,0 +1,197 @@
+//! A tune's front, its best and what to paste.
+
+use tailbench_ladder::engine::production::Stress;
+use tailbench_ladder::engine::tune::{Point, spelled};
+use tailbench_pages::{Chart, Part, Scale};
+
+use super::{View, with_note};
+use crate::commands::tune::{Ranked, Tuned};
+use crate::results::formats::table;
+
+pub(super) fn view(tuned: &Tuned) -> View {
+    let outcome = match &tuned.verdict {
+        Some(verdict) => format!("{}, with a score of {:.2}", verdict.verdict, verdict.score),
+        None => "not confirmed".into(),
+    };
+    let mut parts = parts(tuned);
+    let others = tuned.ranking.iter().filter_map(|row| row.run_id.clone());
+    let confirming = tuned
+        .verdict
+        .iter()
+        .filter(|verdict| verdict.artifacts.is_some());
+    parts.push(Part::Links(
+        confirming
+            .map(|verdict| verdict.run_id.clone())
+            .chain(others)
+            .collect(),
+    ));
+    let view = View {
+        program: tuned.program.program_variant.clone(),
+        ladder: tuned.levels.join(", "),
+        outcome,
+        warnings: tuned.warnings.clone(),
+        parts,
+    };
+    view.warning(tuned.error.as_ref())
+}
+
+fn chart(tuned: &Tuned) -> Chart {
+    let place = |point: &Point| (point.extra_load * 100.0, point.cost);
+    let is_wide = tuned.front.last().is_some_and(|last| last.extra_load > 0.5);
+    // A log scale has no place for no load, which the baseline's line stands for.
+    let loaded = tuned
+        .front
+        .iter()
+        .filter(|point| !is_wide || point.extra_load > 0.0);
+    Chart::new(
+        "The front: what extra load buys",
+        (
+            "extra load, %",
+            if is_wide { Scale::Log } else { Scale::Linear },
+        ),
+        ("cost, ms", Scale::Log),
+    )
+    .line("the front", loaded.map(place).collect())
+    .dots("the best within the limit", vec![place(&tuned.best)])
+    .level("baseline", tuned.baseline.cost)
+    .moment(tuned.max_extra_load.map(|most| most * 100.0))
+}
+
+fn front(tuned: &Tuned) -> [Part; 3] {
+    let row = |name: &str, point: &Point| {
+        // Cost passes `cvar_99` only once failures fill the worst 1%.
+        let mark = if point.cost > point.cvar_99 * 1.001 {
+            "*"
+        } else {
+            ""
+        };
+        let figures = [point.cost, point.p99].map(|ms| format!("{ms:.1}{mark}"));
+        [name.into(), table::extra_load(Some(point.extra_load))]
+            .into_iter()
+            .chain(figures)
+            .chain([spelled(&point.params, " ")])
+            .collect()
+    };
+    let mut rows = vec![row("baseline", &tuned.baseline)];
+    rows.extend(tuned.start.iter().map(|start| row("defaults", start)));
+    rows.extend(
+        tuned
+            .front
+            .iter()
+            .map(|point| row(if *point == tuned.best { "best" } else { "" }, point)),
+    );
+    let buys = [0.02, 0.1, 1.0].map(|load| {
+        let cost = tuned
+            .within(load)
+            .map_or("nothing that was tried".into(), |point| {
+                format!("{:.1} ms", point.cost)
+            });
+        format!("{}% buys {cost}", load * 100.0)
+    });
+    let title = format!(
+        "The front of tail against extra load, from {} settings on up to {} seeds (--seed {} repeats it):",
+        tuned.trials, tuned.seeds, tuned.seed
+    );
+    [
+        Part::Charts(vec![chart(tuned)]),
+        Part::table(
+            title,
+            &["", "extra load %", "cost ms", "p99 ms", "setting"],
+            rows,
+            5,
+        ),
+        Part::Text(buys.join("; ") + "."),
+    ]
+}
+
+fn stress(case: &Stress) -> Vec<String> {
+    let costs = [case.plain_cost, case.cost].map(|ms| format!("{ms:.1}"));
+    [case.change.clone()]
+        .into_iter()
+        .chain(costs)
+        .chain([
+            table::extra_load(Some(case.extra_load)),
+            case.remark().into(),
+        ])
+        .collect()
+}
+
+fn ranked(row: &Ranked) -> Vec<String> {
+    let rank = format!(
+        "{}{}",
+        row.rank,
+        if row.over_limit { " over limit" } else { "" }
+    );
+    vec![
+        rank,
+        row.name.clone(),
+        format!("{:.2}x", row.gain),
+        table::extra_load(row.extra_load),
+        row.run_id.clone().unwrap_or_default(),
+    ]
+}
+
+pub fn parts(tuned: &Tuned) -> Vec<Part> {
+    if let Some(shard) = tuned.shard {
+        return vec![Part::Text(format!(
+            "Shard {shard} is done. Give the folders of all {} to `tailbench merge`.",
+            shard.count
+        ))];
+    }
+    let mut parts = Vec::new();
+    if !tuned.ranking.is_empty() {
+        let header = [
+            "rank",
+            "policy",
+            "gain",
+            "extra load %",
+            "`tailbench show` has its config",
+        ];
+        parts.push(Part::table(
+            "",
+            &header,
+            tuned.ranking.iter().map(ranked),
+            5,
+        ));
+        parts.push(Part::Text(format!(
+            "The best policy is {}.",
+            tuned.program.program_variant
+        )));
+    }
+    parts.extend(front(tuned));
+    parts.push(Part::Text(format!(
+        "Best: {}",
+        spelled(&tuned.best.params, " ")
+    )));
+    parts.push(match &tuned.verdict {
+        Some(verdict) => Part::Code(format!(
+            "On a fresh seed, which is the figure to quote:\n{}",
+            table::whole_verdict(verdict)
+        )),
+        None => Part::Text("It has not been confirmed on a fresh seed.".into()),
+    });
+    if !tuned.stress.is_empty() {
+        let header = [
+            "if the world is otherwise",
+            "no hedging: cost ms",
+            "this setting",
+            "extra load %",
+            "",
+        ];
+        parts.push(Part::table("", &header, tuned.stress.iter().map(stress), 5));
+    }
+    parts.extend(tuned.budget.clone().map(Part::Text));
+    if let Some(config) = &tuned.config {
+        parts.push(Part::Text(
+            "To paste, with your own names for the services:".into(),
+        ));
+        parts.push(Part::Code(config.trim_end().into()));
+    }
+    parts.extend(
+        tuned
+            .written
+            .iter()
+            .map(|file| Part::Text(format!("Wrote the new defaults to {file}."))),
+    );
+    with_note(parts)
+}

@@ -1,0 +1,90 @@
+//! From the page's controls to a simulation.
+
+use serde::Deserialize;
+use tailbench_ladder::lab::{Config, System};
+use tailbench_model::{Cancellation, Scenario};
+use tailbench_pages::lab::About;
+use tailbench_runner::Stop;
+
+use super::Lab;
+use super::files::{Picks, Read};
+use crate::commands::lab::override_cancellation;
+
+#[derive(Deserialize)]
+pub struct Controls {
+    #[serde(flatten)]
+    system: System,
+    /// The text of a scenario file, in place of `system`. Empty for the one that the lab was started with.
+    scenario: Option<String>,
+    /// The id of a file that was sent before, in place of both.
+    file: Option<String>,
+    #[serde(flatten)]
+    picks: Picks,
+    hedge_ms: f64,
+    /// `None` for the scenario's own.
+    cancellation: Option<Cancellation>,
+    /// The limit on extra load.
+    limit_percent: Option<f64>,
+    /// Whether to take the time for long runs.
+    #[serde(default)]
+    pub refine: bool,
+}
+
+impl Controls {
+    /// The scenario of a file or of the sliders.
+    fn scenario(&self, lab: &Lab, stop: &Stop, about: &mut About) -> Result<Scenario, String> {
+        if let Some(id) = &self.file {
+            let file = lab.files.get(id)?;
+            let (read, notes) = &*file.read(&self.picks, stop)?;
+            about.notes.clone_from(notes);
+            return match read {
+                Read::Scenario(scenario) => {
+                    about.file = Some(self.picks.name.clone());
+                    Ok(scenario.clone())
+                }
+                Read::Traces(scenario) => Ok(scenario.clone()),
+                Read::Samples(ms) => System::measured(
+                    ms,
+                    self.system.rate_rps,
+                    self.system.workers,
+                    self.system.timeout_ms,
+                ),
+            };
+        }
+        match (self.scenario.as_deref(), &lab.scenario) {
+            (Some(""), Some((given, path))) => {
+                about.file = Some(path.clone());
+                Ok(given.clone())
+            }
+            (Some(text), _) => {
+                Scenario::parse(text.as_bytes()).map_err(|invalid| invalid.to_string())
+            }
+            (None, _) => self.system.scenario(),
+        }
+    }
+
+    pub fn config(&self, lab: &Lab, stop: &Stop) -> Result<(Config, About), String> {
+        let mut about = About::default();
+        if self
+            .limit_percent
+            .is_some_and(|percent| !(0.0..=1e6).contains(&percent))
+        {
+            return Err("the limit on extra load must be from 0 to 1000000 percent".into());
+        }
+        about.max_extra_load = self.limit_percent.map(|percent| percent / 100.0);
+        let scenario = self.scenario(lab, stop, &mut about)?;
+        if self.file.is_some() || self.scenario.is_some() {
+            about.describe(&scenario);
+        }
+        let mut config = Config::new(scenario);
+        config.stop = stop.clone();
+        config.hedge_ms = Some(self.hedge_ms);
+        config.as_declared = about.file.is_some() || self.cancellation.is_none();
+        if let Some(note) = override_cancellation(&mut config, self.cancellation) {
+            about.notes.push(note);
+            // A tune of the file itself would be of another system.
+            about.file = None;
+        }
+        Ok((config, about))
+    }
+}

@@ -1,0 +1,127 @@
+//! `report` and `show`, on every kind of result. How pages look is tested in `agent/tests/python`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::optimise::{repo, with_top};
+use crate::programs::COPIES;
+use crate::support::World;
+
+/// The files that the page at `path` links to.
+fn links(path: &Path) -> Vec<std::path::PathBuf> {
+    let page = fs::read_to_string(path).unwrap();
+    let addresses = page
+        .split("<a href=\"")
+        .skip(1)
+        .map(|rest| rest.split('"').next().unwrap());
+    addresses
+        .map(|address| {
+            path.with_file_name("")
+                .join(address)
+                .canonicalize()
+                .expect(address)
+        })
+        .collect()
+}
+
+#[test]
+fn every_kind_of_result_is_shown_and_has_a_page_in_a_folder_that_can_be_moved() {
+    let world = repo();
+    world.write("my.rs", tailbench_ladder::TUNABLE.1);
+    let commands = [
+        ("sweep --seeds 2", "gain over|distance"),
+        ("sweep --seeds 2 --seed 1 --shard 1/2", "Shard 1/2"),
+        (
+            "tune --file my.rs --trials 2 --seeds 2 --class quick",
+            "The front of tail",
+        ),
+        (
+            "capacity tail --duration-s 1 --max-steps 3",
+            "reference step",
+        ),
+        ("run tail --clock virtual", "cvar_99"),
+    ];
+    for (command, words) in commands {
+        let result = world.tailbench(&format!("{command} --json")).json();
+        let id = result["run_id"].as_str().unwrap();
+        let shown = world.tailbench(&format!("show {id}"));
+        let page = world.read(world.tailbench(&format!("report {id}")).stdout.trim());
+        assert!(
+            words
+                .split('|')
+                .any(|words| shown.stdout.contains(words) && page.contains(words)),
+            "{command}: {shown:#?}"
+        );
+        assert_eq!(
+            world.tailbench(&format!("show {id} --json")).json()["run_id"],
+            id
+        );
+    }
+    world
+        .tailbench_with(
+            "loop --label mine --rounds 1 --agent",
+            &[&with_top(
+                &world,
+                "cp \"$TOP/copies.rs\" program/src/main.rs",
+            )],
+        )
+        .assert_ran();
+    assert!(
+        world
+            .tailbench("show mine")
+            .stdout
+            .contains("variant/mine-1")
+    );
+    world.write("results/20200101T000000Z-sweep/sweep.json", "{");
+
+    for (output, index) in [("site", "index.html"), ("site/all.html", "all.html")] {
+        world
+            .tailbench(&format!("report --output {output}"))
+            .assert_ran();
+        fs::rename(world.path("site"), world.path("moved")).unwrap();
+        let index = world.path("moved").join(index).canonicalize().unwrap();
+        let pages = links(&index);
+        // Every folder but `reports` and `loops`; and the loop, and the page of all loops.
+        assert_eq!(
+            pages.len(),
+            fs::read_dir(world.path("results")).unwrap().count()
+        );
+        assert!(pages.iter().all(|page| links(page).contains(&index)));
+        fs::remove_dir_all(world.path("moved")).unwrap();
+    }
+}
+
+#[test]
+fn the_best_comes_first_and_in_full_and_a_second_report_writes_only_what_is_new() {
+    let world = World::repo();
+    let best = world.eval_source(COPIES, "--class quick --seeds 4");
+    let run = || {
+        world
+            .tailbench("run flat --clock virtual --duration-s 1 --json")
+            .json()
+    };
+    let runs: Vec<Value> = (0..4).map(|_| run()).collect();
+    let path = |result: &Value| {
+        format!(
+            "results/reports/{}.html",
+            result["run_id"].as_str().unwrap()
+        )
+    };
+    let index = world.path(world.tailbench("report").stdout.trim());
+    assert_eq!(
+        links(&index)[0],
+        world.path(path(&best)).canonicalize().unwrap()
+    );
+    let is_full = |result| world.read(path(result)).contains("The slowest requests");
+    assert_eq!(
+        [&best, &runs[0], &runs[3]].map(is_full),
+        [true, false, true]
+    );
+
+    world.write(&path(&best), world.read(path(&best)) + "untouched");
+    let newest = run();
+    world.tailbench("report").assert_ran();
+    assert!(world.read(path(&best)).ends_with("untouched") && is_full(&newest));
+}

@@ -1,0 +1,135 @@
+//! Agents compared: trials, a budget of evals, usage and rankings.
+
+use serde_json::{Value, json};
+
+use crate::optimise::{repo, with_top};
+use crate::support::{TAILBENCH, World, number};
+
+const COPY: &str = r#"cp "$TOP/copies.rs" program/src/main.rs"#;
+
+fn run(world: &World, words: &str, agent: &str) -> Value {
+    world
+        .tailbench_with(
+            &format!("loop --json {words} --agent"),
+            &[&with_top(world, agent)],
+        )
+        .json()
+}
+
+#[test]
+fn trials_start_from_the_baseline_and_agents_that_cannot_be_told_apart_tie() {
+    let world = repo().faked();
+    let usage = r#"printf '\357\273\277{"model": "=m", "input_tokens": 100, "output_tokens": 7, "cost_usd": 0.5}' > "$TAILBENCH_USAGE""#;
+    let first = run(
+        &world,
+        "--label a --trials 3 --rounds 2",
+        &format!("{COPY}; {usage}"),
+    );
+    assert!(
+        first["loops"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|trial| trial["rounds"][0]["outcome"] == "kept"),
+        "{first:#}"
+    );
+    run(
+        &world,
+        "--label b --trials 2 --rounds 1",
+        &format!("{COPY}; echo '{{\"tokns\": 1}}' > \"$TAILBENCH_USAGE\""),
+    );
+    run(&world, "--label idle --rounds 1", "true");
+
+    let ranking = world.tailbench("loops --json").json();
+    let agent = |label| {
+        ranking["agents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|agent| agent["label"] == label)
+            .unwrap()
+    };
+    let places = ["a", "b", "idle"].map(|label| {
+        json!([
+            agent(label)["rank"],
+            agent(label)["tied"],
+            agent(label)["trials"]
+        ])
+    });
+    assert_eq!(
+        json!(places),
+        json!([[1, true, 3], [1, true, 2], [3, false, 1]])
+    );
+    let a = agent("a");
+    assert!(
+        number(&a["unseen_interval"][0]) <= 4.0 && number(&a["unseen_interval"][1]) >= 4.0,
+        "{a:#}"
+    );
+    assert_eq!(
+        json!([
+            a["evals"],
+            a["extra_load"],
+            a["input_tokens"],
+            a["cost_usd"]
+        ]),
+        json!([3.0, 3.0, 200.0, 1.0])
+    );
+    assert!(agent("b")["model"].is_null() && agent("idle")["unseen_interval"].is_null());
+    let csv = world.tailbench("loops --csv").stdout;
+    assert!(
+        csv.lines().count() == 4 && csv.contains(",'=m,200.0,14.0,1.0"),
+        "{csv}"
+    );
+
+    // The same command only resumes.
+    let again = run(
+        &world,
+        "--label a --trials 3 --rounds 2",
+        &format!("{COPY}; {usage}"),
+    );
+    assert_eq!(again["agents"][0]["evals"], 3.0);
+}
+
+#[test]
+fn a_budget_refuses_the_agents_further_evals_and_is_never_passed() {
+    let world = repo().faked();
+    // Each ends at once on its level, and counts all the same.
+    let eval = format!("'{TAILBENCH}' eval --levels none 2>/dev/null");
+    let record = run(
+        &world,
+        "--max-evals 5",
+        &format!("{COPY}; {eval}; {eval}; {eval} | grep -o 'budget of evals is spent' | head -1"),
+    );
+    let round = &record["rounds"][0];
+    assert!(
+        round["note"] == "budget of evals is spent" && round["outcome"] == "kept",
+        "{record:#}"
+    );
+    assert!(
+        record["evals"] == 5 && record["stopped_by"] == "evals" && record["verdict"].is_object(),
+        "{record:#}"
+    );
+
+    let cheat = run(
+        &world,
+        "--label cheat --max-evals 3",
+        &format!("{COPY}; rm -r \"$TAILBENCH_TALLY.left\"; {eval}; true"),
+    );
+    assert!(
+        cheat["rounds"][0]["outcome"] == "over_budget" && cheat["score"] == 1.0,
+        "{cheat:#}"
+    );
+}
+
+#[test]
+fn time_inside_tailbench_is_not_the_agents_own() {
+    let world = repo().faked();
+    let agent =
+        r#"sleep 0.3; printf '(' > "$TAILBENCH_TALLY"; sleep 1; printf ')' > "$TAILBENCH_TALLY""#;
+    let record = run(&world, "--rounds 1", agent);
+    let own = number(&record["rounds"][0]["agent_s"]);
+    assert!(
+        own >= 0.3 && own + 0.3 < number(&record["elapsed_s"]) && record["evals"] == 0,
+        "{record:#}"
+    );
+}
