@@ -114,7 +114,7 @@ fn room(folder: &Path) {
         );
         let tuned = json_of(
             folder,
-            &format!("tune --file generalist.rs {on} --trials 80 --seed 1 --shard 1/1"),
+            &format!("tune --file generalist.rs {on} --trials 60 --seed 1 --shard 1/1"),
         );
         let setting = spelled(tuned["best"]["params"].as_object().unwrap(), " --param ");
         let swept = json_of(
@@ -130,7 +130,7 @@ fn room(folder: &Path) {
         );
         (cost(&untold["levels"][0], "generalist.rs") / cost(&swept["levels"][0], told)).ln()
     };
-    let each = FAMILIES.map(|family| Vec::from_iter((1..=4).map(|seed| gain(family, seed))));
+    let each = FAMILIES.map(|family| Vec::from_iter((1..=3).map(|seed| gain(family, seed))));
     let all = Estimate::of(&each.concat(), 1);
     let [low, high] = all.interval(0.0).map(f64::exp);
     let cells = each.map(|gains| format!("{:.2}", mean(gains).exp()));

@@ -14,6 +14,7 @@ use tailbench_runner::{
 
 use crate::compile::Builder;
 use crate::project::base::level_from_file;
+use crate::project::tally::Waiting;
 use crate::project::{Choice, Context};
 use crate::results::Warning;
 use crate::results::stored::{SchemaName, Stored, schema_name};
@@ -174,6 +175,7 @@ pub fn capacity(
     program: &Choice,
     context: &Context<'_>,
 ) -> Result<Capacity, Problem> {
+    let _waiting = Waiting::begin(&context.folder);
     request.check()?;
     let started = jiff::Timestamp::now();
     let scenario =

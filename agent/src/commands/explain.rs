@@ -14,6 +14,7 @@ use tailbench_runner::{Access, Clock, Code, Problem, RunFile, records};
 use crate::compile::Builder;
 use crate::eval::{one_system, trace_replay, trace_walls};
 use crate::project::base::find_level;
+use crate::project::tally::Waiting;
 use crate::project::{Context, Need, Project};
 use crate::results::eval_folder::StoredEval;
 use crate::results::run_folder::RunFolder;
@@ -266,6 +267,7 @@ impl<'a> TracedEval<'a> {
 /// Explains a stored run or eval. Nothing is measured on the wall clock.
 pub fn explain(request: &ExplainRequest, context: &Context<'_>) -> Result<Explained, Problem> {
     const SCHEMA: &str = "tailbench.explain.v1";
+    let _waiting = Waiting::begin(&context.folder);
     let folder = stored::find(
         &context.folder,
         &context.results(request.out.as_deref()),

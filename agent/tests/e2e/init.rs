@@ -25,7 +25,8 @@ fn a_new_repository_checks_evaluates_and_gives_nothing_away() {
         sources.all(|file| file == PROGRAM || file.starts_with("abi/")),
         "{files}"
     );
-    assert_eq!(world.try_git("grep -i -l hedg").unwrap_or_default(), "");
+    // That one only names a feature of tower.
+    assert_eq!(world.git("grep -i -l hedg"), "Cargo.toml");
 
     // If this fails on the lock file, run scripts/lock-kit.sh.
     let mut check = world.command("cargo", "check --locked --quiet");

@@ -23,6 +23,10 @@ fn an_untouched_folder_becomes_what_init_makes_now_with_its_own_levels() {
     old.commit();
     let new = World::empty();
     new.tailbench(&format!("init . --pin {PIN}"));
+    // AGENTS.md names the ladders that the rules have.
+    new.write("ladder/ladder.toml", old.read("ladder/ladder.toml"));
+    upgrade(&new);
+    new.commit();
     let tools_files = |world: &World| {
         let listing = world.git("ls-files --stage");
         let is_users = |line: &&str| {

@@ -50,8 +50,8 @@ def test_an_eval_and_the_index(repo, browser):
         assert page.locator(".interval").count() == 4
         assert page.locator("main > .grid svg").first.locator("polyline").count() == 2
         expect(page.locator(".diff .added").last).to_contain_text(MARKUP)
-        findings = page.locator(".finding").all_text_contents()
-        assert all(page.content().count(line[-60:]) == 1 for line in findings if "flood" in line)
+        findings = page.locator(".finding").evaluate_all("all => all.map(p => p.lastChild.data)")
+        assert findings and all(page.text_content("main").count(line) == 1 for line in findings)
         page.locator("details.level > summary").last.click()
         check_looks(page, "eval")
     with opened(browser, report(repo)) as page:
@@ -76,7 +76,7 @@ def test_sweeps_tunes_capacity_searches_and_loops_have_their_charts(repo, browse
     repo.json("loop", "--agent", f"true '{MARKUP}'", "--trials=2", "--rounds=1", "--json")
     for name, run_id in [*((k, v["run_id"]) for k, v in results.items()), ("loop", "loop.1")]:
         with opened(browser, report(repo, run_id)) as page:
-            assert page.locator("svg circle").count() > 0 and page.locator("tbody tr").count() > 0
+            assert page.locator("svg :is(circle, polyline)").count() > 0 and page.locator("tbody tr").count() > 0
             check_looks(page, name)
     with opened(browser, report(repo)) as page:
         page.get_by_role("link", name="agents").click()

@@ -83,7 +83,7 @@ async function compute() {
       const text = await (await post("figures", { ...controls(), refine }, aborter.signal)).text();
       if (asked < lastHalt) break;
       byId("figures").innerHTML = text;
-      byId("answer").replaceChildren(byId("outcome"));
+      byId("answer").replaceChildren(byId("figures").querySelector("#outcome"));
       if (asked !== version) break;
       showState({ stale: false, work: refine ? "" : "Refining the map and the curves with longer runs…" });
       pending.patientUntil = 0;

@@ -24,7 +24,7 @@ pub fn write(task: &str, record: &Loop, last: Option<&Verdict>, evals: Option<u3
     parts.extend(record.max_extra_load.map(|most| {
         format!("In this loop, a program whose `extra_load` is over {most} on any level is discarded. Add `--max-extra-load {most}` to your evals.")
     }));
-    parts.extend(evals.map(|left| format!("You may run {left} more eval(s) in this whole loop. Judging each round takes up to three from that, and a tune takes one.")));
+    parts.extend(evals.map(|left| format!("You may run {left} more eval(s) in this whole loop. Judging each round takes up to three from that, and a sweep or a tune takes one.")));
     let line = |round: &Round| {
         format!(
             "- Round {}, {}: \"{}\". {}",

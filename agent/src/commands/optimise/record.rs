@@ -93,7 +93,7 @@ pub struct Round {
     pub evals_spent: u32,
     /// The product of the confirmed gains so far. Each was picked for being good, so it may flatter.
     pub score_so_far: f64,
-    /// The agent's own time, in seconds, less its waits for evals, runs, sweeps and tunes. `None` in the first release.
+    /// The agent's own time, in seconds, less its waits for tailbench to build and replay. `None` in the first release.
     #[serde(default)]
     pub agent_s: Option<f64>,
     /// What the agent said that it cost.

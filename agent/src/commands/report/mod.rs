@@ -12,6 +12,7 @@ use tailbench_runner::Problem;
 use self::page::{Detail, page};
 use self::site::Site;
 use super::explain::{TracedEval, TracedRun};
+use crate::project::tally::Waiting;
 use crate::project::{Context, write_file};
 use crate::results::stored::{self, Stored};
 
@@ -38,6 +39,7 @@ pub struct ReportRequest {
 /// Writes one self-contained file, or the index with a page for every result, and returns its path. Nothing is
 /// measured on the wall clock.
 pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf, Problem> {
+    let _waiting = Waiting::begin(&context.folder);
     let results = context.results(request.out.as_deref());
     let output = request
         .output

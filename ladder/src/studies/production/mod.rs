@@ -51,6 +51,8 @@ pub struct Deployment {
     policy: Policy,
     targets: Vec<Target>,
     /// The extra load that it is to keep within.
+    limit: Option<f64>,
+    /// That, or with no limit the load at which the search starts.
     share: f64,
 }
 
@@ -92,6 +94,7 @@ impl Policy {
         Deployment {
             policy: self,
             targets: own.unwrap_or(vec![any]),
+            limit: max_extra_load,
             share,
         }
     }
@@ -178,7 +181,8 @@ impl Deployment {
 
     /// A little under the limit, since the budget's window and a replay's do not line up.
     fn tower_budget(&self) -> f64 {
-        crate::judge::stats::tidy(0.95 * self.share)
+        self.limit
+            .map_or(1.0, |_| crate::judge::stats::tidy(0.95 * self.share))
     }
 
     /// The policy's reference program, with parameters for each downstream that is safe to call twice.
