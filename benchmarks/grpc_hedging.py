@@ -2,7 +2,7 @@
 
 For each scenario it tunes the policy, then replays the same latencies on real timers, with no
 hedging and with the printed config. It prints a Markdown table, and exits with 1 if a mark is
-missed. It takes about two minutes, and needs an idle machine. After `.ci/install target/tools`:
+missed. It takes about three minutes, and needs an idle machine. After `.ci/install target/tools`:
 
     NODE_PATH=target/tools/grpc/node_modules python3 benchmarks/grpc_hedging.py PATH_TO_TAILBENCH
 """
@@ -22,7 +22,8 @@ from typing import Any
 
 REPLAY = Path(__file__).resolve().parent / "grpc/replay.js"
 SERVICE = "backend"
-RATE_RPS = 400
+# Node ends a session that has more than about 33 streams a second canceled, and each loser is one.
+RATE_RPS = 200
 WARMUP_S = 2
 MAX_EXTRA_LOAD = 0.1
 TRIALS = 40
@@ -177,7 +178,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tailbench", help="the path of the tailbench binary")
-    parser.add_argument("--seconds", type=int, default=15, help="measured in each real replay")
+    parser.add_argument("--seconds", type=int, default=25, help="measured in each real replay")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     for program in (arguments.tailbench, "node"):

@@ -167,13 +167,9 @@ fn noise(folder: &Path) {
 fn main() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("generalist.rs"), GENERALIST.1).unwrap();
-    let wanted = Vec::from_iter(
-        std::env::args()
-            .skip(1)
-            .filter(|word| !word.starts_with('-')),
-    );
-    let parts: [(&str, fn(&Path)); 4] = [
-        ("rivals", rivals),
+    let wanted = common::arguments();
+    let parts = [
+        ("rivals", rivals as fn(&Path)),
         ("mechanisms", mechanisms),
         ("room", room),
         ("noise", noise),

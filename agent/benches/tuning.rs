@@ -1,4 +1,6 @@
 //! How near `tailbench tune` comes to the best setting, and what that takes: `cargo bench --bench tuning`.
+//!
+//! Words after `--` choose among `closed-form` and `grid`.
 
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod common;
@@ -89,7 +91,7 @@ fn grid(folder: &Path) -> Vec<Vec<String>> {
             folder,
             &format!(
                 "tune {common} --trials {} --shard {index}/{TUNES}",
-                150 * TUNES
+                200 * TUNES
             ),
         )
     }));
@@ -117,6 +119,14 @@ fn grid(folder: &Path) -> Vec<Vec<String>> {
 
 fn main() {
     let folder = tempfile::tempdir().unwrap();
-    let rows = [closed_form(folder.path()), grid(folder.path())].concat();
+    let wanted = common::arguments();
+    let runs = |name: &str| wanted.is_empty() || wanted.iter().any(|word| word == name);
+    let mut rows = Vec::new();
+    if runs("closed-form") {
+        rows.extend(closed_form(folder.path()));
+    }
+    if runs("grid") {
+        rows.extend(grid(folder.path()));
+    }
     print_table(&["Figure", "Measured", "Mark"], &rows);
 }

@@ -66,9 +66,11 @@ fn level(
             format!("{name} {:.2}%", part.share * 100.0)
         })
         .collect();
-    let fixed = (tail.own_time > 0.0)
-        .then(|| format!(", the service's own time {:.0}%", tail.own_time * 100.0))
-        .unwrap_or_default();
+    let fixed = if tail.own_time > 0.0 {
+        format!(", the service's own time {:.0}%", tail.own_time * 100.0)
+    } else {
+        String::new()
+    };
     let cut = if explanation.truncated {
         ", cut short to bound memory"
     } else {

@@ -76,7 +76,10 @@ def test_sweeps_tunes_capacity_searches_and_loops_have_their_charts(repo, browse
     repo.json("loop", "--agent", f"true '{MARKUP}'", "--trials=2", "--rounds=1", "--json")
     for name, run_id in [*((k, v["run_id"]) for k, v in results.items()), ("loop", "loop.1")]:
         with opened(browser, report(repo, run_id)) as page:
-            assert page.locator("svg :is(circle, polyline)").count() > 0 and page.locator("tbody tr").count() > 0
+            assert (
+                page.locator("svg :is(circle, polyline)").count() > 0
+                and page.locator("tbody tr").count() > 0
+            )
             check_looks(page, name)
     with opened(browser, report(repo)) as page:
         page.get_by_role("link", name="agents").click()

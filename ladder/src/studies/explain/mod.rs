@@ -230,9 +230,11 @@ impl Explanation {
                 first.name
             )
         });
-        let fixed = (self.tail.own_time > 0.0)
-            .then(|| format!(", {:.0}% own time", self.tail.own_time * 100.0))
-            .unwrap_or_default();
+        let fixed = if self.tail.own_time > 0.0 {
+            format!(", {:.0}% own time", self.tail.own_time * 100.0)
+        } else {
+            String::new()
+        };
         let split = || {
             format!(
                 "No known fault. {}{failed:.0}% of its requests failed. Their time is {service:.0}% service, {queueing:.0}% queueing{fixed} and {own:.0}% the program's own delay.",
