@@ -175,7 +175,7 @@ struct Service {
     /// Of service alone, with no waiting.
     times: Recent,
     replicas: Vec<Replica>,
-    /// The same count as the downstream keeps.
+    /// Never more than the downstream counts.
     tokens: f64,
     extra: f64,
     burst: f64,
@@ -197,6 +197,7 @@ impl Service {
         let (extra, burst) = to
             .quota()
             .map_or((most, 20.0), |quota| (quota.extra.min(most), quota.burst));
+        let burst = burst.min(70.0 * most).max(1.0);
         let is_usable = to.is_idempotent() && extra > 0.0;
         Self {
             times: Recent::new(),

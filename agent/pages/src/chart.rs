@@ -106,7 +106,7 @@ impl Axis {
                 100.0 - 10_f64.powf(2.0 - tick)
             ),
             _ if tick >= 1e6 => format!("{}M", number(tick / 1e6)),
-            _ if tick >= 1e4 => format!("{}k", number(tick / 1e3)),
+            _ if tick >= 1e3 => format!("{}k", number(tick / 1e3)),
             _ => number(tick),
         }
     }

@@ -32,12 +32,20 @@ fn progress(group: &[&Listed]) -> Chart {
     let mut best = 1.0;
     let mut steps = vec![(0.0, 1.0)];
     let mut scores = Vec::new();
-    for (count, Listed { entry, .. }) in (1..).map(f64::from).zip(group) {
+    for (
+        count,
+        Listed {
+            entry,
+            pooled_score,
+            ..
+        },
+    ) in (1..).map(f64::from).zip(group)
+    {
         let score = entry.score.unwrap_or(0.0);
         scores.push((count, score));
         steps.push((count, best));
         best = if entry.keepable {
-            score.max(best)
+            pooled_score.unwrap_or(score).max(best)
         } else {
             best
         };
@@ -65,6 +73,8 @@ pub struct Listed {
     pub ladder: String,
     /// A short name for its group.
     pub group_id: String,
+    /// The geometric mean of its source's scores in that group, by which the best is chosen.
+    pub pooled_score: Option<f64>,
 }
 
 /// The page for `entries`, which are oldest first.
@@ -84,17 +94,18 @@ fn rows<'a>(all: impl Iterator<Item = &'a Listed>, pages: &str) -> Markup {
     html! {
         .scroll {
             table {
-                thead { tr { @for name in ["result", "kind", "program", "ladder", "group", "outcome", "score", "note"] { th { (name) } } } }
+                thead { tr { @for name in ["result", "score", "pooled", "kind", "program", "ladder", "group", "outcome", "note"] { th { (name) } } } }
                 tbody {
-                    @for Listed { entry, program, ladder, group_id } in all {
+                    @for Listed { entry, program, ladder, group_id, pooled_score } in all {
                         tr {
                             td { @if entry.has_page { a href={ (pages) (escaped(&entry.run_id)) ".html" } { (entry.run_id) } } @else { (entry.run_id) } }
+                            td { @if let Some(score) = entry.score { (number(score)) } @if entry.best { " " span.badge.improved { "best" } } }
+                            td { @if let Some(score) = pooled_score { (number(*score)) } }
                             td { (entry.kind) }
                             td { (program) }
                             td { (ladder) }
                             td title=[&entry.group] { (group_id) }
                             td { (entry.outcome) }
-                            td { @if let Some(score) = entry.score { (number(score)) } @if entry.best { " " span.badge.improved { "best" } } }
                             td { (entry.note) }
                         }
                     }
@@ -123,7 +134,7 @@ pub fn index_of(all: &[Listed], unreadable: &[String], pages: &str) -> String {
         @if all.is_empty() {
             p { "Nothing is stored yet. Run " code { "tailbench eval" } "." }
         } @else {
-            p.note { "The best of each group comes first, and then the newest. Scores compare only within a group: whole-ladder evals on fresh seeds, with one baseline, class and rules." }
+            p.note { "The best of each group comes first, and then the newest. Scores compare only within a group: whole-ladder evals on fresh seeds, with one baseline, class and rules. The best goes by the pooled score, which is over all evals of one source." }
             (rows(all.iter().rev().filter(is_best).chain(all.iter().rev().filter(|listed| !is_best(listed))), pages))
             .grid { @for group in groups.iter().rev().take(12) { (progress(group)) } }
         }

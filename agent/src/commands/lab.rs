@@ -232,6 +232,7 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
             .map_or_else(Problem::from, |()| refuse(why))
     };
     let is_own = request.samples.is_some() || request.scenario.is_some();
+    warnings.extend(config.caveat());
     let load = config.scenario.utilisation();
     warnings.extend((load >= 1.0).then(|| format!("with no hedge the load is already {:.0}% of capacity, so latency grows for as long as the run lasts; add workers first", load * 100.0)));
     let given_or = |given: &[f64], own: Vec<f64>, preset: &[f64]| {

@@ -52,9 +52,10 @@ impl Declared {
             };
             let function = word(1);
             // A method or a function of the program's own may have such a name.
+            let may_be_own = word(2) != ":" && self.text.contains(&format!("fn {function}("));
             let is_own = word(2) == "fn"
                 || (word(2) == "." && word(3) != ".")
-                || (word(2) != ":" && self.text.contains(&format!("fn {function}(")));
+                || (may_be_own && declaration(&function, group.stream()).is_none());
             if group.delimiter() != Delimiter::Parenthesis
                 || !FUNCTIONS.contains(&&*function)
                 || is_own

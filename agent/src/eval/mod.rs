@@ -33,7 +33,7 @@ use crate::results::{Ruling, Verdict};
 pub fn eval(request: &Request, context: &Context<'_>) -> Verdict {
     conduct(request, context, |context, verdict, materials| {
         let _waiting = tally::Waiting::begin(&context.folder);
-        tally::count_an_eval(&context.folder)?;
+        context.count_an_eval()?;
         context.stop.allow(request.timeout.unwrap_or(Duration::MAX));
         check_host(request.class, &materials.measurement.host)?;
         let inputs = gather(request, context, verdict, &mut materials.candidate)?;

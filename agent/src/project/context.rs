@@ -13,7 +13,7 @@ use tailbench_runner::{
 
 use crate::project::git::Repo;
 use crate::project::memo::Memo;
-use crate::project::{Event, Source};
+use crate::project::{Event, Source, tally};
 
 /// Where a command runs, and how it reports and is stopped.
 #[non_exhaustive]
@@ -38,6 +38,8 @@ pub struct Context<'a> {
     /// Milliseconds spent waiting for turns on the host.
     waited_ms: AtomicU64,
     memo: Option<Arc<Memo>>,
+    /// Whether a loop has been told of this work already, as one eval.
+    is_counted: bool,
 }
 
 /// Takes the place of the compiler, the processes and the kernel, so that a test can give the figures.
@@ -67,6 +69,7 @@ impl<'a> Context<'a> {
             lock: HostLock::path(),
             stand_in: None,
             memo: None,
+            is_counted: false,
             waited_ms: AtomicU64::new(0),
             listener,
         }
@@ -83,6 +86,7 @@ impl<'a> Context<'a> {
             lock: self.lock.clone(),
             stand_in: self.stand_in,
             memo: self.memo.clone(),
+            is_counted: self.is_counted,
             waited_ms: AtomicU64::new(0),
             listener,
         }
@@ -106,6 +110,23 @@ impl<'a> Context<'a> {
     pub(crate) fn remembering(&self) -> Self {
         Self {
             memo: Some(Arc::new(Memo::over(self.processes()))),
+            ..self.heard_by(self.listener)
+        }
+    }
+
+    /// Counts an eval against the budget of the loop that this runs under, if there is one.
+    pub(crate) fn count_an_eval(&self) -> Result<(), Problem> {
+        if self.is_counted {
+            Ok(())
+        } else {
+            tally::count_an_eval(&self.folder)
+        }
+    }
+
+    /// The same, for work whose own evals and sweeps are part of one that has been counted.
+    pub(crate) fn counted(&self) -> Self {
+        Self {
+            is_counted: true,
             ..self.heard_by(self.listener)
         }
     }

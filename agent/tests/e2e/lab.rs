@@ -245,3 +245,20 @@ fn a_simulation_that_is_stopped_says_so() {
         tailbench_runner::Code::Canceled
     );
 }
+
+#[test]
+fn an_episode_that_happens_once_counts_for_as_much_as_in_its_own_scenario() {
+    let world = World::empty();
+    let outage = "episode = [{ kind = 'errors', error_rate = 1, start_s = 10, duration_s = 11 }]";
+    world.write(
+        "s.toml",
+        timing_out(outage).replace("p_slow = 0.15", "p_slow = 0"),
+    );
+    let found = world
+        .tailbench("lab compare --scenario s.toml --hedge-ms 50 --retry-correlation 1 --json")
+        .json();
+    assert!(
+        (column(&found, "rows", "timeout_rate")[0] - 0.2).abs() < 0.01,
+        "{found:#}"
+    );
+}

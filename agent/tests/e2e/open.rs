@@ -163,6 +163,11 @@ fn a_change_of_five_percent_is_found_among_systems_whose_costs_differ_a_thousand
         assert_verdict(&verdict, word);
         let level = &verdict["levels"][0];
         let [before, after] = ["baseline", "candidate"].map(|side| number(&level[side]["cost"]));
+        let ends = [0, 1].map(|end| 1.0 + number(&level["delta"]["cost_interval"][end]) / before);
+        assert!(
+            ((ends[0] * ends[1]).sqrt() / (after / before) - 1.0).abs() < 0.01,
+            "{level:#}"
+        );
         // The mean of such costs is 145, and their geometric mean 36.
         assert!(
             (15.0..80.0).contains(&before)

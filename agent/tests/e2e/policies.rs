@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use tailbench_ladder::engine::PRODUCTION;
+use tailbench_ladder::engine::production::Policy;
 
 use crate::support::{World, json_lines, number, scenario};
 use crate::tune::STRAGGLERS;
@@ -192,5 +193,41 @@ fn the_lab_gives_the_published_p99s_of_a_real_hedge() {
             (number(&row["p99"]) / published - 1.0).abs() < 0.04,
             "{row}"
         );
+    }
+}
+
+#[test]
+fn a_config_names_all_that_was_hedged_and_nothing_else_and_towers_budget_rounds_down() {
+    let text = scenario(1.0, 100, STRAGGLERS)
+        .replace("id = \"a\"", "id = \"a\"\ninstances = 3")
+        .replace("[\"a\",", "[\"a_2\",")
+        + "idempotent = false";
+    let one = tailbench_model::Scenario::parse(text.as_bytes()).unwrap();
+    for (scenarios, prefix) in [(&[&one][..], "a."), (&[&one, &one], "")] {
+        let deployment = Policy::Grpc.deploy(scenarios, Some(0.1));
+        let params = [("delay_ms", 9), ("attempts", 2)]
+            .map(|(name, value)| (format!("{prefix}{name}"), value.into()));
+        let config: Value =
+            serde_json::from_str(&deployment.config(&params.into_iter().collect())).unwrap();
+        let names = ["a_0", "a_1", "a_2"].map(|name| serde_json::json!({ "service": name }));
+        assert_eq!(
+            config["methodConfig"][0]["name"],
+            Value::from(names.to_vec())
+        );
+        assert!(deployment.warning().unwrap().ends_with(": b."));
+    }
+    for limit in [0.002, 0.1, 0.3, 0.4, 0.6, 0.99] {
+        let source = Policy::Tower.deploy(&[&one], Some(limit)).source();
+        let budget: f32 = source
+            .split("0.9), budget: ")
+            .nth(1)
+            .unwrap()
+            .split(',')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        let allowed = 1.0 / f64::from((1.0 / budget).trunc());
+        assert!((limit / 2.0..limit).contains(&allowed), "{limit} {budget}");
     }
 }

@@ -119,6 +119,11 @@ fn the_best_comes_first_and_in_full_and_a_second_report_writes_only_what_is_new(
 
     world.write(&path(&best), world.read(path(&best)) + "untouched");
     let newest = run();
+    fs::remove_dir_all(world.path(runs[0]["artifacts"].as_str().unwrap())).unwrap();
     world.tailbench("report").assert_ran();
-    assert!(world.read(path(&best)).ends_with("untouched") && is_full(&newest));
+    assert!(
+        world.read(path(&best)).ends_with("untouched")
+            && is_full(&newest)
+            && !world.path(path(&runs[0])).exists()
+    );
 }

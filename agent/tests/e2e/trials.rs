@@ -40,7 +40,7 @@ fn trials_start_from_the_baseline_and_agents_that_cannot_be_told_apart_tie() {
     );
     run(&world, "--label idle --rounds 1", "true");
 
-    let ranking = world.tailbench("loops --json").json();
+    let ranking = world.tailbench("loops . . --json").json();
     let agent = |label| {
         ranking["agents"]
             .as_array()
@@ -108,6 +108,14 @@ fn a_budget_refuses_the_agents_further_evals_and_is_never_passed() {
     assert!(
         record["evals"] == 5 && record["stopped_by"] == "evals" && record["verdict"].is_object(),
         "{record:#}"
+    );
+
+    let tune = format!(
+        "'{TAILBENCH}' tune --seed 1 --shard 1/1 2>&1 | grep -o 'budget of evals is spent'"
+    );
+    assert_eq!(
+        run(&world, "--label tunes --rounds 1 --max-evals 3", &tune)["rounds"][0]["note"],
+        "budget of evals is spent"
     );
 
     let cheat = run(

@@ -181,3 +181,19 @@ fn the_search_agent_moves_the_users_own_parameters() {
         .assert_ran();
     assert_eq!(world.read("results/loops/loop/1.rs"), tunable("50"));
 }
+
+#[test]
+fn a_comment_hides_no_parameter_and_a_program_that_does_not_parse_gets_its_compilers_error() {
+    let world = world();
+    let unqualified = tunable("100").replace("tailbench_abi::param_int", "param_int")
+        + "use tailbench_abi::param_int; // fn param_int(";
+    world.write("my.rs", &unqualified);
+    assert!(
+        world
+            .tailbench("sweep --file my.rs --param delay_ms=0")
+            .stderr
+            .contains("from 1 to 150")
+    );
+    world.write("my.rs", unqualified + "\n}");
+    assert_eq!(world.tailbench(TUNE).json()["error"]["code"], "target_fail");
+}

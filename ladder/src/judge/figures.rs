@@ -146,15 +146,31 @@ pub(super) fn means(pairs: &[Pair<Figures>]) -> Pair<Figures> {
 /// For drawn systems they are log ratios, all times one factor that turns them into milliseconds. So every test on them
 /// is a test on the log ratios.
 pub(super) fn differences(pairs: &[Pair<Figures>], time: fn(&Figures) -> f64) -> Vec<f64> {
-    let each = pairs
+    let factor = ms_per_log(pairs, time).unwrap_or(1.0);
+    pairs
         .iter()
-        .map(|pair| pair.map(|figures| figures.compared(time)).difference());
-    let means = means(pairs);
-    let log_ratio = mean(each.clone());
-    let factor = match means.baseline.drawn {
-        false => 1.0,
-        true if log_ratio == 0.0 => time(&means.baseline),
-        true => time(&means.baseline) * log_ratio.exp_m1() / log_ratio,
-    };
-    each.map(|difference| difference * factor).collect()
+        .map(|pair| pair.map(|figures| figures.compared(time)).difference() * factor)
+        .collect()
+}
+
+/// That factor, if the systems were drawn.
+fn ms_per_log(pairs: &[Pair<Figures>], time: fn(&Figures) -> f64) -> Option<f64> {
+    let means = Some(means(pairs)).filter(|means| means.baseline.drawn)?;
+    let log_ratio = means.map(|figures| figures.compared(time)).difference();
+    Some(
+        time(&means.baseline)
+            * if log_ratio == 0.0 {
+                1.0
+            } else {
+                log_ratio.exp_m1() / log_ratio
+            },
+    )
+}
+
+/// The change in `time` that an end of an interval of the [`differences`] stands for.
+pub(super) fn as_change(pairs: &[Pair<Figures>], time: fn(&Figures) -> f64, end: f64) -> f64 {
+    // A few wild seeds must not take it past what JSON can hold.
+    ms_per_log(pairs, time).map_or(end, |factor| {
+        time(&means(pairs).baseline) * (end / factor).min(20.0).exp_m1()
+    })
 }

@@ -2,7 +2,7 @@
 
 use super::Figures;
 use super::evidence::{Lack, LevelFigures, Repeat};
-use super::figures::{differences, means};
+use super::figures::{as_change, differences, means};
 use super::level::{Delta, LevelVerdict, Noise, Outcome, Reason, Settle, Wall};
 use super::overhead::Overhead;
 use super::seeds::{Bar, LARGE, Sight};
@@ -26,6 +26,8 @@ struct Differences {
     estimate: Estimate,
     /// For each wall pair, what the real machine added to the candidate beyond what it added to the baseline.
     overheads: Vec<f64>,
+    /// That of the estimate, in milliseconds.
+    ends: [f64; 2],
     /// For each wall pair, the difference itself.
     raw: Vec<f64>,
 }
@@ -42,8 +44,12 @@ impl Differences {
         let added =
             |repeat: &Repeat| Some(difference(&repeat.wall) - difference(repeat.twin.as_ref()?));
         let overheads = figures.repeats.iter().map(added).collect::<Option<_>>();
+        let estimate = bar.estimate(if seeds.is_empty() { &raw } else { &seeds });
         Self {
-            estimate: bar.estimate(if seeds.is_empty() { &raw } else { &seeds }),
+            estimate,
+            ends: estimate
+                .interval(0.0)
+                .map(|end| as_change(&figures.seeds, figure, end)),
             overheads: overheads.filter(|_| !seeds.is_empty()).unwrap_or_default(),
             raw,
         }
@@ -52,6 +58,10 @@ impl Differences {
     /// The median, since one request that slips past its deadline moves a single pair by a hundred milliseconds.
     fn overhead(&self) -> f64 {
         median(&self.overheads)
+    }
+
+    fn interval(&self) -> [f64; 2] {
+        self.ends.map(|end| end + self.overhead())
     }
 
     fn delta(&self) -> f64 {
@@ -220,9 +230,9 @@ pub fn judge_level(name: &str, figures: &LevelFigures, bar: &Bar) -> Judged {
         }),
         delta: shown.map(|_| Delta {
             cvar_99: cvar_99.delta(),
-            cvar_99_interval: cvar_99.estimate.interval(cvar_99.overhead()),
+            cvar_99_interval: cvar_99.interval(),
             cost: cost.delta(),
-            cost_interval: cost.estimate.interval(cost.overhead()),
+            cost_interval: cost.interval(),
             cost_pct: percent(cost.delta()),
         }),
         noise: Noise {

@@ -81,12 +81,15 @@ pub fn answer(survey: &Survey, about: &About) -> String {
         @if !about.facts.is_empty() { (facts(&about.facts)) }
         (warnings(&about.notes))
         .tiles {
-            (compared("p99", |row| number(row.p99) + " ms"))
-            (compared("cvar_99", |row| number(row.cvar_99) + " ms"))
+            (compared("p99", |row| tail_time(row.p99, row)))
+            (compared("cvar_99", |row| tail_time(row.cvar_99, row)))
             (compared("timeouts", |row| percent(row.timeout_rate)))
-            (compared("cost, with penalties", |row| number(row.cost) + " ms"))
+            (compared("cost", |row| number(row.cost) + " ms"))
             (compared("extra load", |row| percent(row.extra_load)))
             (compared("queue wait", |row| number(row.queue_wait) + " ms"))
+        }
+        @if plain.timeout_rate.max(chosen.timeout_rate) > 0.01 {
+            p.note { "* Over 1% of requests fail or time out, so this is the time of a failure, and sooner is no better. Go by the cost and the timeouts." }
         }
         (cancellation(survey))
         @if !survey.map.is_empty() {
@@ -105,12 +108,20 @@ pub fn answer(survey: &Survey, about: &About) -> String {
         (next_step(survey, about))
         p.note {
             "Cost is what an eval judges by: cvar_99, with a penalty for each request that fails or times out. "
-            "The other times are real. In overload they grow for as long as a run lasts. Your setting has "
-            (survey.full_requests) " requests, the same run as " code { "tailbench lab compare" } ", and each other point "
-            (survey.requests) "."
+            "The other times have no penalty. In overload they grow for as long as a run lasts. Your setting has about "
+            (survey.full_requests) " requests, as " code { "tailbench lab compare" } " gives it."
+            @if survey.requests < survey.full_requests { " Each other point has " (survey.requests) "." }
         }
     };
     figures.into_string()
+}
+
+fn tail_time(ms: f64, row: &Row) -> String {
+    format!(
+        "{} ms{}",
+        number(ms),
+        if row.timeout_rate > 0.01 { "*" } else { "" }
+    )
 }
 
 fn outcome(survey: &Survey, about: &About) -> Markup {
@@ -127,6 +138,7 @@ fn outcome(survey: &Survey, about: &About) -> Markup {
             @if !about.allows(&survey.chosen) { span.badge.regressed { "over your limit" } " " }
             "Cost is " (number(ratio)) " times what it was, for " (percent(survey.chosen.extra_load)) " more load. "
             "With no hedge the workers are " (percent(survey.load)) " busy."
+            @if survey.load >= 1.0 { " " b { "That is overload, whatever you hedge: add workers first." } }
         }
     }
 }
@@ -181,8 +193,7 @@ fn front(survey: &Survey, about: &About) -> Chart {
 }
 
 fn next_step(survey: &Survey, about: &About) -> Markup {
-    let best = best_rows(survey).into_iter().rfind(|row| about.allows(row));
-    let best = best.filter(|row| Effect::of(row.ratio(&survey.plain)) == Effect::Helps);
+    let best = survey.best(about.max_extra_load);
     let file = about.file.as_deref().unwrap_or("lab.toml");
     let is_plain = file
         .chars()

@@ -178,7 +178,10 @@ async function upload(file) {
     return (await ask(/\.toml$/i.test(file.name) ? "files/scenario" : "files/data", options)).json();
   };
   const described = await send().catch((error) => ({ id: "none", kind: "none", error: error.message }));
-  if (choice === choices) chooseSource({ name: file.name, ...described });
+  if (choice !== choices) return;
+  // As `lab compare --samples` has it.
+  if (described.kind === "samples" && source.kind !== "samples") byId("timeout_ms").value = 1000;
+  chooseSource({ name: file.name, ...described });
 }
 
 form.addEventListener("submit", (event) => event.preventDefault());

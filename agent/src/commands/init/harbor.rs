@@ -109,7 +109,7 @@ fn solution(rules: &Rules) -> Result<String, Problem> {
     let share = |most: f64| {
         (
             "extra_load".into(),
-            ((most * 850.0).floor() / 1e3).min(0.3).into(),
+            ((most * 800.0).floor() / 1e3).min(0.3).into(),
         )
     };
     Ok(declared.with_defaults(&Params::from_iter(limit(rules).map(share))))

@@ -90,6 +90,7 @@ pub fn rank(folders: &[PathBuf], context: &Context<'_>) -> Result<Ranking, Probl
     if folders.is_empty() {
         add(&context.folder, Loop::all(&context.results(None))?);
     }
+    let mut seen = BTreeSet::new();
     for given in folders {
         let folder = context.folder.join(given);
         let found = Loop::all(&project::results(&folder, None))?;
@@ -99,7 +100,10 @@ pub fn rank(folders: &[PathBuf], context: &Context<'_>) -> Result<Ranking, Probl
                 "Name a repository in which `tailbench loop` has run.",
             ));
         }
-        add(&folder, found);
+        let results = project::results(&folder, None);
+        if seen.insert(results.canonicalize().unwrap_or(results)) {
+            add(&folder, found);
+        }
     }
     Ok(Ranking::of(loops))
 }

@@ -59,9 +59,8 @@ pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf,
     if output.is_none() && !request.trace {
         // It links back, so the index must be there.
         let site = Site::at(&results, None);
-        let id = site::id(&folder, kind);
-        let path = site.add(&id, &text, Detail::Full)?;
-        return site.write(Detail::Brief, context).map(|_| path);
+        site.write(Detail::Brief, context)?;
+        return site.add(&site::id(&folder, kind), &text, Detail::Full);
     }
     let path = output.unwrap_or_else(|| results.join(REPORTS).join(stored::id(&folder) + ending));
     write_file(&path, text.as_bytes()).map(|()| path)

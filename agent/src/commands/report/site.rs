@@ -23,6 +23,8 @@ const IN_FULL: usize = 3;
 /// The id of the page that compares loops.
 const AGENTS: &str = "agents";
 
+const STAMP: &str = "<!-- tailbench";
+
 /// Where the files go.
 pub struct Site<'a> {
     results: &'a Path,
@@ -49,9 +51,15 @@ pub fn id(folder: &Path, kind: Stored) -> String {
 /// A page's first line, by which a later report knows that it can stay. Raise the number when pages change.
 fn stamp(detail: Detail) -> String {
     format!(
-        "<!-- tailbench {} pages 2 {detail:?} -->\n",
+        "{STAMP} {} pages 2 {detail:?} -->\n",
         env!("CARGO_PKG_VERSION")
     )
+}
+
+fn first_line(path: &Path) -> String {
+    let mut first = String::new();
+    let _ = File::open(path).and_then(|file| BufReader::new(file).read_line(&mut first));
+    first
 }
 
 fn escaped_name(path: &Path) -> String {
@@ -105,9 +113,7 @@ impl<'a> Site<'a> {
     }
 
     fn has(&self, id: &str, least: Detail) -> bool {
-        let mut first = String::new();
-        let _ =
-            File::open(self.path(id)).and_then(|file| BufReader::new(file).read_line(&mut first));
+        let first = first_line(&self.path(id));
         first == stamp(least) || first == stamp(Detail::Full)
     }
 
@@ -154,8 +160,26 @@ impl<'a> Site<'a> {
             listed.push(row(folder, *kind, evals.get(&*id).copied()));
         }
         listed.extend(self.agents()?);
+        self.remove_all_but(&listed);
         let index = pages::index_of(&listed, &history.unreadable, &self.to_pages);
         write_file(&self.index, index.as_bytes()).map(|()| self.index.clone())
+    }
+
+    /// Removes the pages that it once wrote for results that are gone, so that they are not published.
+    fn remove_all_but(&self, listed: &[Listed]) {
+        let kept = BTreeSet::from_iter(listed.iter().map(|one| self.path(&one.entry.run_id)));
+        let all = std::fs::read_dir(&self.pages)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        for path in all.filter(|path| {
+            !kept.contains(path) && path.extension().is_some_and(|ending| ending == "html")
+        }) {
+            if first_line(&path).starts_with(STAMP) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
     }
 
     /// Writes the page that compares the loops, if there are any.
@@ -230,6 +254,7 @@ fn row(folder: &Path, kind: Stored, eval: Option<&history::Entry>) -> Listed {
         listed.program = format!("{} {}", program.program_variant, hash.unwrap_or_default());
     }
     listed.ladder.clone_from(&eval.ladder);
+    listed.pooled_score = eval.pooled_score;
     listed.group_id = eval
         .group
         .as_deref()
@@ -241,7 +266,7 @@ fn row(folder: &Path, kind: Stored, eval: Option<&history::Entry>) -> Listed {
     let entry = &mut listed.entry;
     entry.kind = format!("{} eval", eval.class);
     entry.outcome = format!("{}{}", eval.verdict, load.unwrap_or_default());
-    entry.score = eval.pooled_score.or(Some(eval.score));
+    entry.score = Some(eval.score);
     entry.note = eval.note.clone().unwrap_or_default();
     entry.group.clone_from(&eval.group_name);
     entry.keepable = eval.keepable;

@@ -22,7 +22,7 @@ use self::shards::{Measurements, Setting, SweptReplay};
 use crate::compile::{Binary, Builder, NotBuilt};
 use crate::eval::measuring::{explain, fresh_seed, progress_events};
 use crate::project::base::check_comparable;
-use crate::project::tally::{self, Waiting};
+use crate::project::tally::Waiting;
 use crate::project::{Context, LoadLimit, Need, Project, Source};
 use crate::results::Warning;
 
@@ -90,7 +90,7 @@ struct Variant {
 /// Runs a sweep. A program that fails is reported and left unranked, and the rest go on.
 pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Problem> {
     let _waiting = Waiting::begin(&context.folder);
-    tally::count_an_eval(&context.folder)?;
+    context.count_an_eval()?;
     let started = jiff::Timestamp::now();
     let clock = Instant::now();
     let need = if request.branches.is_empty() {

@@ -40,6 +40,8 @@ fn tune_one(
     context: &Context<'_>,
 ) -> Result<(Tuned, Subject), Problem> {
     let clock = Instant::now();
+    context.count_an_eval()?;
+    let context = &context.counted();
     let subject = Subject::of(request, policy, context)?;
     let tuned = searching::search(&subject, request, context)?;
     Ok((finish(&subject, request, tuned, clock, context), subject))
@@ -69,7 +71,7 @@ fn tune_every_policy(request: &TuneRequest, context: &Context<'_>) -> Result<Tun
         tunes.push((tuned, best));
         subjects.push(subject);
     }
-    let ranking = ranking::rank(&tunes, request, context)?;
+    let ranking = ranking::rank(&tunes, request, &context.counted())?;
     let winner = ranking.iter().find_map(|row| {
         tunes
             .iter()

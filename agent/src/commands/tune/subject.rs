@@ -11,6 +11,7 @@ use tailbench_model::{Seed, sha256_hex};
 use tailbench_runner::{Code, Problem};
 
 use super::TuneRequest;
+use crate::compile::Builder;
 use crate::compile::params::Declared;
 use crate::eval::measuring::explain;
 use crate::project::base::check_comparable;
@@ -43,11 +44,11 @@ impl Subject {
             request.scenario.as_deref(),
         )?;
         levels.iter().try_for_each(check_comparable)?;
-        let only = Some(&levels[0].scenario).filter(|only| levels.len() == 1 && !only.is_family());
+        let scenarios = Vec::from_iter(levels.iter().map(|level| &level.scenario));
         let policy = policy.map(|policy| {
             (
                 policy,
-                policy.deploy(only, most_load(&project.rules, &levels)),
+                policy.deploy(&scenarios, most_load(&project.rules, &levels)),
             )
         });
         let ((source, notice), baseline) = match &policy {
@@ -62,6 +63,8 @@ impl Subject {
         };
         let declared = Declared::of(&source)?;
         if declared.parameters.is_empty() {
+            // What does not compile seems to have none, and its build says why.
+            Builder::new(context)?.build(&source, "the program")?;
             return Err(match policy {
                 Some(_) => Code::InvalidInput.problem("no downstream is safe to call twice, so there is nothing to tune", "Check `idempotent` in the scenario."),
                 None => Code::InvalidInput.problem(
@@ -73,6 +76,11 @@ impl Subject {
         let notices = project.notice.take().into_iter().chain(notice);
         let warnings = notices
             .map(|notice| Warning::from(notice).to_string())
+            .chain(
+                policy
+                    .as_ref()
+                    .and_then(|(_, deployment)| deployment.warning()),
+            )
             .collect();
         Ok(Self {
             source,

@@ -52,10 +52,10 @@ pub fn parts(found: &Capacity) -> Vec<Part> {
             step.report.cvar_99,
         ]
         .map(|figure| format!("{figure:.1}"));
-        figures[2] += if step.report.ok_rate < 0.5 { "*" } else { "" };
-        for time in &mut figures[3..] {
-            *time += penalty_mark(step.report.ok_rate);
-        }
+        let ok_rate = step.report.ok_rate;
+        figures[2] += if ok_rate < 0.5 { "*" } else { "" };
+        figures[3] += if ok_rate < 0.99 { "*" } else { "" };
+        figures[4] += penalty_mark(ok_rate);
         let words = [
             index.to_string(),
             if step.sustained { "yes" } else { "no" }.into(),

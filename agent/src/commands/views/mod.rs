@@ -20,11 +20,11 @@ use crate::results::run_folder::RunFolder;
 use crate::results::stored::{self, Stored, Unreadable};
 
 /// Under a table that has such a mark.
-const PENALTY_NOTE: &str = "* Not a real time: it is the penalty for a request that failed.";
+const PENALTY_NOTE: &str = "* Not a real time: it includes the penalty for requests that failed.";
 
-/// The mark for a time of the worst 1%, once failures fill that.
+/// The mark for a time of the worst 1%, if any request failed.
 fn penalty_mark(ok_rate: f64) -> &'static str {
-    if ok_rate < 0.99 { "*" } else { "" }
+    if ok_rate < 1.0 { "*" } else { "" }
 }
 
 /// `parts`, with the note on that mark if a table has one.
@@ -110,7 +110,7 @@ fn run(run: &RunFolder) -> Result<View, Unreadable> {
             if penalty_mark(report.ok_rate).is_empty() {
                 ""
             } else {
-                ", the penalty"
+                ", with penalties"
             }
         )
     };

@@ -77,7 +77,14 @@ fn beside(ok_rate: f64, calls: f64, extra_load: Option<f64>, distance: Option<f6
 pub fn parts(sweep: &Sweep) -> Vec<Part> {
     let row = |Row { program, standing }: &Row| {
         let figures = standing.figures;
-        let spread = |mean: f64, [_, high]: [f64; 2]| format!("{mean:.1} ± {:.1}", high - mean);
+        let spread = |mean: f64, [low, high]: [f64; 2]| {
+            let interval = if figures.drawn {
+                format!("({low:.1} to {high:.1})")
+            } else {
+                format!("± {:.1}", high - mean)
+            };
+            format!("{mean:.1} {interval}{}", penalty_mark(figures.ok_rate))
+        };
         let start = [
             rank(
                 standing.rank,
@@ -85,7 +92,7 @@ pub fn parts(sweep: &Sweep) -> Vec<Part> {
                 !standing.broken_limits.is_empty(),
             ),
             program.clone(),
-            spread(figures.cvar_99, standing.cvar_99_interval) + penalty_mark(figures.ok_rate),
+            spread(figures.cvar_99, standing.cvar_99_interval),
             spread(figures.cost, standing.cost_interval),
         ];
         start

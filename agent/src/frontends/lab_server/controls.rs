@@ -85,6 +85,7 @@ impl Controls {
             // A tune of the file itself would be of another system.
             about.file = None;
         }
+        about.notes.extend(config.caveat());
         Ok((config, about))
     }
 }

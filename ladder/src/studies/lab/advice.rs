@@ -52,6 +52,27 @@ pub fn candidate_delays(config: &Config) -> Vec<f64> {
     delays
 }
 
+fn helps(row: &Row, plain: &Row) -> bool {
+    Effect::of(row.ratio(plain)) == Effect::Helps
+}
+
+/// The one to advise, if any helps within the limit.
+pub(super) fn best_of<'a>(
+    plain: &Row,
+    hedged: &'a [Row],
+    max_extra_load: Option<f64>,
+) -> Option<&'a Row> {
+    let fit = hedged.iter().filter(|row| {
+        helps(row, plain) && max_extra_load.is_none_or(|most| row.extra_load <= most)
+    });
+    let least = fit
+        .clone()
+        .map(|row| row.cost)
+        .fold(f64::INFINITY, f64::min);
+    fit.filter(|row| row.cost <= NEARLY_BEST * least)
+        .min_by(|a, b| a.traffic.total_cmp(&b.traffic))
+}
+
 /// The best of `delays`, with every downstream's `retry_correlation` set as given.
 pub fn advise(config: &Config, delays: &[f64], retry_correlation: f64) -> Result<Advice, String> {
     advise_within(config, delays, retry_correlation, None)
@@ -71,31 +92,17 @@ pub fn advise_within(
         .downstreams
         .iter_mut()
         .for_each(|downstream| downstream.retry_correlation = retry_correlation);
-    let mut rows = simulate_each(1 + delays.len(), |index| {
+    let rows = simulate_each(1 + delays.len(), |index| {
         config.hedged(index.checked_sub(1).map(|index| delays[index]))
     })?;
-    rows.retain(|row| {
-        row.hedge_ms.is_none() || max_extra_load.is_none_or(|most| row.extra_load <= most)
-    });
-    let helps = |row: &&Row, plain: &Row| Effect::of(row.ratio(plain)) == Effect::Helps;
-    let least = rows
-        .iter()
-        .map(|row| row.cost)
-        .fold(f64::INFINITY, f64::min);
-    let good = rows
-        .iter()
-        .filter(|row| helps(row, &rows[0]) && row.cost <= NEARLY_BEST * least);
-    let best = good
-        .min_by(|a, b| a.traffic.total_cmp(&b.traffic))
-        .unwrap_or(&rows[0]);
-
+    let best = best_of(&rows[0], &rows[1..], max_extra_load).unwrap_or(&rows[0]);
     let helps_at = |load| {
         let rows = simulate_each(2, |index| {
             config
                 .at_load(load)
                 .hedged(best.hedge_ms.filter(|_| index == 1))
         })?;
-        Ok::<_, String>(helps(&&rows[1], &rows[0]))
+        Ok::<_, String>(helps(&rows[1], &rows[0]))
     };
     let now = config.scenario.utilisation();
     let mut limit = None;

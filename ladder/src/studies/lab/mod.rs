@@ -29,12 +29,14 @@ use self::policy::Hedger;
 pub use self::survey::Survey;
 use self::system::within;
 pub use self::system::{PRESETS, Shape, System};
+use crate::judge::Figures;
 use crate::judge::stats::{LEAST_COST, tidy};
 use crate::studies::explain::series::QueueDepth;
 
 /// The most requests that a simulation keeps at once, so that none is forgotten while it is still served.
 const MOST_REQUESTS: f64 = 120_000.0;
 const MOST_FIRST_CALLS: f64 = 2e6;
+const MOST_SEEDS: f64 = 200.0;
 const WARM_UP_SHARE: f64 = 0.05;
 
 /// One simulation.
@@ -50,6 +52,7 @@ pub struct Config {
     /// Whether the scenario's own `cancellation` holds, in place of that.
     pub as_declared: bool,
     /// About how many requests to simulate, in place of the scenario's duration. The first 5% warm it up.
+    /// A scenario with an episode that happens only once keeps its own duration, and gets more seeds.
     pub requests: u32,
     /// Ends a simulation early, with an error.
     pub stop: Stop,
@@ -96,8 +99,8 @@ impl Config {
             .sum()
     }
 
-    /// How many requests it does simulate. A wide scenario gets fewer.
-    pub fn length(&self) -> u32 {
+    /// How many requests it may simulate. A wide scenario gets fewer.
+    fn length(&self) -> u32 {
         let background: f64 = self
             .scenario
             .downstreams
@@ -120,16 +123,71 @@ impl Config {
 
     /// The system as a file, with enough requests for a tune.
     pub fn to_file(&self) -> Result<String, String> {
-        let scenario = Self {
+        let (scenario, _) = Self {
             requests: 20_000,
             ..self.clone()
         }
-        .to_run()?;
+        .replays()?;
         Ok(Scenario::from_json(&scenario.to_json())
             .map_err(|invalid| invalid.message)?
             .text)
     }
 
+    /// Whether some episode happens only once. In a longer run it would count for less, or fall in the warm-up.
+    fn keeps_its_window(&self) -> bool {
+        let episodes = self
+            .scenario
+            .downstreams
+            .iter()
+            .flat_map(|one| &one.episodes);
+        let surges = self.scenario.surges.iter().map(|surge| surge.when);
+        episodes
+            .map(|own| own.when)
+            .chain(surges)
+            .any(|when| when.every_s.is_none())
+    }
+
+    /// The share of such a scenario that one run has room for.
+    fn share_that_fits(&self) -> f64 {
+        let most = Self {
+            requests: u32::MAX,
+            ..self.clone()
+        }
+        .length();
+        (f64::from(most) / self.scenario.expected_requests()).min(1.0)
+    }
+
+    /// What a reader should know, if the end of the scenario is left out.
+    pub fn caveat(&self) -> Option<String> {
+        let seconds = self.scenario.window.duration.secs() * self.share_that_fits();
+        (self.keeps_its_window() && self.share_that_fits() < 1.0).then(|| {
+        format!("only the first {seconds:.0} s of the scenario fit in a run, so later episodes are left out; `tailbench tune` replays it all")
+    })
+    }
+
+    /// What to replay, and on how many seeds.
+    fn replays(&self) -> Result<(Scenario, u64), String> {
+        let mut scenario = self.to_run()?;
+        if !self.keeps_its_window() {
+            return Ok((scenario, 1));
+        }
+        let duration_s = self.scenario.window.duration.secs() * self.share_that_fits();
+        scenario.window = self
+            .scenario
+            .with_window(Some(duration_s.max(0.001)), None)?
+            .window;
+        scenario.check_affordable()?;
+        let seeds = f64::from(self.length()) / scenario.expected_requests();
+        Ok((scenario, seeds.round().clamp(1.0, MOST_SEEDS) as u64))
+    }
+
+    /// About how many requests a simulation has.
+    fn simulated(&self) -> Result<u32, String> {
+        let (scenario, seeds) = self.replays()?;
+        Ok(tidy(scenario.expected_requests() * seeds as f64) as u32)
+    }
+
+    /// The scenario, for as long as it takes to send the requests.
     fn to_run(&self) -> Result<Scenario, String> {
         self.hedge_ms
             .map_or(Ok(()), |ms| within("the hedge delay", ms, 0.0, 3.6e6))?;
@@ -254,35 +312,44 @@ fn real_latency(record: &Record<'_>) -> Nanos {
 /// Each downstream that a request requires gets one hedge at most, sent only while that request is pending.
 pub fn simulate(config: &Config) -> Result<Row, String> {
     config.stop.check().map_err(|error| error.to_string())?;
-    let scenario = config.to_run()?;
-    let mut policy = Hedger::new(&scenario, config.hedge_ms.map(Nanos::from_ms), &config.stop);
+    let (scenario, seeds) = config.replays()?;
     let mut latencies = Vec::new();
     let mut queue_depth = QueueDepth::new(scenario.window.duration);
     let mut late = 0.0;
     let mut calls = 0.0;
     let mut first_calls = 0.0;
     let mut waited_ms = 0.0;
-    let mut keep = |record: &Record<'_>| {
-        record
-            .spans
-            .iter()
-            .for_each(|span| queue_depth.add(span.start_ns, span.start_ns + span.queue_wait_ns));
-        if record.intended_dispatch_ns >= scenario.window.warmup {
-            latencies.push(real_latency(record));
-            late += f64::from(record.outcome != Outcome::Ok);
-            for span in record
-                .spans
-                .iter()
-                .filter(|span| span.outcome != CallOutcome::Refused)
-            {
-                calls += 1.0;
-                first_calls += f64::from(span.attempt == 0);
-                waited_ms += span.queue_wait_ns.ms();
+    let mut reports = Vec::new();
+    for index in 0..seeds {
+        let seed = if index == 0 {
+            scenario.seed
+        } else {
+            scenario.seed.derive("lab", index)
+        };
+        let mut policy = Hedger::new(&scenario, config.hedge_ms.map(Nanos::from_ms), &config.stop);
+        let mut keep = |record: &Record<'_>| {
+            record.spans.iter().filter(|_| index == 0).for_each(|span| {
+                queue_depth.add(span.start_ns, span.start_ns + span.queue_wait_ns)
+            });
+            if record.intended_dispatch_ns >= scenario.window.warmup {
+                latencies.push(real_latency(record));
+                late += f64::from(record.outcome != Outcome::Ok);
+                for span in record
+                    .spans
+                    .iter()
+                    .filter(|span| span.outcome != CallOutcome::Refused)
+                {
+                    calls += 1.0;
+                    first_calls += f64::from(span.attempt == 0);
+                    waited_ms += span.queue_wait_ns.ms();
+                }
             }
-        }
-    };
-    let report = drive(&scenario, scenario.seed, &mut policy, Some(&mut keep))
-        .map_err(|error| error.to_string())?;
+        };
+        let report = drive(&scenario, seed, &mut policy, Some(&mut keep))
+            .map_err(|error| error.to_string())?;
+        reports.push(Figures::from(&report));
+    }
+    let report = Figures::mean(&reports);
     if latencies.is_empty() {
         return Err("no request came after the warm-up; raise the rate".into());
     }

@@ -3,6 +3,7 @@
 
 use tailbench_model::Cancellation;
 
+use super::advice::best_of;
 use super::{Config, Effect, Row, service_quantile, simulate_each, tidy};
 
 const CURVE_DELAYS: usize = 9;
@@ -102,8 +103,8 @@ impl Survey {
         let [plain, chosen, otherwise] = rows.try_into().expect("there is a row for each config");
         Ok(Self {
             load: config.scenario.utilisation(),
-            requests: config.length(),
-            full_requests: config.length(),
+            requests: config.simulated()?,
+            full_requests: config.simulated()?,
             is_refined: false,
             curve: Vec::from_iter(config.hedge_ms.map(|_| chosen.clone())),
             plain,
@@ -117,11 +118,11 @@ impl Survey {
 
     fn explore(&mut self, config: &Config, effort: &Effort) -> Result<(), String> {
         let requests = (effort.calls / config.mean_width()).max(effort.least_requests) as u32;
-        self.requests = requests.min(self.full_requests);
         let short = Config {
-            requests: self.requests,
+            requests: requests.min(config.requests),
             ..config.clone()
         };
+        self.requests = short.simulated()?;
 
         let median = service_quantile(&config.scenario, 0.5);
         let low = median / 2.0;
@@ -161,6 +162,11 @@ impl Survey {
             self.map.push((load, ratios));
         }
         Ok(())
+    }
+
+    /// The row that `lab compare` would advise, of those on the curve.
+    pub fn best(&self, max_extra_load: Option<f64>) -> Option<&Row> {
+        best_of(&self.plain, &self.curve, max_extra_load)
     }
 
     /// Whether this cell of the map is the config's own.

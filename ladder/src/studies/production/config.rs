@@ -28,11 +28,11 @@ impl Tuned<'_> {
 
     /// As part of a name in code.
     fn identifier(&self) -> String {
-        let plain = self.target.prefix.trim_end_matches('.').replace('-', "_");
+        let plain = self.target.prefix.trim_end_matches('.');
         if plain.is_empty() {
             "any".into()
         } else {
-            plain
+            plain.into()
         }
     }
 

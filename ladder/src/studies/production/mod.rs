@@ -50,6 +50,8 @@ struct Target {
 pub struct Deployment {
     policy: Policy,
     targets: Vec<Target>,
+    /// The downstreams that are not safe to call twice.
+    left_out: BTreeSet<String>,
     /// The extra load that it is to keep within.
     limit: Option<f64>,
     /// That, or with no limit the load at which the search starts.
@@ -76,17 +78,35 @@ impl Policy {
         }
     }
 
-    /// With a setting for each downstream of `scenario`; or with none, one setting for all.
-    pub fn deploy(self, scenario: Option<&Scenario>, max_extra_load: Option<f64>) -> Deployment {
+    /// With a setting for each downstream of one scenario. Several scenarios, or a family, get one setting for all.
+    pub fn deploy(self, scenarios: &[&Scenario], max_extra_load: Option<f64>) -> Deployment {
         let share = max_extra_load.unwrap_or(0.2).clamp(0.002, 1.0);
-        let own = scenario
-            .map(|scenario| targets(scenario, share))
-            .filter(|all| all.len() <= MOST_TARGETS);
+        let own = match scenarios {
+            [only] if !only.is_family() => {
+                Some(targets(only, share)).filter(|all| all.len() <= MOST_TARGETS)
+            }
+            _ => None,
+        };
+        let named = |is_safe: bool| {
+            let all = scenarios.iter().flat_map(|scenario| &scenario.downstreams);
+            BTreeSet::from_iter(
+                all.filter(|one| one.idempotent == is_safe)
+                    .map(|one| one.id.clone()),
+            )
+        };
+        let left_out = named(false);
+        // If some must not be hedged, the others are named one by one.
+        let ids = Vec::from_iter(
+            named(true)
+                .difference(&left_out)
+                .filter(|_| !left_out.is_empty())
+                .cloned(),
+        );
         let any = Target {
             name: "any".into(),
             prefix: String::new(),
-            ids: Vec::new(),
-            is_safe: true,
+            is_safe: left_out.is_empty() || !ids.is_empty(),
+            ids,
             delay_ms: 20,
             longest_ms: 1000,
             period_s: 1,
@@ -94,6 +114,7 @@ impl Policy {
         Deployment {
             policy: self,
             targets: own.unwrap_or(vec![any]),
+            left_out,
             limit: max_extra_load,
             share,
         }
@@ -119,7 +140,7 @@ fn targets(scenario: &Scenario, share: f64) -> Vec<Target> {
                 .filter(|(_, own)| **own == leader)
                 .map(|(member, _)| member)
         };
-        let plain = names[leader].replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let plain = names[leader].replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let mut candidates = [format!("{plain}.")]
             .into_iter()
             .chain((2..).map(|number| format!("{plain}_{number}.")));
@@ -128,10 +149,12 @@ fn targets(scenario: &Scenario, share: f64) -> Vec<Target> {
                 .min(scenario.budget.ms())
                 .ceil() as i64
         };
-        let callers = scenario
-            .classes
-            .iter()
-            .filter(|class| class.requires.contains(&(leader as u16)));
+        let callers = scenario.classes.iter().filter(|class| {
+            class
+                .requires
+                .iter()
+                .any(|&own| leaders[usize::from(own)] == leader)
+        });
         let rate = scenario.rate_rps * callers.map(|class| class.weight).sum::<f64>();
         if rate > 0.0 {
             targets.push(Target {
@@ -179,10 +202,19 @@ impl Deployment {
         }
     }
 
-    /// A little under the limit, since the budget's window and a replay's do not line up.
+    /// A little under the limit, since the budget's window and a replay's do not line up. tower allows one hedge for a
+    /// whole number of calls, which it finds by rounding down, so this lies half-way between two such shares.
     fn tower_budget(&self) -> f64 {
-        self.limit
-            .map_or(1.0, |_| crate::judge::stats::tidy(0.95 * self.share))
+        match self.limit.filter(|&most| most < 1.0) {
+            Some(_) => crate::judge::stats::tidy(1.0 / ((1.0 / (0.95 * self.share)).ceil() + 0.5)),
+            None => 1.0,
+        }
+    }
+
+    /// What to know before using the config, if anything.
+    pub fn warning(&self) -> Option<String> {
+        let names = Vec::from_iter(self.left_out.iter().map(String::as_str)).join(", ");
+        (!names.is_empty()).then(|| format!("These are not safe to call twice, so they were not hedged, and must not be: {names}."))
     }
 
     /// The policy's reference program, with parameters for each downstream that is safe to call twice.
