@@ -1,6 +1,6 @@
 //! How programs do on the open ladder, and what room is left: `cargo bench --bench open_ladder`.
 //!
-//! Words after `--` choose among `rivals`, `mechanisms`, `room` and `noise`.
+//! Words after `--` choose among `rivals`, `mechanisms`, `told`, `tuned` and `noise`.
 
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod common;
@@ -8,9 +8,14 @@ mod common;
 use std::path::Path;
 
 use serde_json::Value;
+use tailbench::Source;
+use tailbench::build::Builder;
 use tailbench_ladder::engine::GENERALIST;
 use tailbench_ladder::engine::tune::spelled;
 use tailbench_ladder::stats::{Estimate, mean};
+
+use tailbench_model::{Draws, Mishap, Scenario, Seed, Timeline};
+use tailbench_runner::{Job, virtual_clock, with_params};
 
 use crate::common::{json_of, print_table};
 
@@ -101,43 +106,137 @@ fn mechanisms(folder: &Path) {
     print_by_family("Cost with", &all.map(row));
 }
 
-/// The generalist is given the drawn system's file, tunes its constants on that, and is then replayed on other seeds.
-fn room(folder: &Path) {
-    let gain = |family: &str, seed: u32| {
-        let run = json_of(
-            folder,
-            &format!("run {family} --clock virtual --seed {seed}"),
-        );
-        let on = format!(
-            "--scenario {}/scenario.toml",
-            run["artifacts"].as_str().unwrap()
-        );
-        let tuned = json_of(
-            folder,
-            &format!("tune --file generalist.rs {on} --trials 60 --seed 1 --shard 1/1"),
-        );
-        let setting = spelled(tuned["best"]["params"].as_object().unwrap(), " --param ");
-        let swept = json_of(
-            folder,
-            &format!("sweep --file generalist.rs {on} --seeds 8 --seed 2 --param {setting}"),
-        );
-        let told = swept["programs"].as_array().unwrap().last().unwrap()["name"]
-            .as_str()
+/// The log gain of a generalist that is given one draw's file and tunes its constants on that, on other seeds of it.
+fn gain_when_tuned(folder: &Path, family: &str, seed: u64) -> f64 {
+    let run = json_of(
+        folder,
+        &format!("run {family} --clock virtual --seed {seed}"),
+    );
+    let on = format!(
+        "--scenario {}/scenario.toml",
+        run["artifacts"].as_str().unwrap()
+    );
+    let tuned = json_of(
+        folder,
+        &format!("tune --file generalist.rs {on} --trials 60 --seed 1 --shard 1/1"),
+    );
+    let setting = spelled(tuned["best"]["params"].as_object().unwrap(), " --param ");
+    let swept = json_of(
+        folder,
+        &format!("sweep --file generalist.rs {on} --seeds 8 --seed 2 --param {setting}"),
+    );
+    let told = swept["programs"].as_array().unwrap().last().unwrap()["name"]
+        .as_str()
+        .unwrap();
+    let untold = json_of(
+        folder,
+        &format!("sweep --file generalist.rs {on} --seeds 8 --seed 2"),
+    );
+    (cost(&untold["levels"][0], "generalist.rs") / cost(&swept["levels"][0], told)).ln()
+}
+
+/// Added to the generalist: how many usual times later a replica will answer for its episodes. It is given them
+/// as numbers, four for each: a replica, a start, an end and that figure.
+const FORETOLD: &str = r#"
+fn foretold(replica: usize, usual: f64) -> f64 {
+    static TOLD: LazyLock<Vec<f64>> = LazyLock::new(|| {
+        std::env::var("TAILBENCH_PARAMS").unwrap().split_whitespace().map(|word| word.parse().unwrap()).collect()
+    });
+    let meets = |one: &&[f64]| one[0] == replica as f64 && one[1] < now() + 2.0 * usual && now() < one[2];
+    TOLD.chunks(4).filter(meets).map(|one| one[3]).sum()
+}"#;
+
+/// The log gain of a generalist that is told what each replica of one draw will go through, and when.
+fn gain_when_told(folder: &Path, family: &str, seed: u64) -> f64 {
+    let context = common::context(folder);
+    let file = std::fs::read(format!(
+        "{}/scenarios/{family}.toml",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap();
+    let seed = Seed::from_bits(seed);
+    let scenario = &Scenario::parse(&file).unwrap().drawn(seed).into_owned();
+    // Its clock starts with its first request.
+    let first = Timeline::new(scenario, &Draws::new(seed))
+        .next()
+        .unwrap()
+        .at
+        .ms();
+    let mut told = "-1 0 0 0".to_owned();
+    for replica in 0..scenario.downstreams[0].replicas {
+        for (mishap, start, end) in scenario.episodes_at(seed, 0, replica) {
+            let later = match mishap {
+                Mishap::Slow { factor } => factor - 1.0,
+                Mishap::Stragglers { .. } => continue,
+                Mishap::Crowd { .. } => 2.0,
+                _ => 20.0,
+            };
+            told += &format!(
+                " {replica} {} {} {later}",
+                start.ms() - first,
+                end.ms() - first
+            );
+        }
+    }
+    let cost = |source: &str| {
+        let binary = Builder::new(&context)
+            .unwrap()
+            .build(&Source::new(source, "told"), "it")
             .unwrap();
-        let untold = json_of(
-            folder,
-            &format!("sweep --file generalist.rs {on} --seeds 8 --seed 2"),
-        );
-        (cost(&untold["levels"][0], "generalist.rs") / cost(&swept["levels"][0], told)).ln()
+        let binary = &with_params(&binary.path, &told);
+        let job = Job {
+            binary,
+            scenario,
+            seed,
+            lane: context.topology.virtual_lanes()[0],
+            stop: &context.stop,
+        };
+        virtual_clock::replay(&job, None, None).unwrap().report.cost
     };
-    let each = FAMILIES.map(|family| Vec::from_iter((1..=3).map(|seed| gain(family, seed))));
-    let all = Estimate::of(&each.concat(), 1);
-    let [low, high] = all.interval(0.0).map(f64::exp);
-    let cells = each.map(|gains| format!("{:.2}", mean(gains).exp()));
-    let whole = format!("{:.2} ({low:.2} to {high:.2})", all.mean.exp());
-    print_by_family(
-        "Gain over the generalist",
-        &[[&["Told each system".into()], &cells[..], &[whole]].concat()],
+    let choice = "queued * usual";
+    assert!(GENERALIST.1.contains(choice));
+    let knowing = GENERALIST
+        .1
+        .replace(choice, "(queued + foretold(position, usual)) * usual")
+        + FORETOLD;
+    (cost(GENERALIST.1) / cost(&knowing)).ln()
+}
+
+fn print_gains(what: &str, families: &[&str], draws: u64, gain: impl Fn(&str, u64) -> f64) {
+    let row = |family: &&str| {
+        let all = Estimate::of(
+            &Vec::from_iter((1..=draws).map(|seed| gain(family, seed))),
+            1,
+        );
+        let [low, high] = all.interval(0.0).map(f64::exp);
+        vec![
+            family.to_string(),
+            what.into(),
+            draws.to_string(),
+            format!("{:.2} ({low:.2} to {high:.2})", all.mean.exp()),
+        ]
+    };
+    print_table(
+        &["Family", "It is told", "Draws", "Gain over the generalist"],
+        &Vec::from_iter(families.iter().map(row)),
+    );
+}
+
+fn told(folder: &Path) {
+    print_gains(
+        "Its episodes",
+        &["replicas", "overload"],
+        48,
+        |family, seed| gain_when_told(folder, family, seed),
+    );
+}
+
+fn tuned(folder: &Path) {
+    print_gains(
+        "Its file",
+        &["chain", "fanout", "drift"],
+        3,
+        |family, seed| gain_when_tuned(folder, family, seed),
     );
 }
 
@@ -171,7 +270,8 @@ fn main() {
     let parts = [
         ("rivals", rivals as fn(&Path)),
         ("mechanisms", mechanisms),
-        ("room", room),
+        ("told", told),
+        ("tuned", tuned),
         ("noise", noise),
     ];
     for (name, part) in parts {

@@ -2,7 +2,7 @@
 //!
 //! Each is a function of the seed and the time, so both halves of a replay and both programs meet the same ones.
 
-use crate::draws::{Draws, Purpose};
+use crate::draws::{Draws, Purpose, Seed};
 use crate::scenario::{Mishap, Recurrence, Scenario, Surge};
 use crate::time::Nanos;
 
@@ -137,5 +137,34 @@ impl Weather<'_> {
             _ => 1.0,
         });
         1.0 - spared.product::<f64>()
+    }
+}
+
+impl Scenario {
+    /// The episodes that one replica meets on `seed`, each with its start and its end. No program is told these.
+    #[doc(hidden)]
+    pub fn episodes_at(
+        &self,
+        seed: Seed,
+        downstream: u16,
+        replica: u16,
+    ) -> Vec<(Mishap, Nanos, Nanos)> {
+        let weather = Weather {
+            scenario: self,
+            draws: &Draws::new(seed),
+            downstream,
+            replica,
+        };
+        let mut all = Vec::new();
+        for series in 0..self.downstreams[usize::from(downstream)].episodes.len() {
+            let mut now = Nanos::ZERO;
+            while now < self.window.duration
+                && let Some((mishap, change)) = weather.at(now).nth(series)
+            {
+                all.extend(mishap.map(|mishap| (mishap, now, change)));
+                now = change;
+            }
+        }
+        all
     }
 }
