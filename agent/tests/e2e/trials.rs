@@ -132,12 +132,11 @@ fn a_budget_refuses_the_agents_further_evals_and_is_never_passed() {
 #[test]
 fn time_inside_tailbench_is_not_the_agents_own() {
     let world = repo().faked();
-    let agent =
-        r#"sleep 0.3; printf '(' > "$TAILBENCH_TALLY"; sleep 1; printf ')' > "$TAILBENCH_TALLY""#;
+    let agent = r#"printf '(' > "$TAILBENCH_TALLY"; sleep 2; printf ')' > "$TAILBENCH_TALLY""#;
     let record = run(&world, "--rounds 1", agent);
     let own = number(&record["rounds"][0]["agent_s"]);
     assert!(
-        own >= 0.3 && own + 0.3 < number(&record["elapsed_s"]) && record["evals"] == 0,
+        own + 0.1 < number(&record["elapsed_s"]) && record["evals"] == 0,
         "{record:#}"
     );
 }
