@@ -99,7 +99,7 @@ fn the_generalist_is_far_ahead_of_every_program_that_does_not_learn_its_world() 
 const TUNED: [&str; 4] = [
     "delay_ms=66,attempts=5",
     "delay_ms=66,retries=3",
-    "hedged_share=0.0349",
+    "hedged_share=0.0344",
     "extra_load=0.0499",
 ];
 
