@@ -10,7 +10,6 @@ use serde::Serialize;
 use tailbench_ladder::engine::import::{
     Assumptions, Candidate, ClassFound, Draft, Fit, Guess, Observed, Setting, Spans,
 };
-use tailbench_model::Scenario;
 use tailbench_runner::{Code, Problem, Stop};
 
 use crate::project::Context;
@@ -301,9 +300,7 @@ pub fn import(request: &ImportRequest, context: &Context<'_>) -> Result<Imported
     let refuse = |why: String| Code::InvalidCli.problem(why, "See `tailbench import --help`.");
     let rows_name = rows_path.file_name().unwrap_or_default().to_string_lossy();
     let draft = Draft::of(&observed, &request.assumptions(), &rows_name).map_err(refuse)?;
-    let scenario = Scenario::parse_with(draft.scenario.as_bytes(), &|_| {
-        Ok(draft.rows.clone().into())
-    });
+    let scenario = draft.parse();
     let scenario = scenario.map_err(|invalid| {
         refuse(format!(
             "that would be no valid scenario: {}",

@@ -67,15 +67,6 @@ pub fn create_task(
     })
 }
 
-/// The strictest on any level.
-fn limit(rules: &Rules) -> Option<f64> {
-    rules
-        .levels
-        .iter()
-        .filter_map(|level| rules.limits(level).extra_load())
-        .reduce(f64::min)
-}
-
 /// The template's files, filled in.
 fn texts(folder: &Path, rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
@@ -84,7 +75,7 @@ fn texts(folder: &Path, rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
         .filter(|name| !name.is_empty())
         .unwrap_or("task");
     let levels = Vec::from_iter(rules.levels.iter().map(|level| format!("`{level}`"))).join(", ");
-    let limit = match limit(rules) {
+    let limit = match rules.strictest_extra_load(&rules.levels) {
         Some(most) => format!("A program whose `extra_load` is over {most} on any level gets 0."),
         None => "There is no limit on extra load, beyond any quota that a downstream has.".into(),
     };
@@ -112,5 +103,7 @@ fn solution(rules: &Rules) -> Result<String, Problem> {
             ((most * 800.0).floor() / 1e3).min(0.3).into(),
         )
     };
-    Ok(declared.with_defaults(&Params::from_iter(limit(rules).map(share))))
+    Ok(declared.with_defaults(&Params::from_iter(
+        rules.strictest_extra_load(&rules.levels).map(share),
+    )))
 }

@@ -117,10 +117,7 @@ impl Subject {
 }
 
 fn most_load(rules: &Rules, levels: &[Level]) -> Option<f64> {
-    levels
-        .iter()
-        .filter_map(|level| rules.limits(&level.name).extra_load())
-        .reduce(f64::min)
+    rules.strictest_extra_load(levels.iter().map(|level| &level.name))
 }
 
 /// Replays each of `programs` on these `seeds` of every level. One that fails does not stop the others.

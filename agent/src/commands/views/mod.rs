@@ -60,7 +60,6 @@ pub fn plain(parts: &[Part], artifacts: Option<&str>) -> String {
 }
 
 /// A stored result other than an eval.
-#[derive(Default)]
 pub struct View {
     /// The program or the agent.
     pub program: String,

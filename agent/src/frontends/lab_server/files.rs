@@ -133,9 +133,7 @@ impl File {
         }
         let observed = Observed::of(spans, &picks.service)?;
         let draft = Draft::of(&observed, &Assumptions::default(), "rows.csv")?;
-        let scenario = Scenario::parse_with(draft.scenario.as_bytes(), &|_| {
-            Ok(draft.rows.clone().into())
-        });
+        let scenario = draft.parse();
         let guesses = draft
             .guesses
             .iter()

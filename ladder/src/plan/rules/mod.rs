@@ -202,6 +202,17 @@ impl Rules {
             .map_or(self.limits, |(_, limits)| *limits)
     }
 
+    /// The strictest limit on extra load that holds on any of `levels`.
+    pub fn strictest_extra_load<'a>(
+        &self,
+        levels: impl IntoIterator<Item = &'a String>,
+    ) -> Option<f64> {
+        levels
+            .into_iter()
+            .filter_map(|level| self.limits(level).extra_load())
+            .reduce(f64::min)
+    }
+
     fn overlay(mut self, text: String) -> Result<Self, Invalid> {
         toml_file::read(&text, |file| {
             let file = file.only(&[

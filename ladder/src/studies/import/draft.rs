@@ -116,6 +116,13 @@ struct Writer<'a> {
 }
 
 impl Draft {
+    /// The scenario that its two texts make.
+    pub fn parse(&self) -> Result<tailbench_model::Scenario, tailbench_model::Invalid> {
+        tailbench_model::Scenario::parse_with(self.scenario.as_bytes(), &|_| {
+            Ok(self.rows.clone().into())
+        })
+    }
+
     /// `rows_file` is the name under which the table will lie beside the scenario.
     pub fn of(
         observed: &Observed,
