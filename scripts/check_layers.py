@@ -29,6 +29,7 @@ LAYERS = {
     ],
     "harness/formats/src": ["scenario records", "samples toml_file", "text ids"],
     "harness/model/src": [
+        "ceiling",
         "closed_form",
         "score",
         "downstreams",

@@ -1,10 +1,10 @@
 //! From what was measured to the levels' verdicts, the gates and the warnings.
 
 use tailbench_ladder::judge::{
-    Ageing, Bar, Holdout, Judged, Lack, LevelVerdict, Outcome, Reason, Wall,
+    Ageing, Bar, Ceiling, Holdout, Judged, Lack, LevelVerdict, Outcome, Reason, Wall,
     is_cleared_by_the_wall, judge_level, overall, score, score_interval,
 };
-use tailbench_ladder::measure::{Kind, ReplaySet};
+use tailbench_ladder::measure::{Kind, Place, ReplaySet};
 use tailbench_ladder::plan::Side;
 
 use super::diagnose::diagnosis;
@@ -18,6 +18,7 @@ pub struct Conclusion {
     pub outcome: Outcome,
     pub score: f64,
     pub score_interval: [f64; 2],
+    pub ceiling: Option<Ceiling>,
     pub levels: Vec<LevelVerdict>,
     /// What was left unmeasured, in phrases.
     pub cut_short: Vec<String>,
@@ -123,6 +124,7 @@ pub fn conclude(inputs: &Inputs, measurement: &mut Measurement) -> Conclusion {
         outcome,
         score: score(&judged),
         score_interval: score_interval(&judged),
+        ceiling: Ceiling::of_eval(&judged, score(&judged)),
         gates: Gates {
             regression: Gate::of(true, outcome != Outcome::Regressed && doubts.is_empty()),
             limits: Gate::of(has_limits, broken.is_empty()),
@@ -159,6 +161,17 @@ fn judge<'a>(
     let mut figures = replays.figures(position);
     figures.lack = figures.lack.or(ageing.map(|_| Lack::Ageing));
     let mut judged = judge_level(name, &figures, bar);
+    let seeds = replays
+        .pairs(position, Kind::Virtual)
+        .filter_map(|(index, _)| {
+            Some(
+                replays
+                    .get(Place::new(position, Side::Baseline, Kind::Virtual, index))?
+                    .seed,
+            )
+        });
+    let scenario = &inputs.levels[position].scenario;
+    judged.verdict.ceiling = Ceiling::of_level(&judged, scenario, &Vec::from_iter(seeds));
     let level = &mut judged.verdict;
 
     if inputs.service.is_some() {

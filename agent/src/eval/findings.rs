@@ -103,6 +103,7 @@ impl Findings {
             score: conclusion.score,
             duplicate_writes: self.measurement.replays.of_service().then_some(0),
             score_interval: Some(conclusion.score_interval),
+            ceiling: conclusion.ceiling,
             gates: Gates {
                 guard: so_far.gates.guard,
                 parity: so_far.gates.parity,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tailbench_frontend::{Folder, Problem, Provenance};
-use tailbench_ladder::judge::{Holdout, LevelVerdict, Outcome};
+use tailbench_ladder::judge::{Ceiling, Holdout, LevelVerdict, Outcome};
 use tailbench_ladder::plan::{Class, Shard, Side};
 use tailbench_model::{Nanos, Seed};
 use tailbench_runner::cores::Environment;
@@ -202,6 +202,9 @@ pub struct Verdict {
     /// Its interval over other seeds, at 95%. Left out if there was no comparison, and by an earlier release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score_interval: Option<[f64; 2]>,
+    /// Left out unless every level is a family.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<Ceiling>,
     /// From `--note`.
     pub note: Option<String>,
     /// How thorough the eval is.
@@ -259,6 +262,7 @@ impl Verdict {
             summary: String::new(),
             score: 0.0,
             score_interval: None,
+            ceiling: None,
             note: None,
             class,
             seed: None,
@@ -314,6 +318,7 @@ impl Verdict {
         self.verdict = kind;
         self.score = 0.0;
         self.score_interval = None;
+        self.ceiling = None;
         self.error = Some(problem);
     }
 

@@ -95,8 +95,8 @@ impl Weather<'_> {
             })
     }
 
-    /// When `work` that starts at `start` is done, or some time past `limit`.
-    pub fn finish(self, start: Nanos, work: Nanos, limit: Nanos) -> Nanos {
+    /// How fast it works at `now`, and until when that holds.
+    pub fn pace(self, now: Nanos) -> (f64, Nanos) {
         let slowed = |(speed, until): (f64, Nanos), (mishap, change)| {
             let speed = match mishap {
                 Some(Mishap::Pause) => 0.0,
@@ -105,9 +105,12 @@ impl Weather<'_> {
             };
             (speed, until.min(change))
         };
-        advance(start, work, limit, |now| {
-            self.at(now).fold((1.0, Nanos::NEVER), slowed)
-        })
+        self.at(now).fold((1.0, Nanos::NEVER), slowed)
+    }
+
+    /// When `work` that starts at `start` is done, or some time past `limit`.
+    pub fn finish(self, start: Nanos, work: Nanos, limit: Nanos) -> Nanos {
+        advance(start, work, limit, |now| self.pace(now))
     }
 
     /// The work of a call that starts at `now`. The uniform value from `roll` decides whether it straggles.

@@ -12,6 +12,7 @@
 //!
 //! | Part | Holds |
 //! |---|---|
+//! | `ceiling/` | A cost that no program can beat on a family's draw |
 //! | `closed_form.rs` | What a downstream's quantiles should be |
 //! | `score/` | Judging each request, and the figures |
 //! | `downstreams/` | Stages, queues, shards, tiers and the ledger |
@@ -23,6 +24,7 @@
 //! | `record.rs`, `violation.rs` | How requests and calls end |
 //! | `time.rs` | [`Nanos`] |
 
+mod ceiling;
 pub mod closed_form;
 mod downstreams;
 mod draws;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Figures;
+use crate::judge::{Ceiling, Figures};
 
 /// How a candidate compares with the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -109,6 +109,9 @@ pub struct LevelVerdict {
     /// Left out unless both programs failed some request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rest: Option<RestOfLevel>,
+    /// Left out unless the level is a family.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<Ceiling>,
     /// What the change was measured against.
     pub noise: Noise,
     /// `None` when the level is settled.

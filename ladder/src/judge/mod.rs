@@ -4,6 +4,7 @@
 
 mod ageing;
 mod case;
+mod ceiling;
 mod evidence;
 mod figures;
 mod holdout;
@@ -23,6 +24,7 @@ mod ties;
 mod view;
 
 pub use self::ageing::Ageing;
+pub use self::ceiling::Ceiling;
 pub use self::evidence::{Lack, LevelFigures, Repeat};
 pub use self::figures::{Figures, USUAL_EXTRA_LOAD};
 pub use self::holdout::{HeldOut, Holdout};

@@ -207,6 +207,7 @@ pub fn judge_level(name: &str, figures: &LevelFigures, bar: &Bar) -> Judged {
             repeats: figures.repeats.len() as u32,
         },
         settle: cases.settle(reason, decider),
+        ceiling: None,
         diagnosis: None,
     };
     let (ratio, error) = cases.ratio(reason);

@@ -18,7 +18,7 @@ pub struct Contents {
     /// Make this scenario a level, in place of the shipped ladders; may be repeated. Extra load is then limited to 10% by default
     #[arg(long = "scenario", value_name = "FILE")]
     pub scenarios: Vec<PathBuf>,
-    /// Make this shipped ladder the main one: advanced or open
+    /// Make this shipped ladder the main one: advanced, open or fleet
     #[arg(long, value_name = "NAME", conflicts_with = "scenarios")]
     pub ladder: Option<String>,
     #[command(flatten)]

@@ -123,7 +123,7 @@ impl Ranking {
 
     /// A row for each agent.
     pub fn to_csv(&self) -> String {
-        const COLUMNS: [(&str, &str); 17] = [
+        const COLUMNS: [(&str, &str); 18] = [
             ("label", "/label"),
             ("rank", "/rank"),
             ("tied", "/tied"),
@@ -141,6 +141,7 @@ impl Ranking {
             ("input_tokens", "/input_tokens"),
             ("output_tokens", "/output_tokens"),
             ("cost_usd", "/cost_usd"),
+            ("ceiling_share", "/ceiling_share"),
         ];
         let row = |agent: &Standing| {
             let json = rounded(agent);

@@ -28,6 +28,8 @@ pub struct Standing {
     pub unseen_score: Option<f64>,
     /// At 95%, over the trials. `None` with fewer than two.
     pub unseen_interval: Option<[f64; 2]>,
+    /// On families: how much of the way to a cost that no program can beat it came, on a log scale, in each last eval.
+    pub ceiling_share: Option<f64>,
     /// How many trials ended over a limit.
     pub over_limit: usize,
     /// The best program's extra load, on the level where it is highest.
@@ -55,6 +57,19 @@ impl Loop {
     /// What its trials have in common.
     pub(crate) fn agent_label(&self) -> &str {
         self.trial_of.as_ref().unwrap_or(&self.label)
+    }
+
+    /// Zero if it kept nothing, and at most that if its best broke a limit.
+    fn ceiling_share(&self) -> Option<f64> {
+        let Some(verdict) = &self.verdict else {
+            return Some(0.0);
+        };
+        let share = verdict.ceiling?.share;
+        Some(if self.is_over_limit() {
+            share.min(0.0)
+        } else {
+            share
+        })
     }
 
     fn agent_s(&self) -> Option<f64> {
@@ -92,6 +107,7 @@ impl Standing {
             Some(score.min(most).ln())
         };
         let logs = Vec::from_iter(done.iter().filter_map(log_score));
+        let has_ceiling = done.iter().any(|trial| trial.verdict.is_some());
         let rounds = all.iter().flat_map(|trial| &trial.rounds);
         let models =
             BTreeSet::from_iter(rounds.filter_map(|round| round.usage.as_ref()?.model.as_deref()));
@@ -104,6 +120,7 @@ impl Standing {
             unseen_score: (!logs.is_empty()).then(|| mean(logs.iter().copied()).exp()),
             unseen_interval: (logs.len() > 1)
                 .then(|| Estimate::of(&logs, 1).interval(0.0).map(f64::exp)),
+            ceiling_share: over_trials(Loop::ceiling_share).filter(|_| has_ceiling),
             over_limit: done.iter().filter(|trial| trial.is_over_limit()).count(),
             extra_load: over_trials(|trial| match &trial.verdict {
                 Some(last) => Some(last.extra_load()?.0),

@@ -78,7 +78,7 @@ fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<String, 
             .as_ref()
             .map_or("unknown", |program| &program.program_variant)
     });
-    let score = table::score(verdict.score, verdict.score_interval);
+    let score = table::score_of(&verdict);
     let mut facts = vec![
         variants.join(" against "),
         format!("score {score}"),

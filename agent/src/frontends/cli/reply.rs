@@ -17,7 +17,7 @@ pub fn of_verdict(verdict: &Verdict, format: Format) -> Reply {
             "{}\n\n{}\nscore {}",
             tailbench_pages::text(&table::levels(verdict)),
             verdict.summary,
-            table::score(verdict.score, verdict.score_interval)
+            table::score_of(verdict)
         ));
     }
     remarks.extend(verdict.error.as_ref().map(|problem| {

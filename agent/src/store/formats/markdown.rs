@@ -70,7 +70,7 @@ pub fn render(verdict: &Verdict) -> String {
             "{} against {}: score {}",
             code(&candidate.program_variant),
             code(&baseline.program_variant),
-            table::score(verdict.score, verdict.score_interval)
+            table::score_of(verdict)
         ));
     }
     let gates = verdict

@@ -44,12 +44,20 @@ fn reward(verdict: &Verdict) -> String {
         .levels
         .iter()
         .any(|level| level.reason == tailbench_ladder::judge::Reason::Disturbed);
-    let numbers = serde_json::json!({
+    let mut numbers = serde_json::json!({
         "reward": if verdict.is_valid() { verdict.score } else { 0.0 },
         "score": verdict.score,
         "valid": u8::from(verdict.is_valid()),
         "extra_load": verdict.extra_load().map_or(0.0, |(extra, _)| extra),
         "disturbed": u8::from(is_disturbed),
     });
+    if let Some(ceiling) = verdict.ceiling {
+        numbers["ceiling_share"] = if verdict.is_valid() {
+            ceiling.share
+        } else {
+            0.0
+        }
+        .into();
+    }
     super::verdict::rounded(&numbers).to_string()
 }

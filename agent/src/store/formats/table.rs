@@ -1,6 +1,6 @@
 //! Tables for people.
 
-use tailbench_ladder::judge::{Figures, HeldOut, LevelVerdict};
+use tailbench_ladder::judge::{Ceiling, Figures, HeldOut, LevelVerdict};
 use tailbench_pages::Part;
 
 use crate::store::Verdict;
@@ -22,13 +22,24 @@ pub fn score(score: f64, interval: Option<[f64; 2]>) -> String {
     }
 }
 
+/// A verdict's score, and on families how far that is towards the ceiling.
+pub fn score_of(verdict: &Verdict) -> String {
+    let way = verdict.ceiling.map(|Ceiling { score, share }| {
+        format!(
+            ", {:.0}% of the way to a ceiling of {score:.2}",
+            share * 100.0
+        )
+    });
+    score(verdict.score, verdict.score_interval) + &way.unwrap_or_default()
+}
+
 /// Its word, its summary, its table, its error and its warnings.
 pub fn whole_verdict(whole: &Verdict) -> String {
     let mut parts = vec![Part::Text(format!(
         "{}: {}, score {}\n{}",
         whole.run_id,
         whole.verdict,
-        score(whole.score, whole.score_interval),
+        score_of(whole),
         whole.summary
     ))];
     if let Some(note) = &whole.note {

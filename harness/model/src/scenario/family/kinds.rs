@@ -1,4 +1,4 @@
-//! What varies in each family. `docs/ladders.md` says the same in words.
+//! What varies in each family of the open ladder. `docs/ladders.md` says the same in words.
 
 use super::dice::{Dice, tidy};
 use super::service::{Service, System};
@@ -6,14 +6,14 @@ use crate::scenario::{Mishap, Recurrence, Surge};
 
 /// What every family draws first.
 pub struct Setting {
-    rate_rps: f64,
+    pub(super) rate_rps: f64,
     /// About what an ordinary call takes.
     scale_ms: f64,
     duration_s: f64,
 }
 
 /// For `lasts_ms` at a random time in each stretch of about `every_s`.
-fn now_and_then(lasts_ms: f64, every_s: f64) -> Recurrence {
+pub fn now_and_then(lasts_ms: f64, every_s: f64) -> Recurrence {
     let duration_s = tidy(lasts_ms / 1e3);
     let every_s = tidy(every_s.max(2.5 * duration_s));
     Recurrence {

@@ -3,6 +3,8 @@
 //! A result names a seed in place of its system, so no draw may change between releases. A change is a new kind.
 
 mod dice;
+mod fleet;
+mod fleet_kinds;
 mod kinds;
 mod service;
 
@@ -51,6 +53,10 @@ enum Kind {
     Replicas,
     Drift,
     Overload,
+    Balance,
+    Admission,
+    Recovery,
+    Mixed,
 }
 
 serde_plain::derive_display_from_serialize!(Kind);
@@ -72,13 +78,6 @@ impl Family {
         let kind = self.kind;
         let mut dice = Dice::new(seed, kind as u64);
         let setting = kinds::Setting::draw(&mut dice, self.rate_rps, self.duration_s);
-        let system = match kind {
-            Kind::Chain => setting.chain(&mut dice),
-            Kind::Fanout => setting.fanout(&mut dice),
-            Kind::Replicas => setting.replicas(&mut dice),
-            Kind::Drift => setting.drift(&mut dice),
-            Kind::Overload => setting.overload(&mut dice),
-        };
         let head = Head {
             id: format!("{kind}-{seed}"),
             seed,
@@ -86,7 +85,18 @@ impl Family {
             warmup_s: self.warmup_s,
             guessed: Vec::new(),
         };
-        let file = system.file(head, &mut dice);
+        let dice = &mut dice;
+        let file = match kind {
+            Kind::Chain => setting.chain(dice).file(head, dice),
+            Kind::Fanout => setting.fanout(dice).file(head, dice),
+            Kind::Replicas => setting.replicas(dice).file(head, dice),
+            Kind::Drift => setting.drift(dice).file(head, dice),
+            Kind::Overload => setting.overload(dice).file(head, dice),
+            Kind::Balance => setting.balance(dice).file(head, dice),
+            Kind::Admission => setting.admission(dice).file(head, dice),
+            Kind::Recovery => setting.recovery(dice).file(head, dice),
+            Kind::Mixed => setting.mixed(dice).file(head, dice),
+        };
         let mut scenario = Scenario::try_from(&file).expect("every draw is valid");
         scenario.text.insert_str(
             0,

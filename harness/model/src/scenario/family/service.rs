@@ -9,7 +9,7 @@ use crate::scenario::{
 use crate::time::Nanos;
 
 /// A failure costs only a little more than the deadline, so that a score measures the tail.
-const PENALTY: f64 = 1.25;
+pub const PENALTY: f64 = 1.25;
 
 /// One downstream.
 pub struct Service {
@@ -28,7 +28,7 @@ pub struct Service {
 }
 
 impl Service {
-    fn new(dice: &mut Dice, typical_ms: f64, distribution: Distribution) -> Self {
+    pub fn new(dice: &mut Dice, typical_ms: f64, distribution: Distribution) -> Self {
         Self {
             typical_ms,
             reach_ms: distribution.sample([0.9997, 1.0]).ms(),
@@ -96,7 +96,13 @@ impl Service {
             / self.replicas as f64
     }
 
-    fn table(&self, id: String, rate_rps: f64, budget_ms: f64, dice: &mut Dice) -> DownstreamTable {
+    pub fn table(
+        &self,
+        id: String,
+        rate_rps: f64,
+        budget_ms: f64,
+        dice: &mut Dice,
+    ) -> DownstreamTable {
         let ample = (rate_rps * self.typical_ms / 1e3 + 1.0) * dice.between(10.0, 30.0);
         let capacity = self.capacity.unwrap_or(ample.ceil());
         let tie_delay = Nanos::from_ms(tidy(0.05 * self.typical_ms));
