@@ -2,7 +2,9 @@
 
 use maud::{Markup, html};
 use tailbench_model::{CallKind, Nanos, Report};
-use tailbench_studies::explain::series::{QueueDepth, latency_over_time, tail_curve};
+use tailbench_studies::explain::series::{
+    QueueDepth, latency_over_time, tail_curve, tokens_over_time,
+};
 use tailbench_studies::explain::{Attempt, DownstreamUse, Explanation, Share, Trace, Traced};
 
 use crate::chart::{Chart, Scale};
@@ -74,6 +76,9 @@ pub(crate) fn details(
     let depth = |chart: Chart, used: &&DownstreamUse| {
         chart.line(&used.id, QueueDepth::of(trace, &used.id).points())
     };
+    let rationed = || downstreams.iter().filter(|used| !used.tokens.is_empty());
+    let tokens =
+        |chart: Chart, used: &DownstreamUse| chart.line(&used.id, tokens_over_time(trace, used));
     let shares = |title, all: &[Share]| {
         let largest = all.iter().take(MOST_BARS);
         bars(title, largest.map(|part| (&*part.name, part.share)))
@@ -84,6 +89,7 @@ pub(crate) fn details(
             (first)
             (over_time("Real latency over time", "ms", Scale::Log).line("median", median).line("worst", worst).level("budget", trace.scenario.budget.ms()))
             (queued.iter().take(MOST_QUEUES).fold(over_time("Queue depth over time", "calls waiting", Scale::Linear), depth))
+            @if rationed().next().is_some() { (rationed().take(MOST_QUEUES).fold(over_time("Quota over time", "fewest tokens", Scale::Linear), tokens)) }
         }
         .grid.small {
             (shares("Outcomes", &explanation.outcomes))

@@ -11,15 +11,19 @@ use tailbench_runner::{Error, Job, Keep, Replay};
 use tailbench_studies::explain::{Explanation, Trace, blocked_on_wall};
 
 use super::inputs::Inputs;
-use super::trace::trace_walls;
+use super::trace::{explained, pooled, trace_walls};
 
-/// Runs an eval's replays, and explains the candidate's first on each level from its records as they come. Of
-/// shards, the one that has that seed does.
+/// A family's diagnosis is from this many draws, since one has few requests in its tail.
+const DRAWS: u32 = 4;
+
+/// Runs an eval's replays, and explains the candidate's first on each level from their records as they come. Of
+/// shards, the one that has the first seed does.
 pub struct Diagnosing<'a> {
     inner: &'a dyn Replayer,
     candidate: &'a Path,
-    /// By level: the first seed, and its diagnosis.
-    firsts: Vec<(Seed, OnceLock<String>)>,
+    levels: &'a [Level],
+    /// By level: its first seeds, each with its explanation.
+    firsts: Vec<Vec<(Seed, OnceLock<Explanation>)>>,
 }
 
 impl<'a> Diagnosing<'a> {
@@ -27,36 +31,52 @@ impl<'a> Diagnosing<'a> {
     pub fn new(
         inner: &'a dyn Replayer,
         candidate: &'a Path,
-        schedule: &Schedule,
+        schedule: &'a Schedule,
         hints: bool,
     ) -> Self {
-        let first = |level: &Level| (level.seed(schedule.seed, "virtual", 0), OnceLock::new());
-        let firsts = schedule
-            .levels
-            .iter()
-            .filter(|_| hints)
-            .map(first)
-            .collect();
+        let firsts = |level: &Level| {
+            let count = if level.scenario.is_family() { DRAWS } else { 1 };
+            let seeds = (0..count).map(|index| level.seed(schedule.seed, "virtual", index));
+            seeds.map(|seed| (seed, OnceLock::new())).collect()
+        };
         Self {
             inner,
             candidate,
-            firsts,
+            levels: &schedule.levels,
+            firsts: schedule
+                .levels
+                .iter()
+                .filter(|_| hints)
+                .map(firsts)
+                .collect(),
         }
     }
 
     pub fn diagnoses(&self) -> Vec<Option<String>> {
-        self.firsts
+        let diagnosis = |(level, firsts): (&Level, &Vec<(Seed, OnceLock<Explanation>)>)| {
+            firsts[0].1.get()?;
+            let known = firsts
+                .iter()
+                .filter_map(|(seed, one)| Some((*seed, one.get()?.clone())));
+            Some(pooled(&level.scenario, known.collect())?.diagnosis())
+        };
+        self.levels
             .iter()
-            .map(|(_, diagnosis)| diagnosis.get().cloned())
+            .zip(&self.firsts)
+            .map(diagnosis)
             .collect()
     }
 }
 
 impl Replayer for Diagnosing<'_> {
     fn replay(&self, job: &Job<'_>, on: OnClock<'_>, keep: Keep<'_>) -> Result<Replay, Error> {
-        let first = self.firsts.iter().find(|(seed, _)| *seed == job.seed);
+        let first = self
+            .firsts
+            .iter()
+            .flatten()
+            .find(|(seed, _)| *seed == job.seed);
         let is_candidates = job.binary == self.candidate && matches!(on, OnClock::Virtual { .. });
-        let Some((_, diagnosis)) = first.filter(|_| is_candidates) else {
+        let Some((_, explanation)) = first.filter(|_| is_candidates) else {
             return self.inner.replay(job, on, keep);
         };
         let scenario = &Trace::fitting(&job.scenario.drawn(job.seed));
@@ -70,7 +90,7 @@ impl Replayer for Diagnosing<'_> {
             self.inner.replay(&shorter, on, Some(&mut add))?;
             self.inner.replay(job, on, None)?
         };
-        diagnosis.get_or_init(|| Explanation::of(&trace).diagnosis());
+        explanation.get_or_init(|| Explanation::of(&trace));
         Ok(replay)
     }
 }
@@ -94,14 +114,14 @@ pub fn diagnosis(
     let scenario = inputs.on_wall_clock(position, replays);
     let walls = |side| trace_walls(replays, position, side, &verdict.level, &scenario).ok();
     let own = walls(Side::Candidate)?;
+    let from_walls = || Some(pooled(&scenario, own.iter().map(explained).collect())?.diagnosis());
     if inputs.service.is_some() {
         let mut all = replays.of(position, Side::Candidate, Kind::Wall);
         let broken = all.find_map(|(_, done)| done.replay.never_succeeds.as_ref());
         let broken = broken.map(|why| format!("In one replay, {why}"));
-        return broken.or_else(|| Some(Explanation::of(&own).diagnosis()));
+        return broken.or_else(from_walls);
     }
-    let blocked = blocked_on_wall(&own, &walls(Side::Baseline)?).map(|finding| finding.message);
-    blocked
-        .or(from_virtual)
-        .or_else(|| Some(Explanation::of(&own).diagnosis()))
+    let blocked =
+        blocked_on_wall(&own[0], &walls(Side::Baseline)?[0]).map(|finding| finding.message);
+    blocked.or(from_virtual).or_else(from_walls)
 }

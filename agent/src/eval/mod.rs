@@ -40,7 +40,7 @@ pub use self::merge::merge;
 pub use self::request::Request;
 use self::seed::Seeding;
 pub use self::seed::{Planned, plan};
-pub use self::trace::{one_system, trace_replay, trace_walls};
+pub use self::trace::{explained, pooled, systems, trace_replay, trace_walls};
 use crate::project::{Context, tally};
 use crate::store::{Verdict, Warning};
 

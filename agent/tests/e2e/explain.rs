@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::json::{Json, number};
 use crate::programs::{BASELINE, COPIES, HEDGE, SERIAL, baseline_after, handler, policy};
-use crate::support::{FLAT, World, level, poisson, scenario};
+use crate::support::{FLAT, World, level, poisson, scenario, shipped};
 
 fn explain(world: &World, source: &str, scenario: &str, words: &str) -> Value {
     world.explain(&world.run(source, scenario, &format!("--clock virtual {words}")))
@@ -226,5 +226,104 @@ fn on_level_10_a_quorum_counts_as_ok_and_instances_are_named_as_their_group() {
     assert!(
         named.contains("\"voter\"") && !named.contains("voter_"),
         "{named}"
+    );
+}
+
+/// Calls take 5 ms, or one time in twenty 100 ms. `keys` are further keys of the downstream.
+fn stragglers(keys: &str) -> String {
+    let slow = "{ kind = 'bimodal', fast_ms = 5, slow_ms = 100, p_slow = 0.05 }";
+    scenario(10.0, 200, slow).replace("capacity", &format!("{keys}\ncapacity"))
+}
+
+/// Calls `a` again after `ms`, if `may` holds then.
+fn hedges_after(ms: u32, may: &str) -> String {
+    handler(&format!(
+        "let request = &request;
+        let [a, b] = request.required() else {{ panic!() }};
+        let again = |to| async move {{
+            let hedge = async {{
+                tokio::time::sleep(Duration::from_millis({ms})).await;
+                match {may} {{
+                    true => request.call(to).await,
+                    false => std::future::pending().await,
+                }}
+            }};
+            let (first, hedge) = (std::pin::pin!(request.call(to)), std::pin::pin!(hedge));
+            let both = [futures::future::Either::Left(first), futures::future::Either::Right(hedge)];
+            futures::future::select_ok(both).await.map(|(value, _)| value)
+        }};
+        let (a, b) = futures::try_join!(again(a), again(b))?;
+        Ok(request.digest(&[a, b]))"
+    ))
+}
+
+#[test]
+fn late_hedges_and_correlated_retries_are_told_apart() {
+    let world = World::empty();
+    let found = |ms, keys| {
+        let level = explain(&world, &hedges_after(ms, "true"), &stragglers(keys), "");
+        Vec::from_iter(codes(&level).into_iter().map(String::from))
+    };
+    assert_eq!(found(40, ""), ["late_hedges"]);
+    assert_eq!(found(6, "retry_correlation = 0.5"), ["correlated_retries"]);
+    assert_eq!(found(6, ""), [""; 0]);
+}
+
+#[test]
+fn an_empty_bucket_is_named_though_no_attempt_was_refused() {
+    let world = World::empty();
+    // It spends its three tokens, and earns none.
+    let counts = "{ use std::sync::atomic::*; static SPENT: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+        SPENT[usize::from(to == a)].fetch_add(1, Ordering::Relaxed) < 3 }";
+    let quota = stragglers("quota = { extra = 0, burst = 3 }");
+    let level = explain(&world, &hedges_after(6, counts), &quota, "");
+    let first = &level["downstreams"][0];
+    assert!(
+        codes(&level)[0] == "quota_spent" && first["refused"] == 0,
+        "{level:#}"
+    );
+    assert_eq!(first["tokens"][27], 0.0);
+
+    let level = explain(&world, &hedges_after(6, "false"), &quota, "");
+    assert_eq!(codes(&level), ["unhedged_straggler"]);
+    assert!(
+        level["downstreams"][0]["tokens"]
+            .items()
+            .all(|tokens| tokens == 3.0)
+    );
+    let slowest = &level["slowest"][0];
+    assert!(
+        slowest["ms"] == 100.0 && slowest["attempts"][0]["served_ms"] == 100.0,
+        "{slowest:#}"
+    );
+}
+
+#[test]
+fn a_fault_that_no_one_draw_has_enough_requests_for_is_found_over_all_of_them() {
+    let world = World::repo();
+    let short = shipped("fanout")
+        .replace("14.0", "1.0")
+        .replace("2.0", "0.0");
+    world.write("scenarios/fanout.toml", short);
+    world.commit();
+    let verdict = world.eval_source(COPIES, "--levels fanout --class quick --seeds 12 --seed 1");
+    let id = verdict["run_id"].text();
+    let level = &world.json(&format!("explain {id} --baseline"))["levels"][0];
+    assert!(
+        level["replays"] == 12 && number(&level["tail"]["requests"]) < 36.0,
+        "{level:#}"
+    );
+    assert_eq!(codes(level), ["unhedged_straggler"]);
+    let [pooled, judged] = [
+        &level["cvar_99"],
+        &verdict["levels"][0]["baseline"]["cvar_99"],
+    ]
+    .map(number);
+    assert!((pooled / judged - 1.0).abs() < 1e-4, "{pooled} {judged}");
+    let ratio = |loss: &Value| number(&loss["cost"]) / number(&loss["other_cost"]);
+    let ratios = Vec::from_iter(level["lost_most"].items().map(ratio));
+    assert!(
+        ratios.len() == 5 && ratios.is_sorted_by(|a, b| a >= b),
+        "{ratios:?}"
     );
 }

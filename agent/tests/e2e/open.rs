@@ -98,7 +98,8 @@ fn a_family_is_judged_explained_and_sharded_and_its_draw_can_be_run_again() {
     let explained = world.json(&format!("explain {id}"));
     let level = &explained["levels"][0];
     assert!(
-        explained["warnings"] == Value::Array(Vec::new()) && level["replays"] == 1,
+        explained["warnings"] == Value::Array(Vec::new())
+            && level["replays"] == verdict["levels"][0]["noise"]["seeds"],
         "{explained:#}"
     );
     world
@@ -109,7 +110,9 @@ fn a_family_is_judged_explained_and_sharded_and_its_draw_can_be_run_again() {
         "run chain --file candidate.rs --clock virtual --seed {}",
         level["draw"]
     ));
-    let first = &of_kind("virtual").next().unwrap()["report"];
+    let worst = of_kind("virtual").find(|line| line["seed"] == level["draw"]);
+    let first = &worst.unwrap()["report"];
+    assert_eq!(level["lost_most"][0]["seed"], level["draw"]);
     assert_eq!(run["replays"][0]["cost"], first["cost"]);
     let drawn = world.artifact(&run, "scenario.toml");
     let again = world.report(policy("generalist"), &drawn, "--clock virtual");

@@ -104,9 +104,11 @@ fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<String, 
             let clock = eval.best_clock(level);
             let baseline = eval.trace(level, Side::Baseline, clock)?;
             let candidate = eval.trace(level, Side::Candidate, clock)?;
-            let explained = eval.explained(level, Side::Candidate, clock, &candidate)?;
+            let explained = eval.explain_trace(level, clock, &candidate)?;
             let replays = match explained.draw {
-                Some(seed) => format!("{clock} (the draw for the seed {seed})"),
+                Some(seed) => {
+                    format!("{clock} (the draw for the seed {seed}, where the candidate did worst)")
+                }
                 None => clock.to_string(),
             };
             page.sections.push(pages::level(

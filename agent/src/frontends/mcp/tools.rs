@@ -351,6 +351,10 @@ pub fn explain(
     for level in &mut explained.levels {
         let explanation = &mut level.explanation;
         explanation.downstreams.truncate(SHOWN);
+        explanation.slowest.truncate(2);
+        for lesser in explanation.downstreams.iter_mut().skip(1) {
+            lesser.tokens.clear();
+        }
         explanation.tail.by_class.truncate(SHOWN);
         explanation.tail.by_downstream.truncate(SHOWN);
     }

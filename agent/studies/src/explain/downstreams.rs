@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tailbench_model::{CallKind, CallOutcome, Nanos, Outcome, Quota};
 
+use super::bucket::Bucket;
+use super::series::first_replay;
 use super::share;
 use super::trace::{Attempt, Trace};
 
@@ -15,6 +17,9 @@ const QUANTILES: [(&str, usize); 5] = [
     ("p99.9", 9990),
     ("p99.99", 9999),
 ];
+
+/// How many figures a bucket's tokens are given as.
+const STRETCHES: u64 = 28;
 
 /// A quantile is marked unless this many samples lie beyond it.
 const ENOUGH_BEYOND: usize = 10;
@@ -62,6 +67,9 @@ pub struct DownstreamUse {
     pub turned_away: u64,
     /// The share of the tokens that its quota gave which were spent. `None` if it has no quota.
     pub quota_spent: Option<f64>,
+    /// The fewest tokens in its bucket, in each of 28 equal stretches of the first replay. Empty if it has no quota.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<f64>,
     /// The share of its places' time that other tenants ask for, outside crowds. It is not in `utilisation`.
     pub background_utilisation: f64,
     /// Beyond a request's first. A refused one is none.
@@ -148,6 +156,17 @@ impl DownstreamUse {
         if let Some(spent) = &self.quota_spent {
             words.push(format!("{}% of its quota spent", percent(spent)));
         }
+        if !self.tokens.is_empty() {
+            let whole = Vec::from_iter(
+                self.tokens
+                    .iter()
+                    .map(|tokens| format!("{}", tokens.floor())),
+            );
+            words.push(format!(
+                "fewest tokens, from start to end: {}",
+                whole.join(" ")
+            ));
+        }
         let background = self.background_utilisation * 100.0;
         if background > 0.0 {
             words.push(format!("other tenants keep it {background:.0}% busier"));
@@ -156,7 +175,7 @@ impl DownstreamUse {
     }
 
     /// In the scenario's order.
-    pub(super) fn all(trace: &Trace) -> Vec<Self> {
+    pub(super) fn all(trace: &Trace, buckets: &[Option<Bucket>]) -> Vec<Self> {
         let specs = &trace.scenario.downstreams;
         let mut all: Vec<_> = specs
             .iter()
@@ -218,6 +237,10 @@ impl DownstreamUse {
                     sums[index].useful_ms += winner.service().ms();
                 }
             }
+        }
+        for (used, bucket) in all.iter_mut().zip(buckets) {
+            let fewest = |bucket: &Bucket| bucket.fewest(first_replay(trace), STRETCHES);
+            used.tokens = bucket.as_ref().map(fewest).unwrap_or_default();
         }
         for ((used, sums), spec) in all.iter_mut().zip(sums).zip(specs) {
             used.finish(sums, f64::from(spec.capacity) * trace.counted_s() * 1e3);

@@ -1,9 +1,12 @@
 //! Where a tail comes from, worked out from the downstreams' ledger.
 
+mod bucket;
 mod downstreams;
 mod findings;
 mod path;
+mod pool;
 pub mod series;
+mod slowest;
 mod trace;
 
 use schemars::JsonSchema;
@@ -11,10 +14,16 @@ use serde::Serialize;
 use tailbench_ladder::judge::stats::mean;
 use tailbench_model::{Nanos, Outcome, cvar_99};
 
+use self::bucket::Bucket;
 pub use self::downstreams::{DownstreamUse, Quantile};
+use self::findings::Suspicion;
 pub use self::findings::{Fault, Finding, blocked_on_wall};
 use self::path::Path;
+pub use self::slowest::{SlowAttempt, SlowRequest};
 pub use self::trace::{Attempt, Trace, Traced};
+
+/// So many of the slowest requests are shown with their attempts.
+const SLOWEST: usize = 5;
 
 /// `part` over `whole`, or zero of nothing.
 fn share(part: f64, whole: f64) -> f64 {
@@ -36,7 +45,7 @@ pub struct Explanation {
     pub replays: u32,
     /// Whether later requests were left out, to bound memory.
     pub truncated: bool,
-    /// Over all of them together.
+    /// Over all of them together. Of a family, the geometric mean over its draws.
     pub cvar_99: f64,
     /// `partial` is the part of `ok` that had only a quorum.
     pub outcomes: Vec<Share>,
@@ -48,6 +57,13 @@ pub struct Explanation {
     pub downstreams: Vec<DownstreamUse>,
     /// The weightiest first.
     pub findings: Vec<Finding>,
+    /// The worst few requests, worst first.
+    pub slowest: Vec<SlowRequest>,
+    /// What each test saw, whether or not that made a finding.
+    #[serde(skip)]
+    suspicions: Vec<Option<Suspicion>>,
+    #[serde(skip)]
+    is_pooled: bool,
 }
 
 /// A part of a whole.
@@ -133,7 +149,8 @@ impl Explanation {
         let sum =
             |time: fn(&Path<'_>) -> Nanos| paths.iter().map(|path| time(path).ms()).sum::<f64>();
         let of_time = |time| share(sum(time), sum(|path| path.total()));
-        let mut downstreams = DownstreamUse::all(trace);
+        let buckets = Bucket::all(trace);
+        let mut downstreams = DownstreamUse::all(trace, &buckets);
         for (path, (attempt, _)) in paths.iter().filter_map(|path| Some((path, path.last?))) {
             downstreams[attempt.downstream].tail_share += share(path.request.latency.ms(), scored);
         }
@@ -157,7 +174,12 @@ impl Explanation {
             own_delay: of_time(|path| path.own),
             slowest_branch: of_time(|path| path.slowest_branch),
         };
-        let findings = findings::find(trace, &paths, &downstreams);
+        let suspicions = findings::find(trace, &paths, &downstreams, &buckets);
+        let findings = suspicions
+            .iter()
+            .flatten()
+            .filter_map(Suspicion::finding)
+            .collect();
         downstreams.sort_by(|a, b| b.tail_share.total_cmp(&a.tail_share));
 
         let latencies = sorted(trace.counted().map(|request| request.latency));
@@ -197,6 +219,13 @@ impl Explanation {
             tail,
             downstreams,
             findings,
+            slowest: worst
+                .iter()
+                .take(SLOWEST)
+                .map(|request| SlowRequest::of(trace, request))
+                .collect(),
+            suspicions,
+            is_pooled: false,
         }
     }
 
@@ -209,7 +238,7 @@ impl Explanation {
         let place = tail
             .by_downstream
             .first()
-            .filter(|_| tail.own_delay < 0.9)
+            .filter(|_| tail.own_delay < 0.9 && !self.is_pooled)
             .map(|first| {
                 let percent = first.share * 100.0;
                 format!("{percent:.0}% of the tail is due to {}, and ", first.name)
@@ -219,8 +248,9 @@ impl Explanation {
             String::from_iter(rarer.map(|(share, what)| format!(", {:.0}% {what}", share * 100.0)));
         let split = || {
             format!(
-                "No known fault. {}{failed:.0}% of its requests failed. Their time is {service:.0}% service, {queueing:.0}% queueing{fixed} and {own:.0}% the program's own delay.",
-                place.unwrap_or_default()
+                "No known fault. {}{failed:.0}% of {} requests failed. Their time is {service:.0}% service, {queueing:.0}% queueing{fixed} and {own:.0}% the program's own delay.",
+                place.as_deref().unwrap_or_default(),
+                if place.is_some() { "its" } else { "the tail's" }
             )
         };
         let line = self

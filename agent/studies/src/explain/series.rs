@@ -2,7 +2,7 @@
 
 use tailbench_model::{Nanos, nearest_rank};
 
-use super::{Trace, Traced, sorted};
+use super::{DownstreamUse, Trace, Traced, sorted};
 
 pub type Points = Vec<(f64, f64)>;
 
@@ -22,7 +22,7 @@ pub fn tail_curve(trace: &Trace) -> Points {
 }
 
 /// The seconds of the first replay that a trace has.
-fn first_replay(trace: &Trace) -> Nanos {
+pub(super) fn first_replay(trace: &Trace) -> Nanos {
     let last = trace
         .requests
         .last()
@@ -43,6 +43,13 @@ pub fn latency_over_time(trace: &Trace) -> [Points; 2] {
         }
     }
     curves
+}
+
+/// The fewest tokens in a downstream's bucket, over the seconds of the first replay.
+pub fn tokens_over_time(trace: &Trace, used: &DownstreamUse) -> Points {
+    let step_s = first_replay(trace).secs() / used.tokens.len() as f64;
+    let seconds = (0..).map(|step| f64::from(step) * step_s);
+    seconds.zip(used.tokens.iter().copied()).collect()
 }
 
 /// The mean number of waiting calls, over time.

@@ -262,7 +262,7 @@ impl Trace {
             usize::from(span.caller_attempt) + 1 >= record.attempts.len()
         };
         let replay = self.replays.saturating_sub(1);
-        let shift = Nanos(APART.saturating_mul(replay.into()));
+        let shift = Self::start_of(replay);
         let attempt = |span: &tailbench_model::Span<'_>| {
             let downstream = *self.downstreams.get(&*span.downstream_id)?;
             let arrived = shift + span.start_ns;
@@ -321,6 +321,11 @@ impl Trace {
             latency: record.scored_latency(scenario.penalty),
             attempts,
         });
+    }
+
+    /// The time in a trace at which the replay with this number began.
+    pub(super) fn start_of(replay: u32) -> Nanos {
+        Nanos(APART.saturating_mul(replay.into()))
     }
 
     pub fn replays(&self) -> u32 {

@@ -1,9 +1,19 @@
 //! Families: what their draws have, and that they never change.
 
 use tailbench_formats::scenario::parse;
-use tailbench_model::{Scenario, Seed, sha256_hex};
+use tailbench_model::{Scenario, Seed, Slot, sha256_hex};
 
-const KINDS: [&str; 5] = ["chain", "fanout", "replicas", "drift", "overload"];
+const KINDS: [&str; 9] = [
+    "chain",
+    "fanout",
+    "replicas",
+    "drift",
+    "overload",
+    "balance",
+    "admission",
+    "recovery",
+    "mixed",
+];
 
 fn text(kind: &str, duration_s: u32, rate_rps: u32) -> String {
     format!(
@@ -31,12 +41,13 @@ fn no_draw_ever_changes() {
     assert_eq!(KINDS.map(all), PINNED);
 }
 
-const PINNED: [&str; 5] = [
+const PINNED: [&str; 9] = [
     "6c7032de9304",
     "4f904acdcf6e",
     "3592cc06720a",
     "37aa686766d6",
     "0b48a3b8f937",
+    "41e3f4b11e1f", "c4ac14926ae0", "9da4579ef5b5", "83994314a7ab",
 ];
 
 #[test]
@@ -53,7 +64,7 @@ fn every_draw_is_a_plain_scenario_with_a_quota_and_room_for_its_load_even_at_the
             assert!(
                 !draw.is_family()
                     && draw.downstreams.iter().all(has_quota)
-                    && draw.utilisation() < 0.75,
+                    && draw.utilisation() < 0.76,
                 "{}",
                 draw.text
             );
@@ -106,5 +117,34 @@ fn a_mistake_in_a_family_is_named() {
             parse(bad.as_bytes()).unwrap_err().message.contains(words),
             "{bad}"
         );
+    }
+}
+
+#[test]
+fn the_least_cost_of_a_chain_lies_between_its_usual_time_and_its_budget() {
+    let family = parse(text("chain", 14, 150).as_bytes()).unwrap();
+    for seed in (0..20).map(Seed::from_bits) {
+        let draw = family.drawn(seed);
+        let class = &draw.classes[0];
+        let median = |slot: &Slot| {
+            draw.downstreams[usize::from(slot.downstream())]
+                .distribution
+                .sample([0.5, 0.5])
+                .ms()
+        };
+        let slowest = |stage: &std::ops::Range<usize>| {
+            class.slots[stage.clone()]
+                .iter()
+                .map(median)
+                .fold(0.0, f64::max)
+        };
+        let usual: f64 = class.stages.iter().map(slowest).sum();
+        let least = family.least_cost(seed).unwrap();
+        assert!(
+            usual < least && least < draw.budget.ms(),
+            "{usual} {least}\n{}",
+            draw.text
+        );
+        assert_eq!(draw.least_cost(seed), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use tailbench_model::{Nanos, Outcome};
 
-use super::{Cases, Evidence, Fault, Finding};
+use super::{Cases, Evidence, Fault, Suspicion};
 use crate::explain::Traced;
 use crate::explain::trace::Branch;
 
@@ -13,7 +13,7 @@ pub(super) const SLACK: Nanos = Nanos::from_ms(1.1);
 pub(super) const AT_ONCE: Nanos = Nanos::from_ms(0.3);
 
 impl Evidence<'_> {
-    pub(super) fn calls_in_series(&self) -> Option<Finding> {
+    pub(super) fn calls_in_series(&self) -> Option<Suspicion> {
         // Calls of different stages must wait for each other.
         let is_in_series = |stage: &[Branch<'_>]| {
             let winners = stage.iter().filter_map(|branch| branch.winner());
@@ -32,25 +32,11 @@ impl Evidence<'_> {
             Some((request.id, wide.any(is_in_series)))
         };
         let cases: Cases = self.trace.counted().filter_map(case).collect();
-        cases.finding(Fault::CallsInSeries, 0.5, |percent| format!("Calls are made in series: {percent} of requests that need several downstreams called one only after another had answered."))
-    }
-
-    pub(super) fn unhedged_straggler(&self) -> Option<Finding> {
-        let (cases, worst) = self.last_calls(|attempt, branch| {
-            let spec = self.trace.spec(attempt);
-            let would_help = spec.retry_correlation < 0.9 && spec.idempotent;
-            self.is_slow(attempt, 2.0)
-                && attempt.service() > attempt.wait()
-                && !branch.races(attempt)
-                && would_help
-        });
-        let name = self.trace.group_name(worst);
-        let median = self.downstreams[worst].median_service.ms();
-        cases.finding(Fault::UnhedgedStraggler, 0.3, |percent| format!("A straggler is never hedged: {percent} of the tail waited on a lone call that took over twice the median, most often at {name} (median {median:.1} ms)."))
+        cases.suspect(Fault::CallsInSeries, 0.5, |percent| format!("Calls are made in series: {percent} of requests that need several downstreams called one only after another had answered."))
     }
 
     /// The ledger cannot see a program drop a call. It sees a success in time that was not used.
-    pub(super) fn timeouts_on_healthy_calls(&self) -> Option<Finding> {
+    pub(super) fn timeouts_on_healthy_calls(&self) -> Option<Suspicion> {
         let wasted = |request: &Traced, branch: Branch<'_>| {
             let Some((winner, answered)) = branch
                 .winner()
@@ -80,10 +66,10 @@ impl Evidence<'_> {
             (request.id, shows)
         };
         let cases: Cases = self.trace.counted().map(case).collect();
-        cases.finding(Fault::TimeoutsOnHealthyCalls, 0.01, |percent| format!("Timeouts fire on healthy calls: {percent} of requests gave up on a call that went on to succeed in time, and failed or waited longer."))
+        cases.suspect(Fault::TimeoutsOnHealthyCalls, 0.01, |percent| format!("Timeouts fire on healthy calls: {percent} of requests gave up on a call that went on to succeed in time, and failed or waited longer."))
     }
 
-    pub(super) fn waited_past_quorum(&self) -> Option<Finding> {
+    pub(super) fn waited_past_quorum(&self) -> Option<Suspicion> {
         let case = |request: &Traced| {
             let class = &self.trace.scenario.classes[request.class];
             let served = request.served_at();
@@ -93,6 +79,6 @@ impl Evidence<'_> {
             Some((request.id, *enough? + SLACK < request.end()))
         };
         let cases: Cases = self.trace.counted().filter_map(case).collect();
-        cases.finding(Fault::WaitedPastQuorum, 0.2, |percent| format!("It waits past a quorum: {percent} of the requests that need only some of their downstreams had enough over 1 ms before their answer."))
+        cases.suspect(Fault::WaitedPastQuorum, 0.2, |percent| format!("It waits past a quorum: {percent} of the requests that need only some of their downstreams had enough over 1 ms before their answer."))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use tailbench_model::{Nanos, Outcome};
 
 use super::handling::{AT_ONCE, SLACK};
-use super::{Cases, Fault, Finding};
+use super::{Cases, Fault, Finding, Suspicion};
 use crate::explain::path::Path;
 use crate::explain::{Trace, Traced, sorted};
 
@@ -89,7 +89,7 @@ impl<'a> Holds<'a> {
     }
 
     /// A request that sleeps delays itself alone, so it takes two that are let go together.
-    pub fn blocked_runtime(&self) -> Option<Finding> {
+    pub fn blocked_runtime(&self) -> Option<Suspicion> {
         let all = self.trace.counted().flat_map(holds);
         let mut late: Vec<Hold> = all
             .filter(|hold| {
@@ -107,11 +107,11 @@ impl<'a> Holds<'a> {
         }
         let case = |request: &Traced| (request.id, held.contains(&(request.due, request.id)));
         let cases: Cases = self.trace.counted().map(case).collect();
-        cases.finding(Fault::BlockedRuntime, 0.01, |percent| format!("The runtime is blocked: {percent} of requests were held up together while it computed or slept, for up to {:.1} ms.", longest.ms()))
+        cases.suspect(Fault::BlockedRuntime, 0.01, |percent| format!("The runtime is blocked: {percent} of requests were held up together while it computed or slept, for up to {:.1} ms.", longest.ms()))
     }
 
     /// The tail's requests that spent a good part of their time waiting to make a first call, until another came back.
-    pub fn local_queue(&self, tail: &[Path<'_>]) -> Option<Finding> {
+    pub fn local_queue(&self, tail: &[Path<'_>]) -> Option<Suspicion> {
         let mut longest = Nanos::ZERO;
         let case = |path: &Path<'_>| {
             let request = path.request;
@@ -132,17 +132,14 @@ impl<'a> Holds<'a> {
             (request.id, queued)
         };
         let cases: Cases = tail.iter().map(case).collect();
-        cases.finding(Fault::LocalQueue, 0.3, |percent| format!("Calls wait in the program's own queue: {percent} of the tail made no call until others had come back, for up to {:.1} ms.", longest.ms()))
+        cases.suspect(Fault::LocalQueue, 0.3, |percent| format!("Calls wait in the program's own queue: {percent} of the tail made no call until others had come back, for up to {:.1} ms.", longest.ms()))
     }
 }
 
 /// Computing takes no virtual time, so a blocked runtime is looked for in a program's `own` wall replays. What held
 /// the `other` program up about as often was the host.
 pub fn blocked_on_wall(own: &Trace, other: &Trace) -> Option<Finding> {
-    let by_the_host = Holds::of(other, &[])
-        .blocked_runtime()
-        .map_or(0, |finding| finding.count);
-    Holds::of(own, &[])
-        .blocked_runtime()
-        .filter(|finding| finding.count > 2 * by_the_host)
+    let blocked = |trace| Holds::of(trace, &[]).blocked_runtime()?.finding();
+    let by_the_host = blocked(other).map_or(0, |finding| finding.count);
+    blocked(own).filter(|finding| finding.count > 2 * by_the_host)
 }

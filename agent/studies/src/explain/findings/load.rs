@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use tailbench_ladder::judge::stats::mean;
 use tailbench_model::Nanos;
 
-use super::{Cases, Evidence, Fault, Finding};
+use super::{Cases, Evidence, Fault, Suspicion};
 use crate::explain::trace::Branch;
 use crate::explain::{Attempt, Traced, share, sorted};
 
@@ -39,7 +39,7 @@ impl Evidence<'_> {
     }
 
     /// Queues the same calls again without the hedges, and sees how much of the wait is left.
-    pub(super) fn hedges_cause_queueing(&self) -> Option<Finding> {
+    pub(super) fn hedges_cause_queueing(&self) -> Option<Suspicion> {
         let (cases, worst) =
             self.last_calls(|attempt, _| attempt.wait().0 > attempt.service().0 / 4);
         let mut with = 0.0;
@@ -87,27 +87,17 @@ impl Evidence<'_> {
             && !others.any(|(attempt, _)| attempt.downstream == worst)
             && without < with / 2.0
             && with > self.downstreams[worst].median_service.ms() / 50.0;
-        let message = |percent| {
+        let message = |percent: &str| {
             format!(
                 "Hedges cause the queueing: {percent} of the tail queued, most at {name}, where first calls wait {with:.2} ms on average and would wait {without:.2} ms without hedges."
             )
         };
-        let finding = cases.finding(Fault::HedgesCauseQueueing, 0.2, message);
-        finding.filter(|_| is_cause)
-    }
-
-    pub(super) fn quota_spent(&self) -> Option<Finding> {
-        let (cases, worst) = self.last_calls(|attempt, branch| {
-            self.trace.spec(attempt).quota.is_some()
-                && branch.0[1..].iter().any(|further| !further.is_taken())
-        });
-        let used = &self.downstreams[worst];
-        let won = 100.0 * share(used.hedges_won as f64, used.extra_calls as f64);
-        cases.finding(Fault::QuotaSpent, 0.3, |percent| format!("The quota runs out: {percent} of the tail was refused a further attempt, most at {}, where {won:.0}% of those that were taken won.", self.trace.group_name(worst)))
+        let count = if is_cause { cases.count } else { 0 };
+        Cases { count, ..cases }.suspect(Fault::HedgesCauseQueueing, 0.2, message)
     }
 
     /// A retry follows the end of every earlier attempt. A budget keeps them a small share, even in an outage.
-    pub(super) fn retries_without_budget(&self) -> Option<Finding> {
+    pub(super) fn retries_without_budget(&self) -> Option<Suspicion> {
         let mut calls = vec![Vec::new(); self.downstreams.len()];
         for request in self.trace.counted() {
             for branch in request.branches() {
@@ -138,10 +128,10 @@ impl Evidence<'_> {
             self.trace.group_name(downstream),
             cases.count
         );
-        cases.finding(Fault::RetriesWithoutBudget, 0.3, |_| message)
+        cases.suspect(Fault::RetriesWithoutBudget, 0.3, |_| message)
     }
 
-    pub(super) fn slow_replica(&self) -> Option<Finding> {
+    pub(super) fn slow_replica(&self) -> Option<Suspicion> {
         const IN_A_ROW: usize = 3;
         let mut ended = self.replicated();
         for attempts in ended.values_mut() {
@@ -158,10 +148,10 @@ impl Evidence<'_> {
                 .last_chunk::<IN_A_ROW>()
                 .is_some_and(|latest| latest.iter().all(|earlier| self.is_slow(earlier, 3.0)))
         });
-        cases.finding(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.group_name(worst)))
+        cases.suspect(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.group_name(worst)))
     }
 
-    pub(super) fn uneven_queues(&self) -> Option<Finding> {
+    pub(super) fn uneven_queues(&self) -> Option<Suspicion> {
         let mut times = BTreeMap::new();
         for (place, attempts) in self.replicated() {
             let arrived = sorted(attempts.iter().map(|attempt| attempt.arrived));
@@ -182,11 +172,11 @@ impl Evidence<'_> {
                 && mostly_queued(attempt)
                 && (0..spec.replicas.into()).any(|other| at(other) + 3 <= at(attempt.replica))
         });
-        cases.finding(Fault::UnevenQueues, 0.5, |percent| format!("Queues are uneven: {percent} of the tail queued at a replica of {} while another had at least 3 calls fewer.", self.trace.group_name(worst)))
+        cases.suspect(Fault::UnevenQueues, 0.5, |percent| format!("Queues are uneven: {percent} of the tail queued at a replica of {} while another had at least 3 calls fewer.", self.trace.group_name(worst)))
     }
 
     /// Each replay is looked at alone, since the seed moves the hot key.
-    pub(super) fn hot_shard(&self) -> Option<Finding> {
+    pub(super) fn hot_shard(&self) -> Option<Suspicion> {
         let mut calls = BTreeMap::<_, Vec<f64>>::new();
         for attempt in self.replicated().into_values().flatten() {
             let replicas = self.trace.spec(attempt).replicas.into();
@@ -203,11 +193,11 @@ impl Evidence<'_> {
                     .get(&(attempt.replay(), attempt.downstream))
                     .is_some_and(is_hot)
         });
-        cases.finding(Fault::HotShard, 0.3, |percent| format!("A shard is hot: {percent} of the tail queued at a replica of {} that gets over twice its share of the calls.", self.trace.group_name(worst)))
+        cases.suspect(Fault::HotShard, 0.3, |percent| format!("A shard is hot: {percent} of the tail queued at a replica of {} that gets over twice its share of the calls.", self.trace.group_name(worst)))
     }
 
     /// Counts the attempts at each group of downstreams against the calls that were required of it.
-    pub(super) fn flood(&self) -> Option<Finding> {
+    pub(super) fn flood(&self) -> Option<Suspicion> {
         let leaders = &self.trace.group_leaders;
         let mut attempts = vec![0; leaders.len()];
         let mut required = vec![0; leaders.len()];
@@ -238,16 +228,16 @@ impl Evidence<'_> {
             example: busiest.map(|request| request.id),
         };
         let name = self.trace.group_name(worst);
-        cases.finding(Fault::Flood, 0.5, |_| format!("It floods {name}: that gets {:.1} times the calls that requests require. A service in production can spare 1% to 20% more.", times(worst)))
+        cases.suspect(Fault::Flood, 0.5, |_| format!("It floods {name}: that gets {:.1} times the calls that requests require. A service in production can spare 1% to 20% more.", times(worst)))
     }
 
-    pub(super) fn dead_work(&self) -> Option<Finding> {
+    pub(super) fn dead_work(&self) -> Option<Suspicion> {
         let served = self.trace.counted().flat_map(|request| {
             request
                 .load()
                 .filter(|attempt| attempt.service() > Nanos::ZERO)
                 .map(move |attempt| (request.id, attempt.started >= request.deadline))
         });
-        served.collect::<Cases>().finding(Fault::DeadWork, 0.03, |percent| format!("Dead work is served: {percent} of calls took a place after their request's deadline, while live ones waited."))
+        served.collect::<Cases>().suspect(Fault::DeadWork, 0.03, |percent| format!("Dead work is served: {percent} of calls took a place after their request's deadline, while live ones waited."))
     }
 }

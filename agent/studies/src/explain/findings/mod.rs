@@ -1,18 +1,24 @@
 //! Faults that the ledger shows. `docs/explain.md` gives each one's test.
 
 mod handling;
+mod hedging;
 mod held;
 mod load;
 mod storm;
+mod suspicion;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use tailbench_model::Seed;
 
 use self::held::Holds;
 pub use self::held::blocked_on_wall;
+use self::suspicion::Cases;
+pub(super) use self::suspicion::{Suspicion, pooled};
+use super::bucket::Bucket;
 use super::path::Path;
 use super::trace::{Attempt, Branch};
-use super::{DownstreamUse, Trace, share};
+use super::{DownstreamUse, Trace};
 
 /// A kind of finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -44,10 +50,14 @@ pub enum Fault {
     LocalQueue,
     /// A downstream gets at least twice the calls that are required of it.
     Flood,
-    /// The calls that needed a further attempt were refused one, since others had spent the quota.
+    /// The calls that needed a further attempt could have none, since others had spent the quota.
     QuotaSpent,
     /// For a good while most requests fail, and further attempts multiply the load.
     RetryStorm,
+    /// Further attempts are slow for the same reason as the first.
+    CorrelatedRetries,
+    /// Most of a slow call's time has passed before a further attempt is sent.
+    LateHedges,
 }
 
 /// A fault, with its evidence.
@@ -63,49 +73,9 @@ pub struct Finding {
     pub of: usize,
     /// One request that does, to look up in the records.
     pub example_request: Option<u64>,
-}
-
-/// The cases that were looked at, and those that showed the fault.
-#[derive(Default)]
-struct Cases {
-    count: usize,
-    of: usize,
-    example: Option<u64>,
-}
-
-/// Fewer cases than this could be chance.
-const LEAST_CASES: usize = 3;
-
-impl FromIterator<(u64, bool)> for Cases {
-    fn from_iter<T: IntoIterator<Item = (u64, bool)>>(cases: T) -> Self {
-        let mut all = Self::default();
-        for (request, shows) in cases {
-            all.count += usize::from(shows);
-            all.of += 1;
-            all.example = all.example.or(shows.then_some(request));
-        }
-        all
-    }
-}
-
-impl Cases {
-    /// A finding, if at least the share `least` show it. `message` is given that share as a percentage.
-    fn finding(
-        self,
-        code: Fault,
-        least: f64,
-        message: impl FnOnce(String) -> String,
-    ) -> Option<Finding> {
-        let seen = share(self.count as f64, self.of as f64);
-        let percent = format!("{:.*}%", usize::from(seen < 0.1), seen * 100.0);
-        (self.count >= LEAST_CASES && seen >= least).then(|| Finding {
-            code,
-            message: message(percent),
-            count: self.count,
-            of: self.of,
-            example_request: self.example,
-        })
-    }
+    /// Of a family: the draw that the example, and the names and times in the message, are from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draw: Option<Seed>,
 }
 
 /// What every test looks at.
@@ -114,6 +84,8 @@ struct Evidence<'a> {
     tail: &'a [Path<'a>],
     /// In the scenario's order.
     downstreams: &'a [DownstreamUse],
+    /// By downstream, where it has a quota.
+    buckets: &'a [Option<Bucket>],
 }
 
 impl Evidence<'_> {
@@ -145,19 +117,21 @@ impl Evidence<'_> {
     }
 }
 
-/// Causes come before what they lead to.
+/// What each test saw, in an order that never changes. Causes come before what they lead to.
 pub(super) fn find(
     trace: &Trace,
     tail: &[Path<'_>],
     downstreams: &[DownstreamUse],
-) -> Vec<Finding> {
+    buckets: &[Option<Bucket>],
+) -> Vec<Option<Suspicion>> {
     let evidence = Evidence {
         trace,
         tail,
         downstreams,
+        buckets,
     };
     let holds = Holds::of(trace, tail);
-    let found = [
+    vec![
         holds.blocked_runtime(),
         holds.local_queue(tail),
         evidence.calls_in_series(),
@@ -172,7 +146,8 @@ pub(super) fn find(
         evidence.dead_work(),
         evidence.waited_past_quorum(),
         evidence.unhedged_straggler(),
+        evidence.correlated_retries(),
+        evidence.late_hedges(),
         evidence.flood(),
-    ];
-    found.into_iter().flatten().collect()
+    ]
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Evidence, Fault, Finding};
+use super::{Cases, Evidence, Fault, Suspicion};
 use crate::worlds::Course;
 
 /// It lasts at least this many steps of a course, this many requests fail, and a downstream gets this many times the calls that are required of it.
@@ -25,7 +25,7 @@ fn longest_failure(course: &Course, class: usize) -> Range<usize> {
 }
 
 impl Evidence<'_> {
-    pub(super) fn retry_storm(&self) -> Option<Finding> {
+    pub(super) fn retry_storm(&self) -> Option<Suspicion> {
         let classes = &self.trace.scenario.classes;
         let courses = self.trace.courses.iter();
         let failures = courses.flat_map(|course| {
@@ -63,16 +63,12 @@ impl Evidence<'_> {
             true => "the end".into(),
             false => seconds(steps.end),
         };
-        Some(Finding {
-            code: Fault::RetryStorm,
-            message: format!(
-                "A retry storm, fed by {feeders}: from {} to {until}, {:.0}% of {whose}requests failed and {name} got {times:.1} times the calls that they required.",
-                seconds(steps.start),
-                100.0 * (1.0 - served.ok_share())
-            ),
+        let cases = Cases {
             count: (served.requests - served.ok) as usize,
             of: served.requests as usize,
-            example_request: served.example,
-        })
+            example: served.example,
+        };
+        let start = seconds(steps.start);
+        cases.suspect(Fault::RetryStorm, 0.0, |percent| format!("A retry storm, fed by {feeders}: from {start} to {until}, {percent} of {whose}requests failed and {name} got {times:.1} times the calls that they required."))
     }
 }
