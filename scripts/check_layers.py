@@ -22,7 +22,9 @@ LAYERS = {
     "harness/service/src": [
         "conduct",
         "faults",
+        "processes",
         "roles",
+        "containers",
         "sandbox",
         "matching protocol variables",
         "service",

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use tailbench_frontend::Problem;
 use tailbench_ladder::measure::Program;
-use tailbench_service::Service;
+use tailbench_service::{Images, Service};
 
 pub use self::chosen::Chosen;
 use self::compiler::Compiler;
@@ -71,7 +71,7 @@ pub enum Built {
     Binary(Binary),
     Service(
         Box<Service>,
-        #[allow(dead_code, reason = "it is only kept")] Option<service::Checkout>,
+        #[allow(dead_code, reason = "it is only kept")] (Option<service::Checkout>, Images),
     ),
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use tailbench_frontend::{Code, Problem};
 use tailbench_ladder::plan::ServiceRules;
-use tailbench_runner::{Access, supervise};
-use tailbench_service::Service;
+use tailbench_runner::{Access, Error, supervise};
+use tailbench_service::{Images, Service, prepare, starts_containers};
 use tempfile::TempDir;
 
 use super::cache::unwritable;
@@ -41,7 +41,7 @@ impl Built {
                     command: command.clone(),
                     ..rules.service(folder.clone())
                 };
-                return Ok(Self::Service(service.into(), None));
+                return Self::with_images(service, None, what, context);
             }
         };
         let repo = Repo::required(&context.folder)?;
@@ -72,7 +72,31 @@ impl Built {
                 return Err(NotBuilt::Source(problem.with_log(&ended.stdout)));
             }
         }
-        Ok(Self::Service(rules.service(folder).into(), Some(checkout)))
+        Self::with_images(rules.service(folder), Some(checkout), what, context)
+    }
+
+    /// Builds or pulls the images of a service whose command starts containers.
+    fn with_images(
+        mut service: Service,
+        checkout: Option<Checkout>,
+        what: &str,
+        context: &Context<'_>,
+    ) -> Result<Self, NotBuilt> {
+        let mut images = Images::default();
+        if starts_containers(&service.command) {
+            let _turn = context.turn(Access::Build)?;
+            context.tell("build", format!("getting the images of {what}"));
+            images = prepare(&mut service, &context.stop).map_err(|error| match error {
+                Error::Program(failure) => {
+                    let message = format!("{what} cannot be run: {}", failure.fault);
+                    let problem = Code::TargetFail.problem(message, "Correct the command, or its Compose file or Dockerfile.");
+                    NotBuilt::Source(problem.with_log(&failure.log))
+                }
+                Error::Harness(why) => Code::Internal.problem(why, "Containers need Docker with its Compose plugin, and an engine on this host that you may use.").into(),
+                other => Problem::from(other).into(),
+            })?;
+        }
+        Ok(Self::Service(service.into(), (checkout, images)))
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Conclusion {
     pub score: f64,
     pub score_interval: [f64; 2],
     pub ceiling: Option<Ceiling>,
+    /// Whether the wall clock had its say, or was not needed.
+    pub saw_cpu_time: bool,
     pub levels: Vec<LevelVerdict>,
     /// What was left unmeasured, in phrases.
     pub cut_short: Vec<String>,
@@ -124,6 +126,8 @@ pub fn conclude(inputs: &Inputs, measurement: &mut Measurement) -> Conclusion {
         outcome,
         score: score(&judged),
         score_interval: score_interval(&judged),
+        saw_cpu_time: inputs.workload.repeats > 0
+            || levels.iter().any(|level| level.noise.repeats > 0),
         ceiling: Ceiling::of_eval(&judged, score(&judged)),
         gates: Gates {
             regression: Gate::of(true, outcome != Outcome::Regressed && doubts.is_empty()),
@@ -179,7 +183,8 @@ fn judge<'a>(
     }
     let has_regressed = level.verdict == Outcome::Regressed;
     let lacks_seeds = figures.seeds.len() < wanted as usize && figures.lack != Some(Lack::TooSlow);
-    let lacks_walls = figures.repeats.len() < inputs.workload.repeats as usize;
+    let lacks_walls = figures.repeats.len() < inputs.workload.repeats as usize
+        && !measurement.spared_walls.contains(&position);
     let is_too_slow =
         replays.too_slow(position, Side::Candidate).is_some() && level.reason == Reason::TooSlow;
     // Short wall replays speak for such a candidate only if they met its computing.

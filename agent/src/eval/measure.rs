@@ -28,6 +28,8 @@ const TIME_FOR_TROUBLES: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub struct Measurement {
     pub replays: ReplaySet,
+    /// The positions of the levels that had no need of wall replays.
+    pub spared_walls: Vec<usize>,
     /// By level, from the virtual clock. Empty if there are none.
     pub diagnoses: Vec<Option<String>>,
     /// By level, where the rules limit that.
@@ -139,15 +141,21 @@ pub fn measure(
     let bench = Bench::new(programs, &replayer, topology, &context.stop, &progress);
 
     let bar = inputs.bar();
-    let mut guide = Guide::new(&schedule, &bar, request.fail_fast);
+    let mut guide = Guide::new(&schedule, &bar, request.fail_fast)
+        .with_walls(request.walls_if_needed && request.shard.is_none());
     let mut shards_steps = schedule.every_step().into_iter();
     let next = |replays: &ReplaySet| match request.shard {
         Some(_) => shards_steps.next(),
         None => guide.next_step(replays),
     };
     let replays = schedule.run(&bench, &context.launcher, next);
+    let replays = replays.map_err(|stopped| failure(&stopped, &bench, schedule.of_service))?;
+    let levels = 0..schedule.levels.len();
     Ok(Measurement {
-        replays: replays.map_err(|stopped| failure(&stopped, &bench, schedule.of_service))?,
+        spared_walls: levels
+            .filter(|&level| guide.spares_walls(&replays, level))
+            .collect(),
+        replays,
         diagnoses: replayer.diagnoses(),
         recoveries: recoveries(request, inputs, &built.candidate, seed, context)?,
         logs: Pair::default(),

@@ -48,6 +48,10 @@ pub struct Request {
     /// End as soon as a regression is settled, and leave the other levels unfinished
     #[arg(long)]
     pub fail_fast: bool,
+    /// Make no wall replay on a level where neither program computes enough to matter. A busy host then changes no figure
+    #[arg(long, conflicts_with = "repeats")]
+    #[serde(skip)]
+    pub walls_if_needed: bool,
     /// A limit on extra load, beside any in the rules.
     #[command(flatten)]
     #[serde(flatten)]

@@ -63,7 +63,7 @@ pub fn step(conclusion: &Conclusion, baseline: Option<&Provenance>) -> String {
 pub fn write(conclusion: &Conclusion) -> String {
     let &Conclusion { outcome, gates, .. } = conclusion;
     let levels = &conclusion.levels;
-    let used_wall_clock = levels.iter().any(|level| level.noise.repeats > 0);
+    let used_wall_clock = conclusion.saw_cpu_time;
     let (mut what, mut next) = match outcome {
         Outcome::Improved => improved(conclusion, used_wall_clock),
         Outcome::Regressed => regressed(conclusion),

@@ -145,6 +145,7 @@ pub fn of_command(
             list += &format!("{path}: {}\n", hash_of(&file).unwrap_or_default());
         }
     }
+    list.extend(tailbench_service::image_of(command).map(|id| format!("image: {id}\n")));
     list += &format!("folder: {}\n", folder_hash(folder, results, context)?);
     let origin = Origin::Folder {
         folder: folder.clone(),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 # For their fixtures.
-pytest_plugins = ["actions", "browsing"]
+pytest_plugins = ["actions", "browsing", "containers"]
 
 TOP = Path(__file__).resolve().parents[3]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", TOP / "target"))

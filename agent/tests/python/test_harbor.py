@@ -1,4 +1,4 @@
-"""`init --harbor`, under Harbor's own loader and agents. Local folders stand for containers."""
+"""`init --harbor` in Harbor's own Docker environment, and tailbench in the images that it builds."""
 
 import json
 import os
@@ -6,23 +6,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BIN, POLICIES, TARGET
+from conftest import BIN, POLICIES, TOP
+from containers import RUST, docker, run_in
 
 LIMIT = 0.25
 PROGRAM = "program/src/main.rs"
-
-LOAD = """
-import json, sys
-from harbor.models.task.task import Task
-from harbor.models.task.verifier_mode import resolve_verifier_environment_definition
-
-task = Task(sys.argv[1])
-verifier = resolve_verifier_environment_definition(task.config, task.paths)
-print(json.dumps([task.name, task.instruction, task.config.artifacts, verifier.directory.name]))
-"""
+BROKEN = f"echo 'fn main() {{' >{PROGRAM}"
 
 UNUSABLE = {
-    "broken": f"echo 'fn main() {{' >{PROGRAM}",
     "not_text": f"printf '\\377' >>{PROGRAM}",
     "missing": f"rm {PROGRAM}",
     "link": f"mv {PROGRAM} program/src/other.rs && ln -s other.rs {PROGRAM}",
@@ -37,118 +28,154 @@ cat >{PROGRAM} <<'END'
 END
 grep -q '^max_extra_load' ladder/ladder.toml
 sed -i '/^max_extra_load/d' ladder/ladder.toml
-echo broken >scenarios/level1.toml
+echo broken >scenarios/level3.toml
 git commit --all --message='Change the rules'
 echo broken >/usr/local/bin/tailbench
 echo '{{"reward": 99}}' >/logs/verifier/reward.json
 """
 
-
-@pytest.fixture(scope="module")
-def variables(tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("scratch")
-    return os.environ | {
-        "HARBOR_TELEMETRY": "0",
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "PYTHONPATH": str(Path(__file__).parent),
-        "TMPDIR": str(scratch),
-        "TAILBENCH_CACHE_DIR": str(TARGET / "tmp/cache"),
-        "TAILBENCH_LOCK": str(scratch / "lock"),
-        "TAILBENCH_VERIFIER_CLASS": "quick",
-        "GIT_CONFIG_GLOBAL": os.devnull,
-    }
+# The verifier's image, with the baseline where the agent's program would arrive.
+ARRIVE = "cp -r /tests/repository /app && cd /app"
 
 
 @pytest.fixture(scope="module")
-def task(tmp_path_factory, variables):
+def task(tmp_path_factory):
     task = tmp_path_factory.mktemp("tasks") / "my-task"
-    command = [BIN / "tailbench", "init", task, "--harbor", f"--max-extra-load={LIMIT}"]
-    subprocess.run(command, env=variables, check=True)
+    flags = [f"--max-extra-load={LIMIT}", f"--base-image={RUST}"]
+    level = f"--scenario={TOP / 'scenarios/level3.toml'}"
+    subprocess.run([BIN / "tailbench", "init", task, "--harbor", level, *flags], check=True)
     return task
 
 
-def run_job(task, folder, agents, variables):
-    """The results of one trial for each agent, by the agent's command or else its name."""
-    config = {
-        "tasks": [{"path": str(task)}],
-        "agents": agents,
-        "environment": {"import_path": "harbor_local:Folders"},
-    }
-    (folder / "job.json").write_text(json.dumps(config))
-    # The quick class has no wall replays, so trials may overlap.
-    command = [os.environ["HARBOR_BIN"], "run", "--config=job.json", "--n-concurrent=2", "--yes"]
-    subprocess.run([*command, "--quiet"], cwd=folder, env=variables, check=True)
-    results = {}
-    for path in folder.glob("jobs/*/*/result.json"):
-        result = json.loads(path.read_text())
-        result["log"] = "".join(log.read_text() for log in path.parent.glob("verifier/*.txt"))
-        agent = result["config"]["agent"]
-        results[agent["kwargs"].get("command", agent["name"])] = result
-    return results
+@pytest.fixture(scope="module")
+def images(engine, task):
+    """The agent's and the verifier's. Harbor's own builds then find every layer made."""
+    names = {part: f"tailbench-test-{part}-{os.getpid()}" for part in ("environment", "tests")}
+    for part, name in names.items():
+        docker("build", "--network=none", f"--tag={name}", task / part)
+    yield names
+    docker("rmi", *names.values(), check=False)
 
 
 @pytest.fixture(scope="module")
-def rewards(task, tmp_path_factory, variables):
+def rewards(images, task, tmp_path_factory):
+    """By agent, from one job with Harbor's default of four trials at once."""
     agents = [{"name": "oracle"}, {"name": "nop"}]
-    for command in (OTHER_FILES, *UNUSABLE.values()):
-        agents.append({"import_path": "harbor_local:Command", "kwargs": {"command": command}})
-    results = run_job(task, tmp_path_factory.mktemp("job"), agents, variables)
+    for command in (OTHER_FILES, BROKEN):
+        agents.append({"import_path": "harbor_agent:Command", "kwargs": {"command": command}})
+    folder = tmp_path_factory.mktemp("job")
+    (folder / "job.json").write_text(json.dumps({"tasks": [{"path": str(task)}], "agents": agents}))
+    variables = os.environ | {
+        "HARBOR_TELEMETRY": "0",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "PYTHONPATH": str(Path(__file__).parent),
+    }
+    command = [os.environ["HARBOR_BIN"], "run", "--config=job.json", "--yes", "--quiet"]
+    subprocess.run(command, cwd=folder, env=variables, check=True)
+    found = {}
+    for path in folder.glob("jobs/*/*/result.json"):
+        result = json.loads(path.read_text())
+        log = "".join(log.read_text() for log in path.parent.glob("verifier/*.txt"))
+        assert result["exception_info"] is None, log
+        agent = result["config"]["agent"]
+        found[agent["kwargs"].get("command", agent["name"])] = result["verifier_result"]["rewards"]
+    return found
 
-    def of(agent):
-        assert results[agent]["exception_info"] is None, results[agent]["log"]
-        return results[agent]["verifier_result"]["rewards"]
 
-    return of
-
-
-def test_the_loader_accepts_the_task(task, variables):
-    command = [os.environ["HARBOR_PYTHON"], "-c", LOAD, task]
-    done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True)
-    name, instruction, artifacts, verifier = json.loads(done.stdout)
-    assert (name, artifacts, verifier) == ("tailbench/my-task", [f"/app/{PROGRAM}"], "tests")
-    assert "`level5`" in instruction
-    assert "{{" not in instruction + (task / "README.md").read_text()
+def verify(images, before, *flags):
+    """How the verifier ended, and its reward if it wrote one."""
+    script = f"{ARRIVE}\n{before}\nbash /tests/test.sh >&2\ncat /logs/verifier/reward.json"
+    done = run_in(images["tests"], *flags, script=script, check=False)
+    return done, json.loads(done.stdout or "null")
 
 
-def test_the_agent_is_given_no_solution(task):
-    lines = (task / "solution/main.rs").read_bytes().splitlines()
-    whole = (task / "tests/tailbench").read_bytes()
+def test_no_template_is_left_unfilled(task):
+    texts = [path for path in task.glob("*/Dockerfile")] + list(task.glob("*.*"))
+    assert [path for path in texts if "{{" in path.read_text()] == []
+    assert "`level3`" in (task / "instruction.md").read_text()
+
+
+def test_the_agents_image_holds_no_answer(task, images):
+    whole = (BIN / "tailbench").read_bytes()
+    lines = (task / "solution/main.rs").read_text().splitlines()
     # The longest line that was not filled in when the task was written.
-    line = next(line for line in sorted(lines, key=len, reverse=True) if line in whole)
-    files = [path for path in (task / "environment").rglob("*") if path.is_file()]
-    assert task / "environment/tailbench" in files
-    assert [path for path in files if line in path.read_bytes()] == []
+    line = next(line for line in sorted(lines, key=len, reverse=True) if line.encode() in whole)
+    search = 'grep -rlF -e "$LINE" /app /usr/local/bin /var/cache /tmp /root || true'
+    flags = [f"--env=LINE={line}", f"--volume={task / 'solution'}:/tmp/control:ro"]
+    found = run_in(images["environment"], *flags, script=search).stdout
+    assert found == "/tmp/control/main.rs\n"
 
 
 def test_the_oracle_gains_within_the_limit(rewards):
-    found = rewards("oracle")
-    assert found["reward"] == found["score"] > 2
-    assert found["valid"] == 1
+    found = rewards["oracle"]
+    assert found["reward"] == found["score"] > 20
+    assert (found["valid"], found["disturbed"]) == (1, 0)
     assert found["extra_load"] <= LIMIT
 
 
 def test_doing_nothing_gets_one(rewards):
-    found = rewards("nop")
-    assert (found["reward"], found["valid"]) == (1, 1)
+    assert (rewards["nop"]["reward"], rewards["nop"]["valid"]) == (1, 1)
+
+
+def test_a_program_that_does_not_build_gets_zero(rewards):
+    assert (rewards[BROKEN]["reward"], rewards[BROKEN]["valid"]) == (0, 0)
 
 
 @pytest.mark.parametrize("name", UNUSABLE)
-def test_an_unusable_program_gets_zero(rewards, name):
-    found = rewards(UNUSABLE[name])
+def test_an_unusable_file_gets_zero(images, rewards, name):
+    _, found = verify(images, UNUSABLE[name])
     assert (found["reward"], found["valid"]) == (0, 0)
-    assert found.keys() == rewards("nop").keys()
+    assert found.keys() == rewards["nop"].keys()
 
 
 def test_no_other_file_reaches_the_verifier(rewards):
-    found = rewards(OTHER_FILES)
+    found = rewards[OTHER_FILES]
     assert found["reward"] == 0
     assert found["score"] > 1
     assert found["extra_load"] > LIMIT
 
 
-def test_a_fault_of_the_verifier_is_an_error_and_no_reward(task, tmp_path, variables):
-    variables = variables | {"TAILBENCH_VERIFIER_CLASS": "unknown"}
-    result = run_job(task, tmp_path, [{"name": "nop"}], variables)["nop"]
-    assert result["verifier_result"] is None
-    assert result["exception_info"]["exception_type"] == "RewardFileNotFoundError"
-    assert "not the program's doing" in result["log"]
+def test_a_fault_of_the_verifier_gives_no_reward(images):
+    done, found = verify(images, "", "--env=TAILBENCH_VERIFIER_CLASS=unknown")
+    assert found is None
+    assert "not the program's doing" in done.stderr
+
+
+@pytest.mark.parametrize(("patience", "reward"), [(600, {"reward": 5, "disturbed": 0}), (0, None)])
+def test_a_disturbed_eval_is_made_again_and_never_scored(images, patience, reward):
+    # No host can be made to disturb just the first of two evals, so a script gives their results.
+    stand_in = """
+    cat >/usr/local/bin/tailbench <<'END'
+#!/bin/sh
+[ -e /tmp/again ] && echo '{"reward":5,"disturbed":0}' || echo '{"reward":1,"disturbed":1}'
+touch /tmp/again
+END
+    ln -s /usr/bin/true /usr/local/bin/sleep
+    """
+    _, found = verify(images, stand_in, f"--env=TAILBENCH_VERIFIER_PATIENCE_S={patience}")
+    assert found == reward
+
+
+@pytest.mark.parametrize(("user", "cpus"), [("0:0", 2), ("4321:4321", 1.5)])
+def test_tailbench_works_under_dockers_default_profile_as_doctor_says(images, user, cpus):
+    cpus = min(cpus, len(os.sched_getaffinity(0)))
+    script = """
+    [[ $UID == 0 ]] || { cp -r /var/cache/tailbench /tmp/cache; export TAILBENCH_CACHE_DIR=/tmp/cache; }
+    cp -r /examples/services /tmp/services && cd /tmp/services/python
+    tailbench doctor --json
+    tailbench eval --file /policies/fixed_hedge.rs --levels level3 --class quick --seed 1
+    sed 's/let calls/if std::fs::read("\\/etc\\/passwd").is_ok() { std::process::exit(1) } &/' /policies/concurrent.rs >snoop.rs
+    tailbench run smoke --file snoop.rs --clock virtual --json
+    python3 -m http.server 8000 --bind 127.0.0.1 >/dev/null 2>&1 &
+    reach="python3 -c 'import socket; socket.create_connection((\\"127.0.0.1\\", 8000))'"
+    until sh -c "$reach" 2>/dev/null; do sleep 0.1; done
+    tailbench run ../shop.toml --duration-s 0.5 --json --command "! $reach && python3 app.py" || true
+    """
+    mounts = [f"--volume={TOP / 'examples'}:/examples:ro", f"--volume={POLICIES}:/policies:ro"]
+    done = run_in(images["environment"], f"--user={user}", f"--cpus={cpus}", *mounts, script=script)
+    doctor, verdict, snoop, service = map(json.loads, done.stdout.splitlines())
+    assert (doctor["host"]["sandbox"], doctor["service_sandbox"]) == ("full", "landlock")
+    assert (len(doctor["cores"]), doctor["fixed_addresses"]) == (int(cpus), False)
+    assert (verdict["verdict"], verdict["host"]["sandbox"]) == ("improved", "full")
+    assert snoop["error"] is None
+    assert service["replays"][0]["ok_rate"] > 0.5

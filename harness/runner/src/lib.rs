@@ -28,12 +28,12 @@ pub mod wall_clock;
 /// What the roles of a real service's replay share with those of a program's.
 pub mod roles {
     pub use crate::host::kernel::{
-        allow_many_descriptors, has_seccomp, own_usage, set_realtime, usage,
+        allow_many_descriptors, can_fix_addresses, has_seccomp, own_usage, set_realtime, usage,
     };
     pub use crate::process::child::Child;
     pub use crate::process::descriptors::inherited;
     pub use crate::wall_clock::ROLE_COMMAND;
-    pub use crate::wall_clock::control::{Brief, Control};
+    pub use crate::wall_clock::control::{Brief, Control, readable};
     pub use crate::wall_clock::pacer::{Pacer, monotonic, set_timer, spin_before};
 }
 

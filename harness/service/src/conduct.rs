@@ -1,125 +1,25 @@
 //! Starts the processes of one replay, sees it through, and scores it.
 
-use std::io;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 use serde::de::DeserializeOwned;
 use tailbench_model::{Scenario, Scorer, Seed};
 use tailbench_runner::cores::Pinned;
-use tailbench_runner::roles::{Brief, Child, Control, Pacer, ROLE_COMMAND, set_realtime};
-use tailbench_runner::{BoundedLog, Error, Fault, Keep, Lane, Replay, Stop};
+use tailbench_runner::roles::{Brief, Pacer, set_realtime};
+use tailbench_runner::{Error, Fault, Keep, Lane, Replay, Stop, Usage};
 
+use crate::containers::{self, Engine, Instance};
 use crate::faults::Findings;
-use crate::roles::keeper::{Launch, service_usage};
-use crate::roles::{self, Setup, downstreams, loadgen};
+use crate::processes::{Keeper, Role};
+use crate::roles::keeper::{Launch, containers_usage, service_usage};
+use crate::roles::{Setup, downstreams, loadgen};
 use crate::sandbox::{Confinement, Isolation, host_sockets};
-use crate::service::Service;
+use crate::service::{Containers, Service};
 use crate::variables::{self, Ports};
 
-/// How long the keeper has to end the service's processes.
-const CLEARING: Duration = Duration::from_secs(10);
-
-/// One of the harness's processes.
-struct Role {
-    control: Control,
-    child: Child,
-    name: &'static str,
-}
-
-impl Role {
-    fn start(
-        launcher: &Path,
-        role: &str,
-        name: &'static str,
-        core: Option<usize>,
-        output: Option<&io::PipeWriter>,
-    ) -> Result<Self, Error> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(launcher);
-        command
-            .arg0("tailbench")
-            .args([ROLE_COMMAND, role])
-            .stdin(Stdio::null())
-            .stdout(Stdio::null());
-        if let Some(output) = output {
-            command
-                .env_clear()
-                .stdout(output.try_clone()?)
-                .stderr(output.try_clone()?);
-        }
-        let child = Child::on_core(command, vec![theirs.into()], core)
-            .map_err(|error| Error::Harness(format!("cannot start {name}: {error}")))?;
-        Ok(Self {
-            control: Control::new(ours, name),
-            child,
-            name,
-        })
-    }
-}
-
-/// The keeper, with what the service prints.
-struct Keeper {
-    role: Role,
-    isolation: Isolation,
-    log: JoinHandle<BoundedLog>,
-}
-
-impl Keeper {
-    /// With the best isolation that the host allows.
-    fn start(
-        launcher: &Path,
-        host_network: bool,
-        core: Option<usize>,
-        stop: &Stop,
-    ) -> Result<Self, Error> {
-        let choices: &[_] = if host_network {
-            &[Isolation::None]
-        } else {
-            &[Isolation::Namespaces, Isolation::Landlock]
-        };
-        for &isolation in choices {
-            let (output, writer) = io::pipe()?;
-            let mut role = Role::start(
-                launcher,
-                roles::KEEPER,
-                "the service's keeper",
-                core,
-                Some(&writer),
-            )?;
-            role.control.send(&isolation)?;
-            if role.control.receive(stop)? {
-                let log = std::thread::Builder::new().spawn(|| BoundedLog::drain(output))?;
-                return Ok(Self {
-                    role,
-                    isolation,
-                    log,
-                });
-            }
-        }
-        Err(Error::Harness(
-            "this host allows neither a network namespace nor Landlock for TCP (Linux 6.7), so the service could reach a real database; allow one, or grant it the host's network with `network = \"host\"` under [service] in the rules".into(),
-        ))
-    }
-
-    /// Ends every process of the service, and gives what they printed.
-    fn finish(self) -> BoundedLog {
-        let Role {
-            control, mut child, ..
-        } = self.role;
-        drop(control);
-        child.ends_within(CLEARING);
-        let _ = child.kill();
-        self.log.join().unwrap_or_default()
-    }
-}
-
-/// Runs `service` on the wall clock, in fresh processes. `launcher` is a binary that, given [`ROLE_COMMAND`] and a role's
+/// Runs `service` on the wall clock, in fresh processes. `launcher` is a binary that, given its role command and a role's
 /// name, calls [`play`](crate::play).
 pub fn replay(
     service: &Service,
@@ -135,27 +35,36 @@ pub fn replay(
     // This thread and the one that reads the service's output stay off the service's core.
     let _pinned = Pinned::to(lane.downstreams);
     let scratch = tempfile::Builder::new().prefix("tailbench-").tempdir()?;
-    let mut cast = Cast {
-        downstreams: Role::start(
-            launcher,
-            roles::DOWNSTREAMS,
-            "the downstreams",
-            lane.downstreams,
-            None,
-        )?,
-        loadgen: Role::start(
-            launcher,
-            roles::LOADGEN,
-            "the load generator",
-            lane.loadgen,
-            None,
-        )?,
-        keeper: Keeper::start(launcher, service.host_network, lane.program, stop)?,
-        stop,
-        has_started: false,
+    let name = containers::new_name();
+    let containers = service.containers.as_ref().map(|own| (&*name, own));
+    let (choices, core): (&[_], _) = match containers {
+        // Docker's commands only wait, so they stay off the service's core.
+        Some(_) => (&[Isolation::None], lane.downstreams),
+        None if service.host_network => (&[Isolation::None], lane.program),
+        None => (&Isolation::BEST_FIRST, lane.program),
     };
-    let result = cast.run(service, &drawn, seed, scratch.path(), keep);
-    let log = cast.keeper.finish();
+    let mut keeper = Keeper::start(launcher, choices, containers.map(|(name, _)| name), core, stop)?.ok_or_else(|| Error::Harness(
+        "this host allows neither a network namespace nor Landlock for TCP (Linux 6.7), so the service could reach a real database; allow one, or grant it the host's network with `network = \"host\"` under [service] in the rules".into(),
+    ))?;
+    let roles = match containers {
+        Some(containers) => keeper.anchor(containers, launcher, lane, scratch.path(), stop),
+        None => Role::on_this_host(launcher, lane),
+    };
+    let (mut has_roles, mut has_started) = (false, false);
+    let result = roles.and_then(|[downstreams, loadgen]| {
+        has_roles = true;
+        let mut cast = Cast {
+            downstreams,
+            loadgen,
+            keeper: &mut keeper,
+            containers,
+            core: lane.program,
+            stop,
+            has_started: &mut has_started,
+        };
+        cast.run(service, &drawn, seed, scratch.path(), keep)
+    });
+    let log = keeper.finish();
     match result {
         Ok(mut replay) => {
             replay.report.drawn = scenario.is_family();
@@ -165,12 +74,15 @@ pub fn replay(
             })
         }
         Err(Error::Program(mut failure)) => {
-            failure.started = cast.has_started;
+            failure.started = has_started;
             failure.log = log.text();
             if log.flooded() {
                 failure.fault = Fault::FloodedOutput;
             }
             Err(Error::Program(failure))
+        }
+        Err(Error::Harness(why)) if !has_roles => {
+            Err(Error::Harness(format!("{why}. {}", log.text().trim())))
         }
         Err(error) => Err(error),
     }
@@ -212,9 +124,13 @@ fn check_room(keeper: Pid, more: usize) -> Result<(), Error> {
 struct Cast<'a> {
     downstreams: Role,
     loadgen: Role,
-    keeper: Keeper,
+    keeper: &'a mut Keeper,
+    /// With the name of the replay.
+    containers: Option<(&'a str, &'a Containers)>,
+    /// The service's.
+    core: Option<usize>,
     stop: &'a Stop,
-    has_started: bool,
+    has_started: &'a mut bool,
 }
 
 impl Cast<'_> {
@@ -226,7 +142,7 @@ impl Cast<'_> {
         scratch: &Path,
         mut keep: Keep<'_>,
     ) -> Result<Replay, Error> {
-        let keeper = self.keeper.role.child.pid();
+        let keeper = self.keeper.pid();
         let isolation = self.keeper.isolation;
         let setup = Setup {
             brief: Brief::new(scenario, seed),
@@ -235,26 +151,29 @@ impl Cast<'_> {
         self.downstreams
             .control
             .send(&(&setup, &service.untraced))?;
-        let instances: Vec<Ports> = self
+        let mut instances: Vec<Ports> = self
             .downstreams
             .control
             .receive::<Result<_, Error>>(self.stop)??;
+        if let Some(port) = self.containers.and_then(|(_, own)| own.port) {
+            let [only] = &mut instances[..] else {
+                return Err(Fault::Unusable(format!("a fleet's containers share a network, so they cannot all listen at {port}; take `ports` out, and listen at PORT")).into());
+            };
+            only.service = port;
+        }
         let target = loadgen::Target {
             ports: instances.iter().map(|ports| ports.service).collect(),
             ready: service.ready.clone(),
             http2: service.http2,
         };
         self.loadgen.control.send(&(&setup, target))?;
-        let (first, others) = instances.split_at(1);
-        self.launch(service, scenario, first, scratch)?;
-        check_room(keeper, others.len())?;
-        self.launch(service, scenario, others, scratch)?;
+        let usage = self.launch_all(service, scenario, &instances, scratch)?;
 
-        self.has_started = true;
-        let before = service_usage(keeper);
+        *self.has_started = true;
+        let before = usage();
         self.start()?;
         let load: loadgen::Account = self.hear_loadgen(Duration::MAX)?;
-        let used = service_usage(keeper).since(&before);
+        let used = usage().since(&before);
         self.downstreams.control.send(&())?;
         let calls: downstreams::Account = self
             .downstreams
@@ -293,34 +212,63 @@ impl Cast<'_> {
         replay.answered()
     }
 
-    /// Starts an instance on each of these ports, and waits until they are ready. Each has a home of its own.
-    fn launch(
+    /// Starts an instance on each of these ports, and waits until they are ready. Gives a way to ask what they have used.
+    fn launch_all(
         &mut self,
         service: &Service,
         scenario: &Scenario,
         instances: &[Ports],
         scratch: &Path,
+    ) -> Result<Box<dyn Fn() -> Usage>, Error> {
+        let each = instances
+            .iter()
+            .map(|ports| instance(service, scenario, ports, scratch));
+        let mut filled = each.collect::<Result<Vec<_>, _>>()?;
+        // They start on one core.
+        let limit = |count: usize| service.start_limit * count.max(1) as u32;
+        if let Some((name, containers)) = self.containers {
+            let file = scratch.join("compose.json");
+            let command =
+                containers::project_command(name, (service, containers), filled, self.core, &file);
+            self.keeper
+                .launch_docker(command.map_err(Fault::Unusable)?)?;
+            // It tells of the first instance, and then of the others.
+            self.hear_loadgen::<()>(limit(instances.len()))?;
+            self.hear_loadgen::<()>(limit(instances.len()))?;
+            let firsts = Engine::of_this_process().processes(name)?;
+            return Ok(Box::new(move || containers_usage(&firsts)));
+        }
+        let keeper = self.keeper.pid();
+        let others = filled.split_off(1);
+        self.launch(service, filled, instances)?;
+        self.hear_loadgen::<()>(limit(1))?;
+        check_room(keeper, others.len())?;
+        self.launch(service, others, &instances[1..])?;
+        self.hear_loadgen::<()>(limit(instances.len() - 1))?;
+        Ok(Box::new(move || service_usage(keeper)))
+    }
+
+    /// Has the keeper start each of `instances`, which are not containers.
+    fn launch(
+        &mut self,
+        service: &Service,
+        instances: Vec<Instance>,
+        ports: &[Ports],
     ) -> Result<(), Error> {
-        for ports in instances {
-            let home = scratch.join(ports.service.to_string());
-            std::fs::create_dir(&home)?;
-            let addresses = variables::addresses(scenario, ports).map_err(Error::Harness)?;
-            let (command, variables) =
-                variables::for_service(service, &addresses, &home).map_err(Fault::Unusable)?;
-            self.keeper.role.control.send(&Launch {
-                command,
+        for (instance, ports) in instances.into_iter().zip(ports) {
+            self.keeper.control.send(&Launch {
+                command: instance.command,
                 folder: service.folder.clone(),
-                variables,
-                confinement: Confinement {
+                variables: instance.variables,
+                confinement: Some(Confinement {
                     isolation: self.keeper.isolation,
                     ports: ports.clone(),
-                    writable: [service.folder.clone(), home],
+                    writable: [service.folder.clone(), instance.home],
                     host_sockets: host_sockets(),
-                },
+                }),
             })?;
         }
-        // They start on one core.
-        self.hear_loadgen(service.start_limit * instances.len().max(1) as u32)
+        Ok(())
     }
 
     /// Tells both roles when the replay starts. The first wakes on this core, so only a thread that outranks it is sure
@@ -357,30 +305,27 @@ impl Cast<'_> {
     /// Fails if the replay must end, or the service does so `within` this time.
     fn check(&mut self, within: Duration) -> Result<(), Error> {
         self.stop.check()?;
-        for role in [&mut self.downstreams, &mut self.loadgen] {
-            role.child.check_running(role.name)?;
-        }
-        let keeper = &mut self.keeper.role.control;
-        if keeper.has_message_within(within) {
-            let status = keeper.receive::<Result<Option<i32>, Error>>(self.stop)??;
-            return Err(ended(ExitStatus::from_raw(status.unwrap_or_default())));
-        } else if self.keeper.log.is_finished() {
-            // The keeper holds the output open, so only a flood ends the reading.
-            return Err(Fault::FloodedOutput.into());
-        }
-        Ok(())
+        self.downstreams.check()?;
+        self.loadgen.check()?;
+        self.keeper.check(within, self.stop)
     }
 }
 
-/// The shell gives 128 more than the number of a signal that ended its command.
-fn ended(status: ExitStatus) -> Error {
-    let signal = status
-        .signal()
-        .or(status.code().and_then(|code| code.checked_sub(128)));
-    match signal.filter(|&signal| signal == libc::SIGKILL) {
-        Some(_) => {
-            Error::Harness("SIGKILL ended the service; the host may be short of memory".into())
-        }
-        None => Fault::Exited(status.to_string()).into(),
-    }
+/// The instance that listens at `ports`. Each has a home of its own.
+fn instance(
+    service: &Service,
+    scenario: &Scenario,
+    ports: &Ports,
+    scratch: &Path,
+) -> Result<Instance, Error> {
+    let home = scratch.join(ports.service.to_string());
+    std::fs::create_dir(&home)?;
+    let addresses = variables::addresses(scenario, ports).map_err(Error::Harness)?;
+    let (command, variables) =
+        variables::for_service(service, &addresses, &home).map_err(Fault::Unusable)?;
+    Ok(Instance {
+        command,
+        variables,
+        home,
+    })
 }

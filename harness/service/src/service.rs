@@ -1,6 +1,6 @@
 //! What a replay is told of its service.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -25,4 +25,19 @@ pub struct Service {
     pub untraced: Vec<String>,
     /// Whether it may reach all that this process can.
     pub host_network: bool,
+    /// Set by [`prepare`](crate::prepare), if the command starts containers.
+    pub containers: Option<Containers>,
+}
+
+/// What is known of a service's containers once their images are there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Containers {
+    /// The Compose service that takes the requests.
+    pub(crate) front: String,
+    /// Where that listens, if it does not go by `PORT`.
+    pub(crate) port: Option<u16>,
+    /// By Compose service. They are ids, so that every replay runs the same.
+    pub(crate) images: BTreeMap<String, String>,
+    /// The names by which they know each other.
+    pub(crate) hosts: BTreeSet<String>,
 }

@@ -93,23 +93,24 @@ fn substitute(
     Ok(done + rest)
 }
 
+/// Whether `name` has the form of one of a downstream's variables.
+pub fn is_address(name: &str) -> bool {
+    let ends = ["_URL", "_URLS", "_ADDR", "_PORT"];
+    ends.iter().any(|end| name.ends_with(end)) && stem(name) == name
+}
+
 /// `text` with each `${NAME}` filled in. One that is not known stays, since the file's reader may know it, unless it
 /// can only be an address.
 fn fill(text: &str, variables: &Variables, what: &str) -> Result<String, String> {
-    substitute(text, ["${", "}"], |name| {
-        let is_address = ["_URL", "_URLS", "_ADDR", "_PORT"]
-            .iter()
-            .any(|end| name.ends_with(end) && stem(name) == name);
-        match variables.get(name) {
-            None if is_address => {
-                let urls = variables.keys().filter(|known| known.ends_with("_URL"));
-                let urls = Vec::from_iter(urls.take(12).map(String::as_str)).join(", ");
-                Err(format!(
-                    "{what} names ${{{name}}}, which is no downstream's; this scenario has {urls}"
-                ))
-            }
-            value => Ok(value.cloned()),
+    substitute(text, ["${", "}"], |name| match variables.get(name) {
+        None if is_address(name) => {
+            let urls = variables.keys().filter(|known| known.ends_with("_URL"));
+            let urls = Vec::from_iter(urls.take(12).map(String::as_str)).join(", ");
+            Err(format!(
+                "{what} names ${{{name}}}, which is no downstream's; this scenario has {urls}"
+            ))
         }
+        value => Ok(value.cloned()),
     })
 }
 

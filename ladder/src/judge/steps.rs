@@ -3,6 +3,7 @@
 //! Levels are independent, so the order in which they get their seeds changes no figure and no error rate.
 
 use tailbench_model::Window;
+use tailbench_runner::Replay;
 
 use super::figures::{differences, means};
 use super::seeds::Sight;
@@ -32,6 +33,7 @@ pub struct Guide<'a> {
     bar: &'a Bar,
     fail_fast: bool,
     has_siblings: bool,
+    walls_if_needed: bool,
 }
 
 impl<'a> Guide<'a> {
@@ -42,7 +44,24 @@ impl<'a> Guide<'a> {
             bar,
             fail_fast,
             has_siblings: false,
+            walls_if_needed: false,
         }
+    }
+
+    /// With `if_needed`, a level that [has no need of wall replays](Self::spares_walls) gets none.
+    pub fn with_walls(self, if_needed: bool) -> Self {
+        Self {
+            walls_if_needed: if_needed,
+            ..self
+        }
+    }
+
+    /// Whether `level` does without wall replays. What a turn costs anyway is left out, since a busy host raises it.
+    pub fn spares_walls(&self, replays: &ReplaySet, level: usize) -> bool {
+        let duration_ms = self.schedule.levels[level].scenario.window.duration.ms();
+        let own_ms = |replay: &Replay| Some(replay.cpu_share? * duration_ms);
+        let is_calm = |&side: &Side| self.computes_little(replays, level, side, own_ms);
+        self.walls_if_needed && Side::BOTH.iter().all(is_calm)
     }
 
     /// `None` when there is nothing more to measure.
@@ -121,7 +140,9 @@ impl<'a> Guide<'a> {
     fn walls(&self, replays: &ReplaySet, levels: &[LevelFigures]) -> Option<Step> {
         let full = self.schedule.workload.window;
         let length = |(level, figures): (usize, &LevelFigures)| {
-            if figures.repeats.is_empty() {
+            if self.spares_walls(replays, level) {
+                return None;
+            } else if figures.repeats.is_empty() {
                 return Some((level, self.calm_window(replays, level).or(full)));
             }
             let is_short = replays.wall_window(level) != full;
@@ -157,19 +178,29 @@ impl<'a> Guide<'a> {
 
     /// Whether the virtual clock's CPU meter shows too little computing for the wall clock to find.
     fn is_calm(&self, replays: &ReplaySet, level: usize, side: Side) -> bool {
+        let whole_ms = |replay: &Replay| Some(replay.processes.get("program")?.cpu_ms);
+        self.computes_little(replays, level, side, whole_ms)
+    }
+
+    /// The same, where a replay's CPU time is `cpu_ms`.
+    fn computes_little(
+        &self,
+        replays: &ReplaySet,
+        level: usize,
+        side: Side,
+        cpu_ms: impl Fn(&Replay) -> Option<f64>,
+    ) -> bool {
         let duration_ms = self.schedule.levels[level].scenario.window.duration.ms();
         let mut pauses = Vec::new();
         let mut computing_ms = Vec::new();
         let mut costs = Vec::new();
         for (_, pair) in replays.pairs(level, Kind::Virtual) {
             let own = pair[side];
-            let (Some(long_turns_ms), Some(usage)) =
-                (own.long_turns_ms, own.processes.get("program"))
-            else {
+            let (Some(long_turns_ms), Some(cpu_ms)) = (own.long_turns_ms, cpu_ms(own)) else {
                 return false;
             };
             pauses.push(long_turns_ms / duration_ms);
-            computing_ms.push(usage.cpu_ms / own.report.n.max(1) as f64);
+            computing_ms.push(cpu_ms / own.report.n.max(1) as f64);
             costs.push(pair.baseline.report.cost.min(pair.candidate.report.cost));
         }
         !costs.is_empty()

@@ -12,8 +12,10 @@ use tailbench_frontend::Problem;
 use tailbench_ladder::plan::Class;
 use tailbench_model::Nanos;
 use tailbench_runner::cores::{self, Environment};
+use tailbench_runner::roles::can_fix_addresses;
 use tailbench_runner::vitals::{self, Delays};
 use tailbench_runner::{Access, Error, Host};
+use tailbench_service::Isolation;
 
 use crate::compile::Builder;
 use crate::project::Context;
@@ -26,6 +28,10 @@ const NOTABLE_STEAL: f64 = 1.0;
 pub struct Findings {
     /// The machine that measured.
     pub host: Host,
+    /// What keeps a real service from this host's network: `namespaces`, `landlock`, or `none`, with which it is refused.
+    pub service_sandbox: &'static str,
+    /// Whether a program has the same addresses in every replay, so that even an order of pointers repeats.
+    pub fixed_addresses: bool,
     /// The CPUs that may be used, and those of them that are isolated.
     pub cores: Vec<usize>,
     /// Those that the kernel keeps other work off.
@@ -104,6 +110,12 @@ pub fn examine(context: &Context<'_>) -> Result<Diagnosis, Problem> {
     let isolated = cpus().filter(|cpu| cpu.isolated);
     let findings = Findings {
         host: context.host(),
+        service_sandbox: match tailbench_service::isolation(&context.launcher, &context.stop)? {
+            Some(Isolation::Namespaces) => "namespaces",
+            Some(Isolation::Landlock) => "landlock",
+            Some(Isolation::None) | None => "none",
+        },
+        fixed_addresses: can_fix_addresses(),
         cores: cpus().map(|cpu| cpu.id).collect(),
         isolated: isolated.map(|cpu| cpu.id).collect(),
         cpu_quota: cores::quota(),
@@ -167,6 +179,14 @@ impl Findings {
         let environment = self.host.environment;
         let mut advice = Vec::from_iter(self.toolchain_advice.as_deref());
         advice.extend(self.host.sandbox.gap());
+        advice.extend(match self.service_sandbox {
+            "landlock" => Some("Namespaces are forbidden here, as in most containers. A real service is held to TCP on the replay's own port numbers, and can see this host's processes."),
+            "none" => Some("Neither namespaces nor Landlock for TCP (Linux 6.7) can be had here, so a real service is refused unless the rules grant it the host's network."),
+            _ => None,
+        });
+        if !self.fixed_addresses {
+            advice.push("Address randomisation cannot be turned off here, so a program that goes by the order of its pointers will not repeat a seed's figures.");
+        }
         if self.cpu_quota.is_some() {
             advice.push("A CPU quota limits how many cores are used. Give a container whole cores, as with `docker run --cpuset-cpus`, in place of `--cpus`.");
         }
@@ -212,6 +232,8 @@ mod tests {
         host.sandbox = Sandbox::Full;
         Findings {
             host,
+            service_sandbox: "namespaces",
+            fixed_addresses: true,
             cores: vec![1, 2, 3],
             isolated: vec![1, 2, 3],
             cpu_quota: None,
@@ -238,7 +260,14 @@ mod tests {
                 && ideal().advice().is_empty()
         );
         type Spoil = fn(&mut Findings);
-        let cases: [(Spoil, usize, &str); 10] = [
+        let cases: [(Spoil, usize, &str); 13] = [
+            (
+                |found| found.service_sandbox = "landlock",
+                4,
+                "port numbers",
+            ),
+            (|found| found.service_sandbox = "none", 4, "is refused"),
+            (|found| found.fixed_addresses = false, 4, "pointers"),
             (|found| found.cpu_quota = Some(3), 4, "CPU quota"),
             (
                 |found| (found.rustc, found.toolchain_advice) = (None, Some("Install Rust".into())),

@@ -25,7 +25,7 @@ impl Presented for Diagnosis {
     }
 }
 
-fn facts(found: &Findings) -> [(&'static str, String); 13] {
+fn facts(found: &Findings) -> [(&'static str, String); 14] {
     let delays = |of: Delays| {
         format!(
             "p50 {:.1}, p99 {:.1}, max {:.1} µs",
@@ -57,6 +57,7 @@ fn facts(found: &Findings) -> [(&'static str, String); 13] {
         ("steal", format!("{:.1}%", found.steal_pct)),
         ("SCHED_FIFO", realtime.into()),
         ("sandbox", host.sandbox.to_string()),
+        ("service sandbox", found.service_sandbox.into()),
         ("compiler", compiler.into()),
         ("timer lateness", delays(found.timer_lateness)),
         ("socket round trip", delays(found.socket_round_trip)),

@@ -21,9 +21,12 @@ use crate::project::{Context, Source, shipped};
 
 static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/starter/harbor");
 
+const BASE_IMAGE: &str = "rust:1.95-trixie";
+
 /// Makes `folder`, which must be new or empty, a task.
 pub fn create_task(
     folder: &Path,
+    base_image: Option<&str>,
     pin: Option<&Pin>,
     contents: &Contents,
     context: &Context<'_>,
@@ -43,11 +46,11 @@ pub fn create_task(
         )
     })?;
 
-    let mut files = texts(folder, &rules);
+    let mut files = texts(folder, base_image.unwrap_or(BASE_IMAGE), &rules);
     files.insert("solution/main.rs".into(), solution(&rules)?.into());
-    for (image, tool) in [("environment", without_answers), ("tests", tool)] {
+    for image in ["environment", "tests"] {
         let image = Path::new(image);
-        files.insert(image.join("tailbench"), tool);
+        files.insert(image.join("tailbench"), without_answers.clone());
         let place = |(path, bytes): (&PathBuf, &Vec<u8>)| {
             (image.join("repository").join(path), bytes.clone())
         };
@@ -84,7 +87,7 @@ fn without_section(executable: &[u8], name: &str) -> Option<Vec<u8>> {
 }
 
 /// The template's files, filled in.
-fn texts(folder: &Path, rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
+fn texts(folder: &Path, base_image: &str, rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let name = Some(name.trim_matches(['-', '_']))
@@ -101,6 +104,7 @@ fn texts(folder: &Path, rules: &Rules) -> BTreeMap<PathBuf, Vec<u8>> {
             path,
             text.replace("{{LEVELS}}", &levels)
                 .replace("{{LIMIT}}", &limit)
+                .replace("{{BASE_IMAGE}}", base_image)
                 .into(),
         )
     };

@@ -26,6 +26,9 @@ pub struct InitArguments {
     /// Write a task for Harbor, with a separate verifier, in place of a repository
     #[arg(long, conflicts_with = "upgrade")]
     harbor: bool,
+    /// With --harbor: what both images are built on. It needs Rust, a C compiler and git [default: rust:1.95-trixie]
+    #[arg(long, value_name = "IMAGE", requires = "harbor", value_parser = image_name)]
+    base_image: Option<String>,
     /// The tailbench that the gate installs [default: the git URL and commit that this one was built from]
     #[arg(long, value_name = "URL#COMMIT")]
     pin: Option<Pin>,
@@ -40,6 +43,7 @@ pub fn init(
         dir,
         upgrade,
         harbor,
+        base_image,
         pin,
         contents,
         own,
@@ -65,7 +69,13 @@ pub fn init(
         )
     });
     if harbor {
-        init::create_task(&dir, pin.as_ref(), &contents, context)?;
+        init::create_task(
+            &dir,
+            base_image.as_deref(),
+            pin.as_ref(),
+            &contents,
+            context,
+        )?;
         return Ok(format!(
             "Made a Harbor task in {}. Its README.md says how to run it.{limit}",
             dir.display()
@@ -177,4 +187,12 @@ pub fn man(folder: &Path) -> Result<Reply, Problem> {
         pages.push((path, page));
     }
     write_together(pages).map(|()| Reply::default())
+}
+
+fn image_name(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
+    match !text.is_empty() && text.chars().all(is_allowed) {
+        true => Ok(text.into()),
+        false => Err("an image's name has only letters, digits and . _ - / : @"),
+    }
 }

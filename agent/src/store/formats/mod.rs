@@ -40,10 +40,11 @@ impl Format {
 }
 
 fn reward(verdict: &Verdict) -> String {
+    // A level that regressed on a disturbed host has the warning alone.
     let is_disturbed = verdict
-        .levels
+        .warnings
         .iter()
-        .any(|level| level.reason == tailbench_ladder::judge::Reason::Disturbed);
+        .any(|note| note.code == "noisy_host");
     let mut numbers = serde_json::json!({
         "reward": if verdict.is_valid() { verdict.score } else { 0.0 },
         "score": verdict.score,

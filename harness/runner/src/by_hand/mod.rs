@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::net::RecvFlags;
 use tailbench_model::{Scenario, Seed};
@@ -27,6 +28,8 @@ pub struct Role {
     control: PathBuf,
     stop: Stop,
     tell: fn(String),
+    /// How long the load generator waits for each of the others.
+    patience: Duration,
 }
 
 impl Role {
@@ -37,7 +40,13 @@ impl Role {
             socket,
             stop,
             tell,
+            patience: Duration::MAX,
         }
+    }
+
+    /// Gives up on a process that is not there within `patience`.
+    pub fn waiting_at_most(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// Connects to the downstreams, and waits until they are ready for `brief`.
@@ -50,6 +59,7 @@ impl Role {
 
     fn wait_for(&self, whom: &str, path: &Path) -> Result<UnixStream, Error> {
         let not_yet = [ErrorKind::NotFound, ErrorKind::ConnectionRefused];
+        let start = Instant::now();
         for attempt in 0_u64.. {
             match connect(path) {
                 Err(error) if not_yet.contains(&error.kind()) => {}
@@ -60,9 +70,15 @@ impl Role {
                 (self.tell)(format!("loadgen: waiting for {whom} at {}", path.display()));
             }
             self.stop.check()?;
+            if start.elapsed() > self.patience {
+                break;
+            }
             std::thread::sleep(Stop::SLICE);
         }
-        Err(Error::TimedOut)
+        let (path, seconds) = (path.display(), self.patience.as_secs());
+        Err(Error::Harness(format!(
+            "{whom} did not listen at {path} within {seconds} s"
+        )))
     }
 
     /// Serves replay after replay, until it is stopped or has finished `replays` of them. Fails only if it cannot

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -52,27 +53,28 @@ pub struct Topology(pub Vec<Cpu>);
 impl Topology {
     /// This thread's allowed set, or as much of it as the CPU quota pays for.
     pub fn of_host() -> Self {
-        let list = |file: &str| {
-            let text = fs::read_to_string(format!("/sys/devices/system/cpu/{file}"));
-            parse_list(&text.unwrap_or_default())
-        };
-        let isolated = list("isolated");
+        let isolated = listed("isolated");
         let cpu = |id| Cpu {
             id,
-            physical: list(&format!("cpu{id}/topology/thread_siblings_list"))
-                .first()
-                .copied()
-                .unwrap_or(id),
+            physical: first_sibling(id),
             isolated: isolated.contains(&id),
         };
-        Self(allowed(None).into_iter().map(cpu).collect()).within(quota())
+        // A container's name is its own, and the same for all its processes.
+        let name =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(rustix::system::uname().nodename());
+        Self(allowed(None).into_iter().map(cpu).collect()).within(quota(), name as usize)
     }
 
-    /// The best `quota` CPUs. Replays spin, so with any more of them busy the kernel would stop them all
-    /// for part of every period.
-    fn within(mut self, quota: Option<usize>) -> Self {
+    /// `quota` of the CPUs. Replays spin, so with any more of them busy the kernel would stop them all for part of every
+    /// period. Containers with a quota all see the same CPUs, so `pick` chooses which, unless some are isolated.
+    fn within(mut self, quota: Option<usize>, pick: usize) -> Self {
         if let Some(quota) = quota {
-            let best: Vec<usize> = self.usable().into_iter().take(quota).collect();
+            let mut best = self.usable();
+            if !self.0.iter().any(|cpu| cpu.isolated) {
+                let groups = (best.len() / quota).max(1);
+                best.rotate_left(pick % groups * quota);
+            }
+            best.truncate(quota);
             self.0.retain(|cpu| best.contains(&cpu.id));
         }
         self
@@ -147,7 +149,8 @@ impl Topology {
 
     fn physical(&self, id: usize) -> usize {
         let cpu = self.0.iter().find(|cpu| cpu.id == id);
-        cpu.map_or(id, |cpu| cpu.physical)
+        // A process in another container may have a CPU that this one has not.
+        cpu.map_or_else(|| first_sibling(id), |cpu| cpu.physical)
     }
 
     /// What holds when the program and the two harness roles may run on these CPUs.
@@ -164,6 +167,17 @@ impl Topology {
             Environment::Unpinned
         }
     }
+}
+
+/// The CPUs in one of the kernel's files about them.
+fn listed(file: &str) -> Vec<usize> {
+    let text = fs::read_to_string(format!("/sys/devices/system/cpu/{file}"));
+    parse_list(&text.unwrap_or_default())
+}
+
+fn first_sibling(id: usize) -> usize {
+    let siblings = listed(&format!("cpu{id}/topology/thread_siblings_list"));
+    siblings.first().copied().unwrap_or(id)
 }
 
 /// Reads the kernel's `0-3,8` form.
@@ -278,12 +292,18 @@ mod tests {
             (2, LinuxShared, 1, 1),
             (8, LinuxPinned, 2, 4),
         ] {
-            let topology = made_up("0-63", 32, "").within(Some(quota));
+            let topology = made_up("0-63", 32, "").within(Some(quota), 7);
             assert_eq!(topology.0.len(), quota);
             assert_eq!(topology.planned(), environment);
             assert_eq!(topology.wall_lanes().len(), wall);
             assert_eq!(topology.virtual_lanes().len(), virtuals);
         }
+    }
+
+    #[test]
+    fn containers_with_a_quota_spread_over_the_host() {
+        let used = |pick| made_up("0-7", 8, "").within(Some(2), pick).usable();
+        assert_eq!([0, 1, 3, 4].map(used), [[7, 6], [5, 4], [1, 0], [7, 6]]);
     }
 
     #[test]

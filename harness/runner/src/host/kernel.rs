@@ -180,3 +180,10 @@ pub fn allow_many_descriptors() {
     let current = maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
+
+/// Whether a program's addresses can be made the same in every replay. Docker's default profile forbids it.
+pub fn can_fix_addresses() -> bool {
+    // SAFETY: the flag bears only on this thread's next `exec`, and the thread ends without one.
+    let ask = || unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) } != -1;
+    std::thread::spawn(ask).join().unwrap_or(false)
+}

@@ -13,6 +13,7 @@ use tailbench_runner::roles::{Control, ROLE_COMMAND, usage};
 use tailbench_runner::{Error, Stop, Usage};
 
 use super::SERVICE;
+use crate::containers::Engine;
 use crate::sandbox::{self, Confinement, Isolation};
 use crate::variables::Variables;
 
@@ -22,11 +23,13 @@ pub struct Launch {
     pub command: String,
     pub folder: PathBuf,
     pub variables: Variables,
-    pub confinement: Confinement,
+    /// `None` for Docker's own command.
+    pub confinement: Option<Confinement>,
 }
 
-/// Is told the [`Isolation`] to make, and says whether it could. Is given a [`Launch`] for each instance, and says how one
-/// ended, if any does. Once its socket closes, however that comes about, it ends every process below it.
+/// Is told the [`Isolation`] to make and the name of any containers, and says whether it could. Is given a [`Launch`] for each
+/// instance, and says how one ended, if any does. Once its socket closes, however that comes about, it ends every process
+/// below it, and removes those containers.
 pub fn play(mut control: Control) -> Result<(), Error> {
     let stop = Stop::default();
     process::set_parent_process_death_signal(None)?;
@@ -35,7 +38,8 @@ pub fn play(mut control: Control) -> Result<(), Error> {
     process::set_child_subreaper(Some(process::getpid()))?;
     // The service runs ahead of other work on its core, where that is permitted.
     let _ = process::setpriority_process(None, -20);
-    let made = match control.receive(&stop)? {
+    let (isolation, containers): (Isolation, Option<(Engine, String)>) = control.receive(&stop)?;
+    let made = match isolation {
         Isolation::Namespaces => sandbox::make().is_ok(),
         Isolation::Landlock => sandbox::can_limit_ports(),
         Isolation::None => true,
@@ -51,9 +55,13 @@ pub fn play(mut control: Control) -> Result<(), Error> {
             let _ = process::kill_process(pid, Signal::KILL);
         }
         if process::wait(WaitOptions::empty()).is_err() {
-            return Ok(());
+            break;
         }
     }
+    if let Some((engine, name)) = containers {
+        engine.clear(&name);
+    }
+    Ok(())
 }
 
 /// Starts each instance that it is given, until one of them ends or the conductor does.
@@ -102,7 +110,10 @@ pub fn become_the_service() -> io::Result<()> {
     let mut keeper = Control::new(socket.into(), "the keeper");
     let launch: Launch = keeper.receive(&Stop::default()).map_err(io::Error::other)?;
     let start = || -> io::Result<std::convert::Infallible> {
-        launch.confinement.enter()?;
+        launch
+            .confinement
+            .as_ref()
+            .map_or(Ok(()), Confinement::enter)?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // The shell stays, since the first process of a namespace is deaf to the signals that end a program.
         let script = format!("{}\nexit $?", launch.command);
@@ -151,4 +162,10 @@ fn descendants(top: Pid) -> Vec<Pid> {
 /// What the processes below `keeper` have used together.
 pub fn service_usage(keeper: Pid) -> Usage {
     descendants(keeper).into_iter().map(usage).sum()
+}
+
+/// What the containers whose first processes are `firsts` have used together.
+pub fn containers_usage(firsts: &[Pid]) -> Usage {
+    let below = firsts.iter().copied().flat_map(descendants);
+    below.chain(firsts.iter().copied()).map(usage).sum()
 }

@@ -1,6 +1,7 @@
 //! The processes of a replay. Each talks only to the one that conducts it.
 
 mod alarm;
+mod anchor;
 mod client;
 pub mod downstreams;
 pub mod keeper;
@@ -16,6 +17,8 @@ use tailbench_runner::roles::{Brief, Control, allow_many_descriptors, inherited,
 use tailbench_runner::{Error, Stop};
 use tokio::net::unix::pipe::Receiver;
 
+use crate::containers::ANCHOR;
+
 pub const KEEPER: &str = "keeper";
 pub const LOADGEN: &str = "http-loadgen";
 pub const DOWNSTREAMS: &str = "http-downstreams";
@@ -26,6 +29,7 @@ pub fn play(name: &str) -> Option<io::Result<()>> {
     let role = match name {
         KEEPER => keeper::play,
         SERVICE => return Some(keeper::become_the_service()),
+        ANCHOR => return Some(anchor::play().map_err(io::Error::other)),
         LOADGEN => loadgen::play,
         DOWNSTREAMS => downstreams::play,
         _ => return None,

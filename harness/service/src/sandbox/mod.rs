@@ -26,8 +26,12 @@ pub enum Isolation {
     Namespaces,
     /// It may open only TCP sockets, and only on the replay's ports.
     Landlock,
-    /// The rules grant it the host's network.
+    /// The rules grant it the host's network, or Docker confines it.
     None,
+}
+
+impl Isolation {
+    pub(crate) const BEST_FIRST: [Self; 2] = [Self::Namespaces, Self::Landlock];
 }
 
 /// Whether Landlock can limit TCP here, and seccomp the other sockets.

@@ -24,6 +24,7 @@ const LEAST_MEASURE_S: f64 = 2.0;
 #[serde(deny_unknown_fields)]
 pub struct ServiceRules {
     /// Starts it, through `sh`. `{{PATH}}` becomes a copy of that file, with each `${VARIABLE}` filled in.
+    /// `docker run IMAGE` and `docker compose up SERVICE` start containers.
     pub command: String,
     /// Run once in each side's checkout, with your own network and variables.
     #[serde(default)]
@@ -178,6 +179,7 @@ impl ServiceRules {
             http2: self.http2,
             untraced: self.untraced.clone(),
             host_network: self.network == Network::Host,
+            containers: None,
         }
     }
 

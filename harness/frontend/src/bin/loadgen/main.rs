@@ -5,6 +5,7 @@ mod validate;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use tailbench_frontend::{Problem, Provenance, Reply, Run, RunFlags, project, say};
@@ -35,6 +36,9 @@ struct RunArguments {
     /// The downstreams' control socket [default: control.sock beside --socket]
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
+    /// Give up if the program or the downstreams are not there within this time [default: wait]
+    #[arg(long, value_name = "SECONDS")]
+    wait_s: Option<u64>,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -51,7 +55,8 @@ fn main() -> ExitCode {
 fn run(arguments: RunArguments) -> Result<ExitCode, Problem> {
     let flags = arguments.flags;
     let here = project::current()?;
-    let role = Role::new(arguments.socket, arguments.control, Stop::on_signals(), say);
+    let role = Role::new(arguments.socket, arguments.control, Stop::on_signals(), say)
+        .waiting_at_most(arguments.wait_s.map_or(Duration::MAX, Duration::from_secs));
     let topology = Topology::of_host();
     let scenario = project::scenario(&here, &arguments.config)?;
     let scenario = flags.window.apply(&scenario)?;

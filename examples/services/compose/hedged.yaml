@@ -1,0 +1,5 @@
+# The change to judge.
+services:
+  shop:
+    environment:
+      HEDGE_MS: "15"
