@@ -3,7 +3,7 @@
 use maud::{Markup, Render, html};
 use tailbench_studies::explain::series::Points;
 
-use crate::elements::number;
+use crate::elements::{number, short_number};
 
 const WIDTH: f64 = 370.0;
 const HEIGHT: f64 = 240.0;
@@ -89,9 +89,7 @@ impl Axis {
                 (tick as usize).saturating_sub(2),
                 100.0 - 10_f64.powf(2.0 - tick)
             ),
-            _ if tick >= 1e6 => format!("{}M", number(tick / 1e6)),
-            _ if tick >= 1e3 => format!("{}k", number(tick / 1e3)),
-            _ => number(tick),
+            _ => short_number(tick),
         }
     }
 }
@@ -104,7 +102,7 @@ pub struct Chart {
     /// Each one's name, points, and whether they are joined.
     series: Vec<(String, Points, bool)>,
     levels: Vec<(&'static str, f64)>,
-    moment: Option<f64>,
+    moment: Option<(&'static str, f64)>,
     span: Option<(&'static str, f64, f64)>,
 }
 
@@ -151,18 +149,23 @@ impl Chart {
     }
 
     /// Marks a place along the bottom.
-    pub fn moment(self, x: Option<f64>) -> Self {
-        Self { moment: x, ..self }
+    pub fn moment(self, name: &'static str, x: Option<f64>) -> Self {
+        let moment = x.map(|x| (name, x));
+        Self { moment, ..self }
     }
 }
 
 impl Render for Chart {
     fn render(&self) -> Markup {
         let points = || self.series.iter().flat_map(|(_, points, _)| points);
-        let moment = self.moment.filter(|_| self.x.1 == Scale::Log);
+        let moment = self
+            .moment
+            .map(|(_, at)| at)
+            .filter(|_| self.x.1 == Scale::Log);
         let across = Axis::over(self.x.1, points().map(|point| point.0).chain(moment));
         let levels = self.levels.iter().map(|&(_, y)| y);
         let up = Axis::over(self.y.1, points().map(|point| point.1).chain(levels));
+        let moment = self.moment.filter(|&(_, at)| at <= across.high);
         let x = |value| across.place(value, LEFT, RIGHT);
         let y = |value| up.place(value, BOTTOM, TOP);
         html! {
@@ -180,7 +183,7 @@ impl Render for Chart {
                     }
                     text x=((LEFT + RIGHT) / 2.0) y=(HEIGHT - 5.0) text-anchor="middle" { (self.x.0) }
                     text transform={ "translate(11 " ((TOP + BOTTOM) / 2.0) ") rotate(-90)" } text-anchor="middle" { (self.y.0) }
-                    @if let Some(at) = self.moment.filter(|&at| at <= across.high) { line.mark x1=(x(at)) x2=(x(at)) y1=(TOP) y2=(BOTTOM) {} }
+                    @if let Some((_, at)) = moment { line.mark x1=(x(at)) x2=(x(at)) y1=(TOP) y2=(BOTTOM) {} }
                     @for &(_, at) in &self.levels { line.mark.dashed x1=(LEFT) x2=(RIGHT) y1=(y(at)) y2=(y(at)) {} }
                     @for (index, (_, points, joined)) in self.series.iter().enumerate() {
                         g class={ "s" (index % 6) } {
@@ -194,6 +197,7 @@ impl Render for Chart {
                 .legend {
                     @for (index, (name, ..)) in self.series.iter().enumerate() { span { i class={ "s" (index % 6) } {} (name) } }
                     @if let Some((name, ..)) = self.span { span { i.noise {} (name) } }
+                    @if let Some((name, at)) = moment { span { i.upright {} (name) ": " (number(at)) } }
                     @for &(name, at) in &self.levels { span { i.dashed {} (name) ": " (number(at)) } }
                 }
             }

@@ -1,6 +1,6 @@
 //! What every page is made of.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 pub fn document(title: &str, body: Markup) -> String {
     let page = html! {
@@ -34,6 +34,25 @@ pub fn number(value: f64) -> String {
     }
 }
 
+/// Milliseconds, in the unit that a person would say them in.
+pub fn time(ms: f64) -> String {
+    match ms {
+        ..9_999.5 => format!("{} ms", number(ms)),
+        ..120_000.0 => format!("{} s", number(ms / 1e3)),
+        ..7_200_000.0 => format!("{} min", number(ms / 6e4)),
+        _ => format!("{} h", number(ms / 3.6e6)),
+    }
+}
+
+/// As [`number`], with thousands and millions cut short.
+pub fn short_number(value: f64) -> String {
+    match value {
+        1e6.. => format!("{}M", number(value / 1e6)),
+        1e3.. => format!("{}k", number(value / 1e3)),
+        _ => number(value),
+    }
+}
+
 pub fn percent(share: f64) -> String {
     number(share * 100.0) + "%"
 }
@@ -51,13 +70,19 @@ pub fn tile(name: &str, value: &str, beside: &str) -> Markup {
     html! { .tile { span { (name) } b { (value) } small { (beside) } } }
 }
 
-/// The first `words` columns are words, and the rest figures. It scrolls by itself on a narrow screen.
-pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, words: usize) -> Markup {
+/// The first `words` columns are words, and the rest figures. Where they would not all fit, each row becomes a card.
+pub fn table<Cell: Render>(
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<Cell>>,
+    words: usize,
+) -> Markup {
     html! {
-        .scroll {
+        .table.several[header.len() > 3].many[header.len() > 7] {
             table {
                 thead { tr { @for (column, name) in header.iter().enumerate() { th.figure[column >= words] { (name) } } } }
-                tbody { @for row in rows { tr { @for (column, cell) in row.iter().enumerate() { td.figure[column >= words] { (cell) } } } } }
+                tbody { @for row in rows { tr { @for (column, (name, cell)) in header.iter().zip(&row).enumerate() {
+                    td.figure[column >= words] data-label=(name) { (cell) }
+                } } } }
             }
         }
     }
@@ -97,6 +122,14 @@ pub fn bars<'a>(title: &str, shares: impl IntoIterator<Item = (&'a str, f64)>) -
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_long_time_is_in_seconds_minutes_or_hours() {
+        assert_eq!(
+            [88.84, 9999.0, 12_340.0, 665_313.0, 3.6e7].map(super::time),
+            ["88.8 ms", "9999 ms", "12.3 s", "11.1 min", "10 h"]
+        );
+    }
+
     #[test]
     fn numbers_keep_three_digits_and_their_whole_part() {
         assert_eq!(

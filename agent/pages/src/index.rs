@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::chart::{Chart, Scale};
-use crate::elements::{document, escaped, number, warnings};
+use crate::elements::{document, escaped, number, table, warnings};
 
 /// One stored result.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Entry {
     pub note: String,
     /// Scores compare only within one.
     pub group: Option<String>,
+    /// Why an eval has no group.
+    pub unranked: Option<&'static str>,
     /// Whether it may be the best.
     pub keepable: bool,
     /// Whether it is the best of its group.
@@ -62,28 +64,23 @@ fn progress(group: &[&Entry]) -> Chart {
 }
 
 fn rows<'a>(all: impl Iterator<Item = &'a Entry>, pages: &str) -> Markup {
-    html! {
-        .scroll {
-            table {
-                thead { tr { @for name in ["result", "score", "pooled", "kind", "program", "ladder", "group", "outcome", "note"] { th { (name) } } } }
-                tbody {
-                    @for entry in all {
-                        tr {
-                            td { a href={ (pages) (escaped(&entry.run_id)) ".html" } { (entry.run_id) } }
-                            td { @if let Some(score) = entry.score { (number(score)) } @if entry.best { " " span.badge.improved { "best" } } }
-                            td { @if let Some(score) = entry.pooled_score { (number(score)) } }
-                            td { (entry.kind) }
-                            td { (entry.program) }
-                            td { (entry.ladder) }
-                            td title=[&entry.group] { (entry.group_id) }
-                            td { (entry.outcome) }
-                            td { (entry.note) }
-                        }
-                    }
-                }
-            }
-        }
-    }
+    let row = |entry: &Entry| {
+        vec![
+            html! { a href={ (pages) (escaped(&entry.run_id)) ".html" } { (entry.run_id) } },
+            html! { (entry.note) },
+            html! { @if let Some(score) = entry.score { (number(score)) } @if entry.best { " " span.badge.improved { "best" } } },
+            html! { @if let Some(score) = entry.pooled_score { (number(score)) } },
+            html! { (entry.kind) },
+            html! { (entry.program) },
+            html! { (entry.ladder) },
+            html! { @if let Some(why) = entry.unranked { "unranked: " (why) } @else if entry.group.is_some() { span title=[&entry.group] { (entry.group_id) } } },
+            html! { (entry.outcome) },
+        ]
+    };
+    let header = [
+        "result", "note", "score", "pooled", "kind", "program", "ladder", "group", "outcome",
+    ];
+    table(&header, all.map(row), header.len())
 }
 
 /// The page for `all`, which are oldest first. The addresses of their own pages start with `pages`.

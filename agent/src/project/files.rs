@@ -163,10 +163,14 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Problem {
-    Code::PublishFail.problem(
-        format!("cannot write {}: {error}", path.display()),
-        "Free some space, or name another file.",
-    )
+    let hint = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "Free some space, or name another file."
+        }
+        io::ErrorKind::IsADirectory => "Name a file, not a folder.",
+        _ => "Name another file, or see that you may write this one.",
+    };
+    Code::PublishFail.problem(format!("cannot write {}: {error}", path.display()), hint)
 }
 
 #[cfg(test)]

@@ -108,3 +108,48 @@ fn the_best_comes_first_and_in_full_and_a_second_report_writes_only_what_is_new(
             && !world.path(path(&runs[0])).exists()
     );
 }
+
+#[test]
+fn a_page_shows_what_it_can_of_a_damaged_result_and_all_once_that_is_mended() {
+    let world = World::repo();
+    let verdict = world.eval_source(COPIES, "--class quick --seeds 2");
+    let page = || {
+        world.tailbench("report").assert_ran();
+        world.read(format!("results/reports/{}.html", verdict["run_id"].text()))
+    };
+    for (name, shows_the_verdict) in [("candidate/main.rs", true), ("verdict.json", false)] {
+        let _ = fs::remove_dir_all(world.path("results/reports"));
+        let path = format!("{}/{name}", verdict["artifacts"].text());
+        let whole = world.read(&path);
+        world.write(&path, "{");
+        let damaged = page();
+        assert!(
+            damaged.contains(name) && !damaged.contains("The slowest requests"),
+            "{damaged}"
+        );
+        assert_eq!(damaged.contains("The change in cost"), shows_the_verdict);
+        world.write(&path, whole);
+        assert!(page().contains("The slowest requests"), "{name}");
+    }
+}
+
+#[test]
+fn a_tune_links_to_its_eval_for_as_long_as_that_is_there_and_a_page_can_go_into_a_folder() {
+    let world = World::repo();
+    world.write("my.rs", policy("repeated_hedge"));
+    let tuned = world.json("tune --file my.rs --trials 2 --seeds 2 --class quick");
+    let id = tuned["run_id"].text();
+    let page = world.path(world.tailbench(&format!("report {id}")).stdout.trim());
+    assert_eq!(links(&page).len(), 2);
+    fs::remove_dir_all(world.path(tuned["verdict"]["artifacts"].text())).unwrap();
+    world.tailbench("report").assert_ran();
+    assert_eq!(links(&page).len(), 1);
+
+    fs::create_dir(world.path("there")).unwrap();
+    for folder in ["there", "new/"] {
+        world
+            .tailbench(&format!("report {id} --output {folder}"))
+            .assert_ran();
+        assert!(world.path(folder).join(format!("{id}.html")).is_file());
+    }
+}

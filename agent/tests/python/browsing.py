@@ -35,6 +35,13 @@ LOWEST_CONTRAST = """() => {
   return shown.filter(hasText).map(contrast).sort((a, b) => a[0] - b[0])[0];
 }"""
 
+# Each element whose content is cut off, or can be seen only by scrolling inside it.
+CLIPPED = """() => [...document.querySelectorAll("main :not(svg, svg *, input, select)")]
+  .filter((node) => node.checkVisibility())
+  .filter((node) => getComputedStyle(node).overflow !== "visible" || node.matches("td, th"))
+  .filter((node) => node.scrollWidth > node.clientWidth + 1 || node.scrollHeight > node.clientHeight + 1)
+  .map((node) => node.outerHTML.slice(0, 200))"""
+
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 expect.set_options(timeout=120_000)
@@ -63,13 +70,14 @@ def check_looks(page, name):
     """Light and dark differ, no figure is broken, all text is easy to read, and all fits."""
     assert not re.search(r"NaN|\binf\b", page.inner_html("main"))
     backgrounds = set()
-    for scheme, width in [("light", 1280), ("dark", 1280), ("light", 375), ("dark", 375)]:
+    for scheme, width in [("light", 1280), ("dark", 1280), ("light", 390), ("dark", 390)]:
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=Path(folder) / f"{name}-{scheme}-{width}.png", full_page=True)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(CLIPPED) == [], width
         contrast, text = page.evaluate(LOWEST_CONTRAST)
         assert contrast >= 4.5, (scheme, text)
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{scheme}-{width}.png", full_page=True)
     assert len(backgrounds) == 2

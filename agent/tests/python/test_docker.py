@@ -104,5 +104,5 @@ def test_an_edit_is_built_and_a_program_that_fails_ends_them_all(project):
     (project / PROGRAM).write_text(source.replace("let calls", snoop))
     done, run = up(project, SCENARIO="smoke.toml")
     assert done.returncode != 0
-    assert "saw the scenarios: false" in done.stdout
-    assert read(run / "run.json")["error"]["code"] == "target_fail"
+    assert "saw the scenarios: false" in done.stdout + done.stderr
+    assert read(run / "run.json")["error"]["code"] == "run_fail"

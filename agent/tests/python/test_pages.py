@@ -3,7 +3,7 @@
 import json
 
 from browsing import MARKUP, check_looks, opened
-from conftest import POLICIES
+from conftest import POLICIES, TOP
 from playwright.sync_api import expect
 
 
@@ -57,6 +57,7 @@ def test_an_eval_and_the_index(repo, browser):
         first = page.locator("tbody tr").first
         for words in (best["run_id"], "best", "<b>x</b>", "the basic ladder"):
             expect(first).to_contain_text(words)
+        expect(page.locator("tbody")).to_contain_text("unranked: it was not on the whole ladder")
         check_looks(page, "index")
         first.locator("a").click()
         expect(page.locator("h1")).to_contain_text(best["run_id"])
@@ -69,7 +70,13 @@ def test_sweeps_tunes_capacity_searches_and_loops_have_their_charts(repo, browse
     results = {
         "sweep": repo.json("sweep", *tunable, "--json"),
         "tune": repo.json("tune", *tunable, "--trials=12", "--class=quick", "--json"),
-        "capacity": repo.json("capacity", "level1", "--duration-s=2", "--json"),
+        "capacity": repo.json("capacity", "level1", "--duration-s=2", "--slo=p99<40ms", "--json"),
+    }
+    words = {
+        "sweep": "over the baseline",
+        "tune": "No limit was set.",
+        "capacity": "the objective: p99<40ms, and at most 1% of requests fail",
+        "loop": "Nothing was kept",
     }
     repo.json("loop", "--agent", f"true '{MARKUP}'", "--trials=2", "--rounds=1", "--json")
     for name, run_id in [*((k, v["run_id"]) for k, v in results.items()), ("loop", "loop.1")]:
@@ -78,8 +85,38 @@ def test_sweeps_tunes_capacity_searches_and_loops_have_their_charts(repo, browse
                 page.locator("svg :is(circle, polyline)").count() > 0
                 and page.locator("tbody tr").count() > 0
             )
+            expect(page.locator("main")).to_contain_text(words[name])
             check_looks(page, name)
     with opened(browser, report(repo)) as page:
         page.get_by_role("link", name="agents").click()
         expect(page.locator("figure").first).to_contain_text("evals spent")
         check_looks(page, "agents")
+
+
+def test_a_tie_is_no_lead_and_a_policy_states_its_limit_and_marks_its_penalties(repo, browser):
+    for name in ("a", "b"):
+        (repo.path / f"{name}.rs").write_text((POLICIES / "copies.rs").read_text() + f"// {name}")
+    sweep = repo.json("sweep", "--file", "a.rs", "b.rs", "--no-references", "--seeds=2", "--json")
+    with opened(browser, report(repo, sweep["run_id"])) as page:
+        expect(page.locator(".facts")).to_contain_text("a.rs and b.rs tie")
+    flags = ["--policy=grpc", "--scenario=scenarios/level3.toml", "--trials=2", "--seeds=2"]
+    with opened(browser, report(repo, repo.json("tune", *flags, "--json")["run_id"])) as page:
+        for words in ("The limit is 10.0%.", "% failed*", "* Not a real time"):
+            expect(page.locator("main")).to_contain_text(words)
+        check_looks(page, "policy")
+
+
+def test_storms_services_and_wall_replays_show_all_of_themselves(repo, browser):
+    examples = TOP / "examples"
+    storm = ["--scenario", examples / "storms/queue.toml", "--no-rates", "--troubles=outage"]
+    command = f"python3 {examples / 'services/python/app.py'}"
+    service = [examples / "services/shop.toml", "--command", command, "--duration-s=1"]
+    results = {
+        "storm": repo.json("storm", *storm, "--json"),
+        "service": repo.json("run", *service, "--json"),
+        "fleet": repo.json("run", "mixed", "--clock=wall", "--duration-s=1", "--json"),
+    }
+    for name, result in results.items():
+        with opened(browser, report(repo, result["run_id"])) as page:
+            assert page.locator("polyline").count() > 0 < page.locator("tbody tr").count()
+            check_looks(page, name)

@@ -13,6 +13,9 @@ const GIVEN = form.dataset.scenario ? { kind: "scenario", name: form.dataset.sce
 // A request that has been out for longer than this is given up when the controls change.
 const PATIENCE_MS = 400;
 
+// The status of a lab that is at work for other pages.
+const BUSY = 503;
+
 // Where the latencies come from: the sliders, the scenario that the lab was started with, or a file with an `id`.
 let source = SLIDERS;
 // Counts changes. An answer is current only if there has been none since it was asked for.
@@ -23,8 +26,10 @@ let pending = null;
 let choices = 0;
 
 const isShown = (field) => !field.closest("[hidden]");
+const hasCorrelation = ({ kind }) => kind === "scenario" || kind === "traces";
 
 function setSource(next) {
+  const hadOwn = hasCorrelation(source);
   source = next;
   for (const group of form.querySelectorAll("[data-with]")) group.hidden = !group.dataset.with.includes(next.kind);
   byId("source").textContent = next === SLIDERS ? "" : `Using ${next.name}. Choose a preset to go back.`;
@@ -32,6 +37,12 @@ function setSource(next) {
   // With samples the timeout may be left empty, and then follows them.
   byId("timeout_ms").required = next.kind !== "samples";
   byId("timeout_ms").placeholder = next.kind === "samples" ? "from the file" : "";
+  // So may the correlation with a file that has its own.
+  const hasOwn = hasCorrelation(next);
+  const correlation = byId("retry_correlation");
+  correlation.required = !hasOwn;
+  correlation.placeholder = hasOwn ? "the file's" : "";
+  if (hasOwn !== hadOwn) correlation.value = hasOwn ? "" : defaults.retry_correlation;
   const own = byId("cancellation").querySelector("[value='']");
   own.hidden = own.disabled = next.kind !== "scenario";
   if (next.kind === "scenario") byId("cancellation").value = "";
@@ -70,6 +81,15 @@ async function ask(path, options) {
   const response = await fetch(path, options).catch(() => {
     throw new Error("The lab is not answering. Is `tailbench lab` still running?");
   });
+  if (response.status === BUSY) {
+    const before = byId("status").textContent;
+    byId("status").textContent = await response.text();
+    await new Promise((resume) => setTimeout(resume, PATIENCE_MS));
+    options?.signal?.throwIfAborted();
+    const next = await ask(path, options);
+    byId("status").textContent = before;
+    return next;
+  }
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
@@ -155,6 +175,7 @@ async function readAddress() {
     next = { kind: "none", name: "a scenario", error: "The address names the scenario of another lab. Choose its file, or a preset." };
   }
   for (const field of fields) field.value = defaults[field.name];
+  source = SLIDERS;
   setSource(next);
   for (const field of fields.filter((field) => setting.has(field.name))) {
     const isOffered = (option) => option.value === setting.get(field.name) && !option.disabled;
@@ -166,8 +187,12 @@ async function readAddress() {
 
 function chooseSource(next) {
   choices += 1;
-  for (const name of ["column", "unit", "where"]) byId(name).value = "";
+  // A file that was corrected and chosen again is still to be read in the same way.
+  const service = byId("service").value;
+  const isSame = next.name === source.name;
+  if (!isSame) for (const name of ["column", "unit", "where"]) byId(name).value = "";
   setSource(next);
+  if (isSame && next.services?.includes(service)) byId("service").value = service;
   moveSliders();
   update();
   writeAddress("pushState");
@@ -224,13 +249,11 @@ for (const button of presets) {
 byId("figures").addEventListener("click", async ({ target }) => {
   if (target.id !== "save") return;
   try {
-    // The lab does one thing at a time, so the refining makes way.
-    halt({ work: "Saving…" });
     const href = URL.createObjectURL(await (await post("scenario", controls())).blob());
     Object.assign(document.createElement("a"), { href, download: "lab.toml" }).click();
-    update();
   } catch (error) {
-    halt({ error: error.message });
+    byId("error").textContent = error.message;
+    byId("error").hidden = false;
   }
 });
 

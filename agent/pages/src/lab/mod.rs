@@ -48,11 +48,6 @@ pub fn page(scenario: Option<&Scenario>) -> String {
     let body = html! {
         h1 { "The hedging lab" }
         p.note { "A hedge sends a slow call once more. It can rescue the tail, or become the load that breaks it." }
-        #headline {
-            p.warning #error role="alert" hidden {}
-            #answer aria-live="polite" {}
-            p.note #status role="status" {}
-        }
         .lab {
             form #controls autocomplete="off" novalidate data-scenario=[scenario.map(|scenario| &scenario.id)] {
                 .presets { @for (name, system) in PRESETS { button type="button" data-system=(json!(system)) aria-pressed="false" { (name) } } }
@@ -64,6 +59,11 @@ pub fn page(scenario: Option<&Scenario>) -> String {
                     input type="number" #limit_percent name="limit_percent" min="0" max="1000000" step="any"
                         value=(ADVISED_EXTRA_LOAD * 100.0) required;
                 }
+                .knob {
+                    label for="retry_correlation" { "Retry correlation" }
+                    input type="number" #retry_correlation name="retry_correlation" min="0" max="1" step="any" value="0";
+                }
+                p.note { "The chance, from 0 to 1, that a hedge takes as long as the call. Real slow calls are often slow again." }
                 fieldset data-with="sliders samples" {
                     (knob("rate_rps", "Requests a second", system.rate_rps, [5.0, 2000.0], [0.2, 1e6]))
                     (knob("workers", "Workers", system.workers.into(), [1.0, 256.0], [1.0, 1e6]))
@@ -85,6 +85,11 @@ pub fn page(scenario: Option<&Scenario>) -> String {
                     (words("where", "Where", "a=1 & b=2"))
                 }
                 fieldset data-with="traces" hidden { (choice("service", "Service", &[])) }
+            }
+            #headline {
+                p.warning #error role="alert" hidden {}
+                #answer aria-live="polite" {}
+                p.note #status role="status" {}
             }
             #figures { noscript { "The lab needs JavaScript." } }
         }

@@ -68,13 +68,16 @@ impl Presented for Capacity {
                 reference.reason.as_deref().unwrap_or_default()
             ),
         };
+        let percent = (self.max_failure_rate * 1e8).round() / 1e6;
+        let failures = format!("at most {percent}% of requests fail");
+        let objective = Vec::from_iter(self.slo.iter().cloned().chain([failures])).join(", and ");
         with_note(vec![
-            charts(self),
-            Part::table("", &header, steps.iter().enumerate().map(row), 3),
             Part::Text(format!(
-                "{outcome}\nlatency at the reference step {} ({:.0} a second, {} clock): {latency}",
+                "{outcome}\nthe objective: {objective}\nlatency at the reference step {} ({:.0} a second, {} clock): {latency}",
                 reference.step, reference.rate_rps, self.clock
             )),
+            charts(self),
+            Part::table("", &header, steps.iter().enumerate().map(row), 3),
         ])
     }
 

@@ -11,8 +11,8 @@ use tailbench_formats::samples::{self, Samples, Selection};
 use tailbench_frontend::{Code, Problem};
 use tailbench_model::{Cancellation, Scenario};
 use tailbench_studies::lab::{
-    Advice, Adviser, Config, IfSafe, PRESETS, Passed, Row, System, candidate_delays, if_safe,
-    simulate_each,
+    ASSUMPTIONS, Advice, Adviser, Config, IfSafe, PRESETS, Passed, Row, System, candidate_delays,
+    if_safe, simulate_each,
 };
 use tailbench_studies::worlds::ADVISED_EXTRA_LOAD;
 
@@ -26,13 +26,6 @@ const MOST_VALUES: usize = 50;
 
 /// Below this, the worst 1% is under ten samples.
 const ENOUGH_SAMPLES: usize = 1000;
-
-const ASSUMPTIONS: [&str; 4] = [
-    "Each call takes a time from the given distribution, whatever the load. Samples should be service times from a quiet period, with no queueing in them.",
-    "Calls wait in order of arrival for a fixed number of workers, which nothing else uses. With --samples, arrivals are Poisson.",
-    "A hedge takes exactly as long as the first call with a chance of the retry correlation, and is otherwise independent of it, but for any labels and spells that the warnings name.",
-    "There is one hedge at most, and its timer is exact. Only calls that are safe to make twice may be hedged: never a write, unless it is idempotent.",
-];
 
 /// The output of `tailbench lab compare --json`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -205,7 +198,7 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
     let advise = |correlation| {
         context.stop.check()?;
         adviser
-            .advise(&config, &delays, correlation)
+            .advise(&config, &request.hedge_ms, correlation)
             .map_err(refuse)
     };
     let for_a_preset = request.load.max_extra_load.map(|_| 0.0);

@@ -66,6 +66,9 @@ impl Comparison {
         let effect = row
             .hedge_ms
             .map(|_| Effect::of(row.ratio(&self.rows[0])).words());
+        let drawback = row
+            .drawback(&self.rows[0])
+            .map(|(name, factor)| format!(", but {name} is {factor:.1}x"));
         vec![
             delay(row.hedge_ms),
             format!("{:.1}", row.p50),
@@ -75,7 +78,11 @@ impl Comparison {
             format!("{:.2}x{over}", row.traffic),
             format!("{:.2}", row.queue_wait),
             format!("{:.1}", row.cost),
-            effect.unwrap_or_default().into(),
+            format!(
+                "{}{}",
+                effect.unwrap_or_default(),
+                drawback.unwrap_or_default()
+            ),
         ]
     }
 

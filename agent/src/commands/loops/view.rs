@@ -37,7 +37,7 @@ impl Presented for Loop {
             ),
         ];
         if let Some(verdict) = &self.verdict {
-            parts.push(Part::Code(table::whole_verdict(verdict)));
+            parts.extend(table::verdict_parts(verdict));
         }
         let Self { evals, label, .. } = self;
         parts.push(Part::Text(match (&self.branch, self.score) {

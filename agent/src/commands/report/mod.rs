@@ -28,7 +28,7 @@ pub struct ReportRequest {
     /// Write the slowest requests as a trace for Perfetto, in place of the page
     #[arg(long, requires = "run_id")]
     pub trace: bool,
-    /// The file to write; for all results, a folder that can be moved whole [default: under results/reports/]
+    /// The file to write, or a folder for it; for all results, a folder that can be moved whole [default: under results/reports/]
     #[arg(long, short, value_name = "PATH")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -52,18 +52,30 @@ pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf,
     let folder = stored::find(&context.folder, &results, id)?;
     let folder = folder.canonicalize().unwrap_or(folder);
     let kind = Stored::among(&folder, &Stored::ALL)?;
-    let (text, ending) = if request.trace {
-        (trace(&folder, context)?, ".trace.json")
-    } else {
-        (page(&folder, kind, Detail::Full, None, context)?, ".html")
-    };
     if output.is_none() && !request.trace {
         // It links back, so the index must be there.
         let site = Site::at(&results, None);
+        let page = page(&folder, kind, Detail::Full, Some(&site.ids()), context)?;
         site.write(Detail::Brief, context)?;
-        return site.add(&site::id(&folder, kind), &text, Detail::Full);
+        return site.add(&site::id(&folder, kind), &page, Detail::Full);
     }
-    let path = output.unwrap_or_else(|| results.join(REPORTS).join(stored::id(&folder) + ending));
+    let (text, ending) = if request.trace {
+        (trace(&folder, context)?, ".trace.json")
+    } else {
+        (
+            page(&folder, kind, Detail::Full, None, context)?.html,
+            ".html",
+        )
+    };
+    let path = output.unwrap_or_else(|| results.join(REPORTS));
+    let is_folder = request.output.is_none()
+        || path.is_dir()
+        || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let path = if is_folder {
+        path.join(site::id(&folder, kind) + ending)
+    } else {
+        path
+    };
     own::check(&path)?;
     write_file(&path, text.as_bytes()).map(|()| path)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use tailbench_frontend::{Problem, shell_word};
+use tailbench_frontend::{Code, Problem, shell_word};
 use tailbench_ladder::plan::Side;
 use tailbench_pages::{self as pages, EvalPage, Part};
 
@@ -23,6 +23,13 @@ pub enum Detail {
     Full,
 }
 
+/// A result's page.
+pub struct Page {
+    pub html: String,
+    /// Whether it would be the same if it were made again. One that links to others, or tells of a fault, may not be.
+    pub is_final: bool,
+}
+
 /// It may link to the results in `beside`, whose pages will be beside it.
 pub fn page(
     folder: &Path,
@@ -30,16 +37,23 @@ pub fn page(
     detail: Detail,
     beside: Option<&BTreeSet<String>>,
     context: &Context<'_>,
-) -> Result<String, Problem> {
+) -> Result<Page, Problem> {
     match (kind, detail) {
         (Stored::Eval, _) => return eval(folder, detail, context),
-        (Stored::Run, Detail::Full) => return run(folder, context),
+        (Stored::Run, Detail::Full) => {
+            return run(folder, context).map(|html| Page {
+                html,
+                is_final: true,
+            });
+        }
         _ => {}
     }
     let id = stored::id(folder);
     let mut view = View::read(folder, kind)?;
+    let mut is_final = true;
     for part in &mut view.parts {
         if let Part::Links(ids) = part {
+            is_final = false;
             ids.retain(|id| beside.is_some_and(|beside| beside.contains(id)));
         }
     }
@@ -49,7 +63,8 @@ pub fn page(
         view.parts.push(Part::Text(more));
     }
     let about = [kind.name().into(), view.program, view.ladder, view.outcome];
-    Ok(pages::sheet(&id, &about, &view.warnings, &view.parts))
+    let html = pages::sheet(&id, &about, &view.warnings, &view.parts);
+    Ok(Page { html, is_final })
 }
 
 fn run(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
@@ -71,7 +86,7 @@ fn run(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
     ))
 }
 
-fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<String, Problem> {
+fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<Page, Problem> {
     let verdict = Verdict::read(folder)?;
     let variants = [&verdict.candidate, &verdict.baseline].map(|program| {
         program
@@ -96,30 +111,58 @@ fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<String, 
         levels: &verdict.levels,
         holdout: verdict.holdout.as_ref(),
         sections: Vec::new(),
-        diff: history::diff(folder, &verdict)?,
+        diff: None,
     };
-    if detail == Detail::Full && !verdict.levels.is_empty() {
-        let mut eval = TracedEval::read(folder, context)?;
-        for level in 0..eval.levels.len() {
-            let clock = eval.best_clock(level);
-            let baseline = eval.trace(level, Side::Baseline, clock)?;
-            let candidate = eval.trace(level, Side::Candidate, clock)?;
-            let explained = eval.explain_trace(level, clock, &candidate)?;
-            let replays = match explained.draw {
-                Some(seed) => {
-                    format!("{clock} (the draw for the seed {seed}, where the candidate did worst)")
-                }
-                None => clock.to_string(),
-            };
-            page.sections.push(pages::level(
-                &explained.level,
-                &replays,
-                &baseline,
-                &candidate,
-                &explained.explanation,
-            ));
-        }
-        page.warnings.extend(eval.warnings);
+    // The verdict is worth showing whatever else of the result is damaged.
+    let mut faults = Vec::new();
+    match history::diff(folder, &verdict) {
+        Ok(diff) => page.diff = diff,
+        Err(fault) => faults.push(Problem::from(fault).message),
     }
-    Ok(page.render())
+    if detail == Detail::Full && !verdict.levels.is_empty() {
+        match add_sections(&mut page, folder, context) {
+            Err(problem) if problem.code == Code::Canceled => return Err(problem),
+            Err(problem) if faults.contains(&problem.message) => {}
+            added => faults.extend(added.err().map(|problem| problem.message)),
+        }
+    }
+    page.warnings.extend(
+        faults
+            .iter()
+            .map(|fault| format!("This page lacks a part: {fault}")),
+    );
+    Ok(Page {
+        html: page.render(),
+        is_final: faults.is_empty(),
+    })
+}
+
+/// Replays each level, for its tails and its slowest requests.
+fn add_sections(
+    page: &mut EvalPage<'_>,
+    folder: &Path,
+    context: &Context<'_>,
+) -> Result<(), Problem> {
+    let mut eval = TracedEval::read(folder, context)?;
+    for level in 0..eval.levels.len() {
+        let clock = eval.best_clock(level);
+        let baseline = eval.trace(level, Side::Baseline, clock)?;
+        let candidate = eval.trace(level, Side::Candidate, clock)?;
+        let explained = eval.explain_trace(level, clock, &candidate)?;
+        let replays = match explained.draw {
+            Some(seed) => {
+                format!("{clock} (the draw for the seed {seed}, where the candidate did worst)")
+            }
+            None => clock.to_string(),
+        };
+        page.sections.push(pages::level(
+            &explained.level,
+            &replays,
+            &baseline,
+            &candidate,
+            &explained.explanation,
+        ));
+    }
+    page.warnings.extend(eval.warnings);
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The index, with a page for every result. A result never changes, so its page is written once.
+//! The index, with a page for every result. A result never changes, so most pages are written once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -10,10 +10,11 @@ use tailbench_pages::{self as pages, Entry};
 
 use super::REPORTS;
 use super::own::{self, STAMP};
-use super::page::{Detail, page};
+use super::page::{Detail, Page, page};
 use crate::commands::loops::{Loop, Ranking};
 use crate::commands::view::{Presented, View};
 use crate::project::{Context, write_file};
+use crate::store::Verdict;
 use crate::store::formats::table;
 use crate::store::history::{self, history};
 use crate::store::stored::{self, LOOP_PREFIX, Stored};
@@ -43,9 +44,10 @@ pub fn id(folder: &Path, kind: Stored) -> String {
 }
 
 /// A page's first line, by which a later report knows that it can stay. Raise the number when pages change.
-fn stamp(detail: Detail) -> String {
+/// With no `detail`, it is to be written again each time.
+fn stamp(detail: Option<Detail>) -> String {
     let version = env!("CARGO_PKG_VERSION");
-    format!("{STAMP} {version} pages 2 {detail:?} -->\n")
+    format!("{STAMP} {version} pages 3 {detail:?} -->\n")
 }
 
 fn first_line(path: &Path) -> String {
@@ -98,16 +100,17 @@ impl<'a> Site<'a> {
     }
 
     /// Writes the page of `id`, with its link back.
-    pub fn add(&self, id: &str, page: &str, detail: Detail) -> Result<PathBuf, Problem> {
+    pub fn add(&self, id: &str, page: &Page, detail: Detail) -> Result<PathBuf, Problem> {
         let path = self.path(id);
         own::check(&path)?;
-        let text = stamp(detail) + &pages::linked(page, &self.to_index);
+        let text =
+            stamp(page.is_final.then_some(detail)) + &pages::linked(&page.html, &self.to_index);
         write_file(&path, text.as_bytes()).map(|()| path)
     }
 
     fn has(&self, id: &str, least: Detail) -> bool {
         let first = first_line(&self.path(id));
-        first == stamp(least) || first == stamp(Detail::Full)
+        first == stamp(Some(least)) || first == stamp(Some(Detail::Full))
     }
 
     /// Every result, oldest first, and then every loop.
@@ -116,6 +119,11 @@ impl<'a> Site<'a> {
             .into_iter()
             .chain(stored::folders(&self.results.join("loops")));
         Vec::from_iter(folders.filter_map(|folder| Some((Stored::of(&folder)?, folder))))
+    }
+
+    /// The ids of the results that have pages here.
+    pub fn ids(&self) -> BTreeSet<String> {
+        BTreeSet::from_iter(self.stored().iter().map(|(kind, folder)| id(folder, *kind)))
     }
 
     /// The ids of the pages that the index links to now. A user's copy of a page is not among them.
@@ -170,7 +178,7 @@ impl<'a> Site<'a> {
         let history = history(self.results);
         let evals = BTreeMap::from_iter(history.evals.iter().map(|eval| (&*eval.run_id, eval)));
         let all = self.stored();
-        let ids = BTreeSet::from_iter(all.iter().map(|(kind, folder)| id(folder, *kind)));
+        let ids = self.ids();
 
         // Before anything is written, so that a refusal changes nothing.
         own::check(&self.index)?;
@@ -197,8 +205,7 @@ impl<'a> Site<'a> {
             } else {
                 Detail::Brief
             };
-            // A loop goes on changing.
-            if *kind == Stored::Loop || !self.has(&id, detail) {
+            if !self.has(&id, detail) {
                 if detail == Detail::Full || count % 200 == 199 {
                     let message = format!("{count} of {} pages", all.len());
                     context.tell_progress("report", message, &id, None);
@@ -234,8 +241,15 @@ impl<'a> Site<'a> {
         }
         let ranking = Ranking::of(loops);
         let notes = Vec::from_iter(ranking.error.iter().map(|problem| problem.message.clone()));
-        let page = pages::sheet("Agents", &[], &notes, &ranking.parts());
-        self.add(AGENTS, &page, Detail::Brief)?;
+        let html = pages::sheet("Agents", &[], &notes, &ranking.parts());
+        self.add(
+            AGENTS,
+            &Page {
+                html,
+                is_final: false,
+            },
+            Detail::Brief,
+        )?;
         Ok(Some(Entry {
             run_id: AGENTS.into(),
             kind: "all loops".into(),
@@ -253,15 +267,21 @@ fn best_page(
     detail: Detail,
     ids: &BTreeSet<String>,
     context: &Context<'_>,
-) -> Result<(String, Detail), Problem> {
+) -> Result<(Page, Detail), Problem> {
     match page(folder, kind, detail, Some(ids), context) {
         Ok(page) => Ok((page, detail)),
         Err(problem) if problem.code == Code::Canceled => Err(problem),
         Err(_) if detail == Detail::Full => best_page(folder, kind, Detail::Brief, ids, context),
-        Err(problem) => Ok((
-            pages::sheet(&id(folder, kind), &[], &[problem.message], &[]),
-            detail,
-        )),
+        Err(problem) => {
+            let html = pages::sheet(&id(folder, kind), &[], &[problem.message], &[]);
+            Ok((
+                Page {
+                    html,
+                    is_final: false,
+                },
+                detail,
+            ))
+        }
     }
 }
 
@@ -277,7 +297,13 @@ fn row(folder: &Path, kind: Stored) -> Entry {
             entry.ladder = view.ladder;
             entry.outcome = view.outcome;
         }
-        Err(_) if kind == Stored::Eval => entry.outcome = "a shard, or unreadable".into(),
+        Err(_) if kind == Stored::Eval => {
+            entry.outcome = match Verdict::read(folder) {
+                Ok(verdict) if verdict.shard.is_some() => "a shard".into(),
+                Ok(verdict) => format!("{}, but part of it is damaged", verdict.verdict),
+                Err(_) => "unreadable".into(),
+            }
+        }
         Err(_) => entry.outcome = "unreadable".into(),
     }
     entry
@@ -299,6 +325,7 @@ fn eval_row(eval: &history::Entry) -> Entry {
         score: Some(eval.score),
         note: eval.note.clone().unwrap_or_default(),
         group: eval.group_name.clone(),
+        unranked: eval.unranked,
         keepable: eval.keepable,
         best: eval.best,
         program: program.unwrap_or_default(),

@@ -80,7 +80,7 @@ fn chart(tuned: &Tuned) -> Chart {
     .line("the front", loaded.map(place).collect())
     .dots("the best within the limit", vec![place(&tuned.best)])
     .level("baseline", tuned.baseline.cost)
-    .moment(tuned.max_extra_load.map(|most| most * 100.0))
+    .moment("the limit", tuned.max_extra_load.map(|most| most * 100.0))
 }
 
 fn front(tuned: &Tuned) -> [Part; 3] {
@@ -134,7 +134,7 @@ fn front(tuned: &Tuned) -> [Part; 3] {
             &["", "extra load %", "cost ms", "p99 ms", "setting"],
             rows,
             5,
-        ),
+        ).noted(["Cost counts a request that fails as its penalty.".into()]),
         Part::Text(format!("The lowest cost is {}. {limit}", lowest.join("; "))),
     ]
 }
@@ -153,15 +153,18 @@ fn effect(one: &Effect) -> Vec<String> {
 }
 
 fn stress(case: &Stress) -> Vec<String> {
-    let costs = [case.plain_cost, case.cost].map(|ms| format!("{ms:.1}"));
-    [case.change.clone()]
-        .into_iter()
-        .chain(costs)
-        .chain([
-            table::extra_load(Some(case.extra_load)),
-            case.remark().into(),
-        ])
-        .collect()
+    let ok_rates = case.ok_rates.map_or([None; 2], |rates| rates.map(Some));
+    let cost = |ms: f64, ok_rate: Option<f64>| match ok_rate.filter(|&ok| ok < 1.0) {
+        Some(ok) => format!("{ms:.1}, with {:.2}% failed*", (1.0 - ok) * 100.0),
+        None => format!("{ms:.1}"),
+    };
+    vec![
+        case.change.clone(),
+        cost(case.plain_cost, ok_rates[0]),
+        cost(case.cost, ok_rates[1]),
+        table::extra_load(Some(case.extra_load)),
+        case.remark().into(),
+    ]
 }
 
 fn recoveries(row: &Recoveries) -> Vec<String> {
@@ -244,19 +247,26 @@ fn parts(tuned: &Tuned) -> Vec<Part> {
                 2,
             ));
         }
-        parts.push(match &tuned.verdict {
-            Some(verdict) => Part::Code(format!(
-                "On a fresh seed, which is the figure to quote:\n{}",
-                table::whole_verdict(verdict)
-            )),
-            None => Part::Text("It has not been confirmed on a fresh seed.".into()),
-        });
-        let in_envoy = tuned.verified.as_ref().map(table::whole_verdict);
-        parts.extend(in_envoy.map(|text| {
-            Part::Code(format!(
-                "In your Envoy, before each downstream alone:\n{text}"
-            ))
-        }));
+        if tuned.verdict.is_none() {
+            parts.push(Part::Text(
+                "It has not been confirmed on a fresh seed.".into(),
+            ));
+        }
+        for (title, verdict) in [
+            (
+                "On a fresh seed, which is the figure to quote:",
+                &tuned.verdict,
+            ),
+            (
+                "In your Envoy, before each downstream alone:",
+                &tuned.verified,
+            ),
+        ] {
+            if let Some(verdict) = verdict {
+                parts.push(Part::Text(title.into()));
+                parts.extend(table::verdict_parts(verdict));
+            }
+        }
     }
     if !tuned.stress.is_empty() {
         let header = [
@@ -270,7 +280,11 @@ fn parts(tuned: &Tuned) -> Vec<Part> {
             "extra load %",
             "",
         ];
-        parts.push(Part::table("", &header, tuned.stress.iter().map(stress), 5));
+        let is_unmarked = tuned.stress.iter().any(|case| case.ok_rates.is_none());
+        let note = is_unmarked.then(|| {
+            "Where requests fail, a cost includes their penalty, and is not a real time.".into()
+        });
+        parts.push(Part::table("", &header, tuned.stress.iter().map(stress), 5).noted(note));
     }
     if !tuned.recoveries.is_empty() {
         let header = [

@@ -27,6 +27,8 @@ pub struct Controls {
     hedge_ms: f64,
     /// `None` for the scenario's own.
     cancellation: Option<Cancellation>,
+    /// `None` for the scenario's own.
+    retry_correlation: Option<f64>,
     /// The limit on extra load.
     limit_percent: Option<f64>,
     /// Whether to take the time for long runs.
@@ -47,12 +49,15 @@ impl Controls {
                     Ok(scenario.clone())
                 }
                 Read::Traces(scenario) => Ok(scenario.clone()),
-                Read::Samples(samples) => System::measured(
-                    samples,
-                    self.system.rate_rps,
-                    self.system.workers,
-                    (!self.timeout_follows).then_some(self.system.timeout_ms),
-                ),
+                Read::Samples(samples) => {
+                    about.describe_samples(&self.picks.name, &samples.ms);
+                    System::measured(
+                        samples,
+                        self.system.rate_rps,
+                        self.system.workers,
+                        (!self.timeout_follows).then_some(self.system.timeout_ms),
+                    )
+                }
             };
         }
         match (self.scenario.as_deref(), &lab.scenario) {
@@ -66,6 +71,15 @@ impl Controls {
         }
     }
 
+    /// `described`, with the retry correlation that the page chose.
+    pub fn correlated(&self, described: &Config) -> Result<Config, String> {
+        match self.retry_correlation {
+            Some(chance) => described.correlated(chance),
+            None => Ok(described.clone()),
+        }
+    }
+
+    /// The system as it was described.
     pub fn config(&self, lab: &Lab, stop: &Stop) -> Result<(Config, About), String> {
         let mut about = About::default();
         about.max_extra_load = match self.limit_percent {
@@ -85,6 +99,17 @@ impl Controls {
         if let Some(note) = choose_cancellation(&mut config, self.cancellation, is_declared) {
             about.notes.push(note);
             // A tune of the file itself would be of another system.
+            about.file = None;
+        }
+        let mut own = config
+            .scenario
+            .downstreams
+            .iter()
+            .map(|one| one.retry_correlation);
+        if self
+            .retry_correlation
+            .is_some_and(|chosen| own.any(|own| own != chosen))
+        {
             about.file = None;
         }
         about.notes.extend(config.caveat());

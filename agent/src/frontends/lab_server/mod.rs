@@ -2,6 +2,7 @@
 
 mod controls;
 mod files;
+mod wording;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
@@ -24,9 +25,13 @@ use tokio::sync::Semaphore;
 
 use self::controls::Controls;
 use self::files::{Described, Files};
+use self::wording::for_the_page;
 
 /// The page may load its own script and ask this server, and nothing else.
 const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; frame-ancestors 'none'";
+
+/// So many surveys run at once. One uses every core already, but a second page should not wait for the first to refine.
+const TURNS: usize = 3;
 
 type Answer<T> = Result<T, (StatusCode, String)>;
 
@@ -34,7 +39,6 @@ struct Lab {
     /// What the page starts with, and the path that it was given by.
     scenario: Option<(Scenario, String)>,
     files: Files,
-    /// One survey at a time uses every core already.
     turn: Arc<Semaphore>,
 }
 
@@ -66,7 +70,7 @@ pub fn serve(
         .with_state(Arc::new(Lab {
             scenario,
             files: Files::default(),
-            turn: Arc::new(Semaphore::new(1)),
+            turn: Arc::new(Semaphore::new(TURNS)),
         }));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -110,21 +114,34 @@ impl Drop for Abandon {
     }
 }
 
-/// Does `work` in its turn, off the server's thread.
+/// Does `work` off the server's thread, or says that the page must ask again.
+async fn in_turn<T: Send + 'static>(
+    state: Arc<Lab>,
+    work: impl FnOnce(&Lab, &Stop) -> Result<T, String> + Send + 'static,
+) -> Answer<T> {
+    let busy = (
+        StatusCode::SERVICE_UNAVAILABLE,
+        "Waiting for the lab's other pages…".into(),
+    );
+    let turn = state.turn.clone().try_acquire_owned().map_err(|_| busy)?;
+    compute(state, move |lab, stop| {
+        let _turn = turn;
+        work(lab, stop)
+    })
+    .await
+}
+
+/// Does `work` off the server's thread.
 async fn compute<T: Send + 'static>(
     state: Arc<Lab>,
     work: impl FnOnce(&Lab, &Stop) -> Result<T, String> + Send + 'static,
 ) -> Answer<T> {
-    let turn = state.turn.clone().acquire_owned().await;
     let abandon = Abandon(Stop::default());
     let stop = abandon.0.clone();
-    let done = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work(&state, &stop)
-    });
+    let done = tokio::task::spawn_blocking(move || work(&state, &stop));
     let bug = |error| format!("The lab has a bug: {error}");
     match done.await {
-        Ok(done) => done.map_err(|why| (StatusCode::UNPROCESSABLE_ENTITY, why)),
+        Ok(done) => done.map_err(|why| (StatusCode::UNPROCESSABLE_ENTITY, for_the_page(&why))),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, bug(error))),
     }
 }
@@ -150,10 +167,15 @@ type Posted = Result<Json<Controls>, JsonRejection>;
 
 async fn figures(State(state): State<Arc<Lab>>, posted: Posted) -> Answer<Html<String>> {
     let Json(controls) = posted.map_err(|rejection| plainly(rejection.status()))?;
-    compute(state, move |lab, stop| {
-        let (config, about) = controls.config(lab, stop)?;
+    in_turn(state, move |lab, stop| {
+        let (described, mut about) = controls.config(lab, stop)?;
+        let config = controls.correlated(&described)?;
+        about
+            .notes
+            .iter_mut()
+            .for_each(|note| *note = for_the_page(note));
         let survey = if controls.refine {
-            Survey::refined(&config, about.max_extra_load)
+            Survey::refined(&config, &described, about.max_extra_load)
         } else {
             Survey::of(&config)
         };
@@ -165,7 +187,9 @@ async fn figures(State(state): State<Arc<Lab>>, posted: Posted) -> Answer<Html<S
 async fn scenario_file(State(state): State<Arc<Lab>>, posted: Posted) -> Answer<String> {
     let Json(controls) = posted.map_err(|rejection| plainly(rejection.status()))?;
     compute(state, move |lab, stop| {
-        controls.config(lab, stop)?.0.to_file()
+        controls
+            .correlated(&controls.config(lab, stop)?.0)?
+            .to_file()
     })
     .await
 }
@@ -183,7 +207,7 @@ async fn upload(
         return Err(plainly(StatusCode::UNSUPPORTED_MEDIA_TYPE));
     }
     let bytes = body.map_err(|rejection| plainly(rejection.status()))?;
-    compute(state, move |lab, stop| {
+    in_turn(state, move |lab, stop| {
         Ok(Json(lab.files.add(bytes, name == "scenario", stop)))
     })
     .await

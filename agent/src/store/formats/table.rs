@@ -35,6 +35,11 @@ pub fn score_of(verdict: &Verdict) -> String {
 
 /// Its word, its summary, its table, its error and its warnings.
 pub fn whole_verdict(whole: &Verdict) -> String {
+    tailbench_pages::text(&verdict_parts(whole))
+}
+
+/// The same, for a page too.
+pub fn verdict_parts(whole: &Verdict) -> Vec<Part> {
     let mut parts = vec![Part::Text(format!(
         "{}: {}, score {}\n{}",
         whole.run_id,
@@ -55,7 +60,7 @@ pub fn whole_verdict(whole: &Verdict) -> String {
     for warning in &whole.warnings {
         parts.push(Part::Text(format!("warning: {}", warning.message)));
     }
-    tailbench_pages::text(&parts)
+    parts
 }
 
 /// Its levels, their diagnoses and their siblings.

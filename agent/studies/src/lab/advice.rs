@@ -4,18 +4,28 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tailbench_ladder::judge::stats::tidy;
 
-use super::system::within;
-use super::{Config, Effect, Row, plain_and_hedged, simulate_each};
+use super::{Config, Effect, Row, candidate_delays, plain_and_hedged, simulate_each};
 use crate::worlds::{Change, World};
 
 /// Of the delays whose cost is within this factor of the best, the one with the least traffic is chosen.
 const NEARLY_BEST: f64 = 1.1;
+
+/// A user's own delay is worth a word if it costs less than this share of the one that is advised.
+const NOTABLY_LESS: f64 = 0.995;
 
 /// How many requests a delay meets in each of the other worlds.
 const REQUESTS_ELSEWHERE: u32 = 40_000;
 
 const HIGHEST_LOAD: f64 = 0.99;
 const BISECTIONS: u32 = 6;
+
+/// What the advice takes for granted.
+pub const ASSUMPTIONS: [&str; 4] = [
+    "Each call takes a time from the given distribution, whatever the load. Samples should be service times from a quiet period, with no queueing in them.",
+    "Calls wait in order of arrival for a fixed number of workers, which nothing else uses. With samples, arrivals are Poisson.",
+    "A hedge takes exactly as long as the first call with a chance of the retry correlation, and is otherwise independent of it, but for any labels and spells that the warnings name.",
+    "There is one hedge at most, and its timer is exact. Only calls that are safe to make twice may be hedged: never a write, unless it is idempotent.",
+];
 
 /// What to do, if a slow call is slow again with a chance of `retry_correlation`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -115,11 +125,7 @@ impl Adviser {
     }
 
     /// The row to advise among `hedged`, if any.
-    pub fn choose<'a>(
-        &mut self,
-        plain: &Row,
-        hedged: &'a [Row],
-    ) -> Result<Option<&'a Row>, String> {
+    fn choose<'a>(&mut self, plain: &Row, hedged: &'a [Row]) -> Result<Option<&'a Row>, String> {
         loop {
             let fit = hedged.iter().filter(|row| {
                 helps(row, plain) && row.extra_load <= self.max_extra_load && !self.has_failed(row)
@@ -138,18 +144,52 @@ impl Adviser {
         }
     }
 
-    /// The best of `delays`, with every downstream's `retry_correlation` set as given.
+    /// Why `own` is not what `advice` gives, if it costs less than that.
+    pub fn why_not(&mut self, own: &Row, advice: &Advice) -> Result<Option<String>, String> {
+        let Some(delay) = own
+            .hedge_ms
+            .filter(|_| own.cost < NOTABLY_LESS * advice.cost)
+        else {
+            return Ok(None);
+        };
+        if own.extra_load > self.max_extra_load {
+            return Ok(Some("it is over your limit".into()));
+        }
+        if !self.survivors.contains(&delay) && !self.has_failed(own) {
+            self.try_elsewhere(delay)?;
+        }
+        // This says why, so it is taken from the list.
+        let failed = self
+            .passed_over
+            .iter()
+            .position(|passed| passed.hedge_ms == delay);
+        Ok(Some(match failed {
+            Some(position) => format!("it {}", self.passed_over.remove(position).why),
+            None if advice.hedge_ms.is_none() && own.cost * NEARLY_BEST >= advice.cost => {
+                "a gain of under a tenth is not worth a hedge".into()
+            }
+            None if own.cost * NEARLY_BEST >= advice.cost && own.extra_load > advice.extra_load => {
+                "among delays within a tenth of the best cost, the one with least load is advised"
+                    .into()
+            }
+            None => {
+                "it was not among the delays that were tried. It passes the same checks, so keep it"
+                    .into()
+            }
+        }))
+    }
+
+    /// The best of `delays`, or if there are none of the [`candidate_delays`], with every downstream's `retry_correlation`
+    /// set as given. The page and the command both advise by this.
     pub fn advise(
         &mut self,
         config: &Config,
         delays: &[f64],
         retry_correlation: f64,
     ) -> Result<Advice, String> {
-        within("the retry correlation", retry_correlation, 0.0, 1.0)?;
-        let mut config = config.clone();
-        for downstream in &mut config.scenario.downstreams {
-            downstream.retry_correlation = retry_correlation;
-        }
+        let config = config.correlated(retry_correlation)?;
+        let usual = candidate_delays(&config);
+        let delays = if delays.is_empty() { &usual } else { delays };
         let rows = plain_and_hedged(&config, delays)?;
         let best = self.choose(&rows[0], &rows[1..])?.unwrap_or(&rows[0]);
         let has_guessed_capacity = config.scenario.has_guessed_capacity();

@@ -63,6 +63,16 @@ impl Config {
         }
     }
 
+    /// With this chance at every downstream that a hedge takes as long as the first call.
+    pub fn correlated(&self, chance: f64) -> Result<Self, String> {
+        within("the retry correlation", chance, 0.0, 1.0)?;
+        let mut changed = self.clone();
+        for downstream in &mut changed.scenario.downstreams {
+            downstream.retry_correlation = chance;
+        }
+        Ok(changed)
+    }
+
     pub(super) fn hedged(&self, hedge_ms: Option<f64>) -> Self {
         Self {
             hedge_ms,

@@ -6,6 +6,9 @@ use tailbench_ladder::judge::stats::cost_ratio;
 
 use crate::explain::series::QueueDepth;
 
+/// A percentile that grows by this factor is worth a word.
+const NOTABLE_RISE: f64 = 1.25;
+
 /// What a simulation found. Times are milliseconds of real latency. Only `cost` has a penalty for a timeout.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -42,6 +45,19 @@ impl Row {
             return cost_ratio(self.cvar_99, plain.cvar_99);
         }
         cost_ratio(self.cost, plain.cost)
+    }
+
+    /// The percentile that it lengthens most, and by what factor, if it helps in spite of that.
+    pub fn drawback(&self, plain: &Self) -> Option<(&'static str, f64)> {
+        let rises = [
+            ("the median", self.p50, plain.p50),
+            ("p99", self.p99, plain.p99),
+        ];
+        let rises = rises.map(|(name, own, plain)| (name, cost_ratio(own, plain)));
+        let worst = rises.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+        worst.filter(|(_, factor)| {
+            *factor >= NOTABLE_RISE && Effect::of(self.ratio(plain)) == Effect::Helps
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use tailbench_model::Cancellation;
 
 use super::delays::service_quantile;
 use super::{
-    Adviser, Config, Effect, IfSafe, Passed, Row, if_safe, plain_and_hedged, simulate_each,
+    Advice, Adviser, Config, Effect, IfSafe, Passed, Row, if_safe, plain_and_hedged, simulate_each,
 };
 
 const CURVE_DELAYS: usize = 9;
@@ -52,17 +52,29 @@ pub struct Survey {
     pub cancellation: Cancellation,
     /// As `chosen`, but canceling nothing; or if that cancels nothing, canceling every loser.
     pub otherwise: Row,
-    /// By delay, the chosen one included.
+    /// By delay, the chosen one included. Only `curve_plain` compares with these, since it is as long a run as they are.
     pub curve: Vec<Row>,
+    /// With no hedge.
+    pub curve_plain: Row,
+    /// Whether the curve leaves out delays that seem to help, because its runs are too short to see a backlog feed itself.
+    pub withholds_gains: bool,
     /// The map's columns, the chosen delay included.
     pub delays: Vec<f64>,
     /// For each load, `load` included, and each of those delays: the cost over that with no hedge.
     pub map: Vec<(f64, Vec<f64>)>,
-    /// Once it is refined: the row of the curve that `lab compare` would advise.
-    pub best: Option<Row>,
+    /// Once it is refined.
+    pub counsel: Option<Counsel>,
+}
+
+/// What `lab compare` would advise, and how the user's own delay stands to that.
+#[derive(Clone, Debug)]
+pub struct Counsel {
+    pub advice: Advice,
+    /// Why the user's own delay is not advised, if it costs less.
+    pub why_not_own: Option<String>,
     /// The delays that would have been better, had they survived the other worlds.
     pub passed_over: Vec<Passed>,
-    /// Once it is refined: what marking a downstream as safe would gain.
+    /// What marking a downstream as safe would gain.
     pub if_safe: Vec<IfSafe>,
 }
 
@@ -85,15 +97,28 @@ impl Survey {
         Ok(survey)
     }
 
-    /// A survey of `config` with runs long enough to meet a slow overload, and with advice.
-    pub fn refined(config: &Config, max_extra_load: f64) -> Result<Self, String> {
+    /// A survey of `config` with runs long enough to meet a slow overload, and with advice. `described` is the same
+    /// before any retry correlation was chosen for it, and the other worlds start from that.
+    pub fn refined(
+        config: &Config,
+        described: &Config,
+        max_extra_load: f64,
+    ) -> Result<Self, String> {
         let mut survey = Self::headline(config)?;
         survey.is_refined = true;
         survey.explore(config, &REFINED)?;
-        let mut adviser = Adviser::new(config, max_extra_load);
-        survey.best = adviser.choose(&survey.plain, &survey.curve)?.cloned();
-        survey.passed_over = adviser.passed_over;
-        survey.if_safe = if_safe(config, max_extra_load)?;
+        let downstreams = config.scenario.downstreams.iter();
+        let correlation = downstreams
+            .map(|one| one.retry_correlation)
+            .fold(0.0, f64::max);
+        let mut adviser = Adviser::new(described, max_extra_load);
+        let advice = adviser.advise(described, &[], correlation)?;
+        survey.counsel = Some(Counsel {
+            why_not_own: adviser.why_not(&survey.chosen, &advice)?,
+            advice,
+            passed_over: adviser.passed_over,
+            if_safe: if_safe(described, max_extra_load)?,
+        });
         Ok(survey)
     }
 
@@ -113,16 +138,16 @@ impl Survey {
             requests: config.simulated()?,
             full_requests: config.simulated()?,
             is_refined: false,
-            curve: Vec::from_iter(config.hedge_ms.map(|_| chosen.clone())),
+            curve: Vec::new(),
+            curve_plain: plain.clone(),
+            withholds_gains: false,
             plain,
             chosen,
             cancellation,
             otherwise,
             delays: Vec::new(),
             map: Vec::new(),
-            best: None,
-            passed_over: Vec::new(),
-            if_safe: Vec::new(),
+            counsel: None,
         })
     }
 
@@ -144,13 +169,13 @@ impl Survey {
             with_own((0..count).map(at).collect(), config.hedge_ms, 1.15)
         };
 
-        let mut others = spread(CURVE_DELAYS);
-        others.retain(|&delay| Some(delay) != config.hedge_ms);
-        self.curve.extend(simulate_each(others.len(), |index| {
-            short.hedged(Some(others[index]))
-        })?);
-        let delay = |row: &Row| row.hedge_ms.unwrap_or(0.0);
-        self.curve.sort_by(|a, b| delay(a).total_cmp(&delay(b)));
+        self.curve = plain_and_hedged(&short, &spread(CURVE_DELAYS))?;
+        self.curve_plain = self.curve.remove(0);
+        if self.requests < self.full_requests && !self.is_refined && self.can_tip(self.load) {
+            let all = self.curve.len();
+            self.curve.retain(|row| row.ratio(&self.curve_plain) >= 1.0);
+            self.withholds_gains = self.curve.len() < all;
+        }
 
         self.delays = spread(MAP_DELAYS);
         for load in with_own(LOADS.into(), Some(self.load), 1.03) {

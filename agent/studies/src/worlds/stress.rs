@@ -20,6 +20,9 @@ pub struct Stress {
     pub plain_cost: f64,
     /// The cost with the setting.
     pub cost: f64,
+    /// The share of requests that were `ok`, with no hedging and with the setting. `None` in a tune of an earlier release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ok_rates: Option<[f64; 2]>,
     /// What the setting adds.
     pub extra_load: f64,
     /// Whether it costs more than no hedging, beyond noise or by over a tenth; or raises the mean latency too far.
@@ -103,6 +106,7 @@ impl Stress {
             rests_on_guess: world.has_ample_guess,
             plain_cost: means.baseline.cost,
             cost: means.candidate.cost,
+            ok_rates: Some([means.baseline.ok_rate, means.candidate.ok_rate]),
             extra_load: load.mean,
             harms: harms || harms_unseen(seeds, world.scenario.penalty.ms(), tolerance),
             over_limit: tolerance
