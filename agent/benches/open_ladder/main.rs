@@ -1,9 +1,11 @@
-//! How programs do on the open ladder, and what room is left: `cargo bench --bench open_ladder`.
+//! How programs do on the ladders of families, and what room is left: `cargo bench --bench open_ladder`.
 //!
-//! Words after `--` choose among `marks`, `rivals`, `mechanisms`, `told`, `tuned` and `noise`.
+//! Words after `--` choose among `marks`, `rivals`, `mechanisms`, `told`, `tuned`, `noise`, `ceiling` and `fleet`.
 
+mod ceiling;
 #[path = "../common/mod.rs"]
 mod common;
+mod fleet;
 mod marks;
 
 use std::path::Path;
@@ -246,6 +248,8 @@ fn main() -> ExitCode {
         ("told", told),
         ("tuned", tuned),
         ("noise", noise),
+        ("ceiling", ceiling::all),
+        ("fleet", fleet::all),
     ];
     for (name, part) in parts {
         if common::is_wanted(name) {

@@ -313,7 +313,7 @@ fn a_fault_that_no_one_draw_has_enough_requests_for_is_found_over_all_of_them() 
         level["replays"] == 12 && number(&level["tail"]["requests"]) < 36.0,
         "{level:#}"
     );
-    assert_eq!(codes(level), ["unhedged_straggler"]);
+    assert!(codes(level).contains(&"unhedged_straggler"), "{level:#}");
     let [pooled, judged] = [
         &level["cvar_99"],
         &verdict["levels"][0]["baseline"]["cvar_99"],

@@ -63,6 +63,33 @@ fn more_disturbance_than_may_be_repeated_is_never_improved() {
 }
 
 #[test]
+fn only_a_program_that_computes_needs_wall_replays_and_a_loss_on_a_disturbed_host_says_so() {
+    let reward = |cpu_share: f64| {
+        let world = World::repo().faked_by(move |asked| {
+            let mut replay = asked.usual();
+            replay.cpu_share = Some(if asked.source == BASELINE {
+                0.0
+            } else {
+                cpu_share
+            });
+            if asked.clock == Clock::Wall {
+                replay.harness_late_ms = 50.0;
+                replay.report.cost *= if asked.source == BASELINE { 1.0 } else { 10.0 };
+            }
+            Ok(replay)
+        });
+        world.write("my.rs", COPIES);
+        let words = "eval --file my.rs --levels tail --walls-if-needed --format reward";
+        let reward = world.tailbench(words).json();
+        (number(&reward["reward"]), reward["disturbed"] == 1)
+    };
+    assert_eq!(reward(0.0), (4.0, false));
+    // That is 0.8 ms for each request, which is 3% of its cost.
+    let (score, is_disturbed) = reward(0.04);
+    assert!(score < 1.0 && is_disturbed, "{score}");
+}
+
+#[test]
 fn computing_less_is_an_improvement_that_only_the_wall_clock_sees() {
     let world = World::repo().faked_by(|asked| {
         let computes = asked.clock == Clock::Wall && asked.source == BASELINE;

@@ -18,6 +18,8 @@ pub enum Set {
     Advanced,
     /// The families of the open ladder.
     Open,
+    /// The families of the fleet ladder.
+    Fleet,
     /// It guards against overload, with callers who retry and in tiers.
     Storms,
     /// It follows what people run in production.
@@ -66,6 +68,7 @@ pub static ALL: &[Reference] = &references! {
     "retry_budget": Advanced ["level9"],
     "selective_replication": Advanced ["level10"],
     "generalist": Open ["chain", "fanout", "replicas", "drift", "overload"],
+    "fleet_generalist": Fleet ["balance", "admission", "recovery", "mixed"],
     "grpc_hedging": Production [],
     "envoy_hedge": Production [],
     "tower_stack": Production [],

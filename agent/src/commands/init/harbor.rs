@@ -10,7 +10,7 @@ use elf::endian::NativeEndian;
 use include_dir::{Dir, include_dir};
 use tailbench_frontend::{Code, Problem};
 use tailbench_ladder::plan::Rules;
-use tailbench_ladder::plan::policies::{self, ANSWERS_SECTION};
+use tailbench_ladder::plan::policies::{self, ANSWERS_SECTION, Set};
 use tailbench_studies::tune::Params;
 
 use super::{Contents, fill, repository, unwritable};
@@ -114,8 +114,12 @@ fn texts(folder: &Path, base_image: &str, rules: &Rules) -> BTreeMap<PathBuf, Ve
         .collect()
 }
 
-/// The generalist, held to a little under the limit, since it starts with some tokens saved.
+/// The generalist, held to a little under the limit, since it starts with some tokens saved. The fleet ladder has its own.
 fn solution(rules: &Rules) -> Result<String, Problem> {
+    let of_fleets = policies::best_on(&rules.levels[0]).filter(|one| one.set == Set::Fleet);
+    if let Some(reference) = of_fleets {
+        return Ok(reference.source().into());
+    }
     let generalist = policies::named("generalist");
     let declared = Declared::of(&Source::new(generalist.source(), generalist.name))?;
     let share = |most: f64| {

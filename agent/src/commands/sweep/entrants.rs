@@ -135,7 +135,7 @@ fn references(request: &SweepRequest, levels: &[Level]) -> Vec<&'static Referenc
         Set::Basic => true,
         Set::Advanced => advanced,
         Set::Storms => storms,
-        Set::Open | Set::Production => false,
+        Set::Open | Set::Fleet | Set::Production => false,
     };
     let all = policies::ALL.iter();
     let wanted = all.filter(|one| request.policies && is_wanted(one.set));

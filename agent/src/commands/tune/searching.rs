@@ -8,7 +8,7 @@ use tailbench_ladder::measure::Program;
 use tailbench_model::Seed;
 use tailbench_runner::Access;
 use tailbench_studies::tune::{
-    Care, Goal, Measured, Params, Rig, Search, Veto, best_of, defaults, front_of, spelled,
+    Care, Goal, Measured, Params, Point, Rig, Search, Veto, best_of, defaults, front_of, spelled,
 };
 
 use super::elsewhere::Elsewhere;
@@ -24,8 +24,14 @@ const SEEDS: u32 = 8;
 /// This share of a budget of time is kept for the front.
 const FOR_THE_FRONT: f64 = 0.15;
 
+/// Unless the user sets a budget, each setting since the last gain of this share uses up three settings' worth of it.
+const NOTABLE_GAIN: f64 = 0.01;
+const IDLE_WEIGHT: usize = 3;
+
 struct Budget {
     trials: usize,
+    /// Whether it runs out sooner while the search finds nothing.
+    is_impatient: bool,
     time: Option<Duration>,
     start: Instant,
 }
@@ -40,6 +46,7 @@ impl Budget {
         let trials = request.trials.map_or(usual, |trials| trials as usize);
         Self {
             trials: trials.div_ceil(request.shard.map_or(1, |shard| shard.count as usize)),
+            is_impatient: request.trials.is_none() && request.seconds.is_none(),
             time: request
                 .seconds
                 .map(|time| time.mul_f64(1.0 - FOR_THE_FRONT)),
@@ -58,15 +65,28 @@ impl Budget {
     /// Runs `search` until this is spent, and says how far it has come.
     fn spend(&self, search: &mut Search<'_>, replays: &mut Replays<'_>) -> Result<(), Problem> {
         let mut spent = 0.0;
+        // The best after the last notable gain, and how many settings had been tried by then.
+        let mut mark: Option<(Point, usize)> = None;
         while spent < 1.0
             && search.step(spent, self.trials.saturating_sub(search.trials()), replays)?
         {
-            spent = self.spent(search.trials());
             let mut message = format!("{} settings tried", search.trials());
             if let Some(best) = best_of(&search.points()) {
+                if mark
+                    .as_ref()
+                    .is_none_or(|(earlier, _)| has_gained(best, earlier))
+                {
+                    mark = Some((best.clone(), search.trials()));
+                }
                 let (cost, percent) = (best.cost, best.extra_load * 100.0);
                 message += &format!("; the best costs {cost:.1} ms for {percent:.1}% more load");
             }
+            let since = mark
+                .as_ref()
+                .filter(|_| self.is_impatient)
+                .map(|(_, trials)| *trials);
+            let idle = since.map_or(0, |trials| search.trials() - trials);
+            spent = self.spent(search.trials() + (IDLE_WEIGHT - 1) * idle);
             let left = self
                 .start
                 .elapsed()
@@ -78,6 +98,14 @@ impl Budget {
         }
         search.finish(replays)
     }
+}
+
+/// Whether the search has moved on from `earlier`, or that was no setting to advise. A veto can raise the best cost too.
+fn has_gained(best: &Point, earlier: &Point) -> bool {
+    let is_sound =
+        earlier.harms_if.is_none() && earlier.over_limit == 0.0 && earlier.regression == 0.0;
+    let cost = |point: &Point| point.cost + point.hidden_tail;
+    !is_sound || (cost(best) / cost(earlier) - 1.0).abs() >= NOTABLE_GAIN
 }
 
 /// Replays the settings that the search proposes.

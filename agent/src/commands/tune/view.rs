@@ -134,7 +134,8 @@ fn front(tuned: &Tuned) -> [Part; 3] {
             &["", "extra load %", "cost ms", "p99 ms", "setting"],
             rows,
             5,
-        ).noted(["Cost counts a request that fails as its penalty.".into()]),
+        )
+        .noted(["Cost counts a request that fails as its penalty.".into()]),
         Part::Text(format!("The lowest cost is {}. {limit}", lowest.join("; "))),
     ]
 }

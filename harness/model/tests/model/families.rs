@@ -47,9 +47,9 @@ const PINNED: [&str; 9] = [
     "3592cc06720a",
     "37aa686766d6",
     "0b48a3b8f937",
-    "41e3f4b11e1f",
-    "c4ac14926ae0",
-    "9da4579ef5b5",
+    "7e3193be9735",
+    "2ae001da1ab9",
+    "f31fec722af6",
     "83994314a7ab",
 ];
 
@@ -67,7 +67,7 @@ fn every_draw_is_a_plain_scenario_with_a_quota_and_room_for_its_load_even_at_the
             assert!(
                 !draw.is_family()
                     && draw.downstreams.iter().all(has_quota)
-                    && draw.utilisation() < 0.76,
+                    && draw.utilisation() < if kind == "balance" { 0.81 } else { 0.76 },
                 "{}",
                 draw.text
             );

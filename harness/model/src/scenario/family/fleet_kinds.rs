@@ -69,7 +69,7 @@ impl Setting {
 
     pub fn balance(&self, dice: &mut Dice) -> FleetSystem {
         let (replicas, places) = (dice.whole(8, 16), dice.whole(1, 2));
-        let busy = dice.between(0.55, 0.68);
+        let busy = dice.between(0.68, 0.8);
         let mut store = Part::store(dice, replicas, places, self.rate_rps, busy);
         store.service.ties = dice.chance(0.5);
         let mean_ms = store.service.typical_ms;
@@ -148,7 +148,8 @@ impl Setting {
 
     pub fn admission(&self, dice: &mut Dice) -> FleetSystem {
         let busy = dice.between(0.65, 0.75);
-        let mut system = self.tiered([1, 1], busy, dice);
+        let mut system = self.tiered([1, 2], busy, dice);
+        system.budget_ms *= 3.0;
         system.surges.push(surge(busy, [1.4, 1.9], dice));
         for store in &mut system.parts[..2] {
             let factor = tidy(dice.between(1.4, 2.0) / busy);
@@ -167,9 +168,10 @@ impl Setting {
         let replicas = dice.whole(1, 2);
         let places = dice.whole(4, 6).div_ceil(replicas);
         let busy = dice.between(0.48, 0.56);
-        let mut store = Part::store(dice, replicas, places, self.rate_rps, busy);
+        let steps = dice.whole(2, 3);
+        let mut store = Part::store(dice, replicas, places, self.rate_rps * steps as f64, busy);
         let mean_ms = store.service.typical_ms;
-        let timeout_ms = mean_ms * dice.between(10.0, 14.0);
+        let timeout_ms = mean_ms * steps as f64 * dice.between(10.0, 14.0);
         let lasts_ms = timeout_ms * dice.between(1.0, 2.0);
         all_suffer(&mut store, Mishap::Pause, lasts_ms, dice.between(4.0, 7.0));
         let factor = tidy(dice.between(1.2, 1.8) / busy);
@@ -194,7 +196,7 @@ impl Setting {
             parts.push(Part::tier(dice, 0.1 * mean_ms, vec![0]));
         }
         let mut system = FleetSystem {
-            classes: vec![(1.0, vec![parts.len() - 1])],
+            classes: vec![(1.0, vec![parts.len() - 1; steps])],
             parts,
             ..self.fleet(dice)
         };
