@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use tailbench_ladder::judge::{Figures, HeldOut, Holdout, LevelVerdict};
+use tailbench_model::Seed;
 use tailbench_studies::explain::series::tail_curve;
 use tailbench_studies::explain::{Explanation, Trace};
 
@@ -20,6 +21,7 @@ pub struct Section {
 pub fn level(
     name: &str,
     clock: &str,
+    draw: Option<Seed>,
     baseline: &Trace,
     candidate: &Trace,
     explanation: &Explanation,
@@ -29,11 +31,19 @@ pub fn level(
             .line("candidate", tail_curve(candidate))
             .line("baseline", tail_curve(baseline))
     };
+    let of_draw = draw.map(|seed| format!("On the candidate's worst draw, the seed {seed}: "));
+    let of_draw = of_draw.unwrap_or_default();
     let findings = explanation.findings.iter();
+    let replays = match draw {
+        Some(seed) => format!("the candidate's worst draw, the seed {seed}"),
+        None => format!("{} {clock} replay(s) of each", candidate.replays()),
+    };
     Section {
         name: name.into(),
-        findings: findings.map(|one| one.message.clone()).collect(),
-        tails: html! { (tails(format!("{name}: {} {clock} replay(s) of each", candidate.replays()))) },
+        findings: findings
+            .map(|one| format!("{of_draw}{}", one.message))
+            .collect(),
+        tails: html! { (tails(format!("{name}: {replays}"))) },
         details: html! { details.level { summary { (name) } (details(tails("Both tails".into()), candidate, explanation)) } },
     }
 }

@@ -114,6 +114,26 @@ fn the_split_of_a_known_request_is_exact() {
 }
 
 #[test]
+fn an_overload_is_blamed_on_neither_the_program_nor_one_replica() {
+    let world = World::empty();
+    let source = policy("timeout_and_retry");
+    let queued = explain(&world, source, &shipped("balance"), "--seed 3591790065851827");
+    assert!(number(&queued["tail"]["queueing"]) > 0.8, "{queued:#}");
+    let replicas = queued["downstreams"][0]["replica_utilisation"].items();
+    assert_eq!(replicas.map(number).fold(0.0, f64::max), 1.0);
+    let behind_tiers = explain(&world, source, &shipped("admission"), "--seed 1224909640722460");
+    assert!(!codes(&behind_tiers).contains(&"slow_replica"));
+}
+
+#[test]
+fn a_straggler_whose_hedge_was_refused_is_not_called_unhedged() {
+    let slow = "{ kind = 'bimodal', fast_ms = 1, slow_ms = 200, p_slow = 0.2 }";
+    let text = scenario(20.0, 100, slow) + "quota = { extra = 0.01, burst = 1 }\n";
+    let level = explain(&World::empty(), HEDGE, &text, "");
+    assert_eq!(codes(&level), ["quota_spent"]);
+}
+
+#[test]
 fn an_eval_is_explained_from_its_seeds_unless_hints_are_withheld() {
     let world = World::repo();
     let explained = |verdict: &Value, words| {

@@ -104,6 +104,9 @@ fn advice_for_a_service_weakens_as_slow_calls_stay_slow() {
     assert!((100.0..1280.0).contains(&number(&free["stops_helping_rps"])));
     // Half of 5% is still slow, which fills the worst 1%.
     assert!(sticky["hedge_ms"].is_null() && number(&sticky["cvar_99"]) == 300.0);
+    // A single correlation holds for the table too.
+    let table = compare("--column latency --retry-correlation 0.5 --hedge-ms 12");
+    assert!(table["retry_correlation"] == 0.5 && column(&table, "cvar_99") == [300.0; 2]);
     assert!(
         compare("")["error"]["message"]
             .text()

@@ -145,6 +145,10 @@ fn a_tune_links_to_its_eval_for_as_long_as_that_is_there_and_a_page_can_go_into_
     world.tailbench("report").assert_ran();
     assert_eq!(links(&page).len(), 1);
 
+    world.tailbench("report --output site").assert_ran();
+    let again = world.tailbench(&format!("report {id} --output site"));
+    assert_eq!(links(&world.path(again.stdout.trim())).len(), 1);
+
     fs::create_dir(world.path("there")).unwrap();
     for folder in ["there", "new/"] {
         world

@@ -36,7 +36,7 @@ function setSource(next) {
   byId("service").replaceChildren(...(next.services ?? []).map((name) => new Option(name, name)));
   // With samples the timeout may be left empty, and then follows them.
   byId("timeout_ms").required = next.kind !== "samples";
-  byId("timeout_ms").placeholder = next.kind === "samples" ? "from the file" : "";
+  byId("timeout_ms").placeholder = next.kind === "samples" ? "auto" : "";
   // So may the correlation with a file that has its own.
   const hasOwn = hasCorrelation(next);
   const correlation = byId("retry_correlation");
@@ -110,7 +110,7 @@ async function compute() {
       byId("figures").innerHTML = text;
       byId("answer").replaceChildren(byId("figures").querySelector("#outcome"));
       if (asked !== version) break;
-      showState({ stale: false, work: refine ? "" : "Refining the map and the curves with longer runs…" });
+      showState({ stale: false, work: refine ? "" : "Working out the advice, and refining the map and the curves with longer runs…" });
       pending.patientUntil = 0;
     }
   } catch (error) {

@@ -80,7 +80,7 @@ fn level(
         ""
     };
     let of_one = draw
-        .map(|seed| format!("\nClasses, downstreams and requests are those of the draw that lost most, --seed {seed}."))
+        .map(|seed| format!("\nClasses, downstreams and requests are those of the draw where it did worst, --seed {seed}."))
         .unwrap_or_default();
     let head = format!(
         "{level}: cvar_99 {cvar_99:.1} ms over {requests} requests of {replays} {clock} replay(s){cut}\n\
@@ -144,6 +144,8 @@ fn attempts(slowest: &[SlowRequest]) -> Part {
             );
             rows.push(row);
         }
+        let later = request.later_attempts;
+        rows.extend((later > 0).then(|| vec![String::new(), format!("and {later} more")]));
         rows.extend((!name.is_empty()).then(|| vec![name, "no call".into()]));
     }
     let header = [
@@ -162,7 +164,7 @@ fn losses(lost_most: &[Loss]) -> Part {
         let costs = [loss.cost, loss.other_cost].map(|ms| format!("{ms:.1}"));
         [loss.seed.to_string()].into_iter().chain(costs).collect()
     };
-    let header = ["seeds that lost most", "cost ms", "the other program's"];
+    let header = ["its worst seeds", "cost ms", "the other program's"];
     Part::table("", &header, lost_most.iter().map(row), 1)
 }
 

@@ -44,6 +44,8 @@ pub struct Comparison {
     pub as_declared: bool,
     /// From `--max-extra-load`, or 0.1. No delay that adds more is advised. `None` if there is no advice.
     pub max_extra_load: Option<f64>,
+    /// The chance in `rows` that a slow call is slow again: the highest of any downstream.
+    pub retry_correlation: f64,
     /// No hedge first.
     pub rows: Vec<Row>,
     /// For each retry correlation.
@@ -155,6 +157,9 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
     config.scenario.seed = seed;
     config.stop = context.stop.clone();
     config.withhold_writes();
+    if let [chance] = request.retry_correlation[..] {
+        config = config.correlated(chance).map_err(refuse)?;
+    }
     let overridden = choose_cancellation(
         &mut config,
         request.cancellation,
@@ -189,6 +194,7 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
 
     let downstreams = config.scenario.downstreams.iter();
     let mut usual = Vec::from_iter(downstreams.map(|one| one.retry_correlation));
+    let retry_correlation = usual.iter().copied().fold(0.0, f64::max);
     usual.extend(CORRELATIONS);
     usual.sort_by(f64::total_cmp);
     usual.dedup();
@@ -214,6 +220,7 @@ pub fn compare(request: &LabRequest, context: &Context<'_>) -> Result<Comparison
         cancellation: config.cancels(),
         as_declared: config.forced_cancellation().is_none(),
         max_extra_load: (!advice.is_empty()).then_some(limit),
+        retry_correlation,
         rows,
         passed_over: adviser.passed_over,
         if_safe: if_safe(&config, limit).map_err(refuse)?,

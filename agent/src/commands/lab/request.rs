@@ -50,7 +50,7 @@ pub struct LabRequest {
     /// Which losers are canceled: none, queued or running [default: the scenario's own, or none]
     #[arg(long, value_name = "WHICH", value_parser = cancellation)]
     pub cancellation: Option<Cancellation>,
-    /// The chances to advise at that a slow call is slow again [default: 0,0.25,0.5,0.75, and none for a preset]
+    /// The chances to advise at that a slow call is slow again; a single one also holds for the table [default: 0,0.25,0.5,0.75, and none for a preset]
     #[arg(
         long,
         value_name = "P",

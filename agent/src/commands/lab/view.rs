@@ -51,10 +51,11 @@ impl Comparison {
             ""
         };
         format!(
-            "{} requests a second, {:.0}% busy with no hedge. The timeout is {} ms, and the loser, the slower of a call and its hedge, {loser}{source}.",
+            "{} requests a second, {:.0}% busy with no hedge. The timeout is {} ms, and the loser, the slower of a call and its hedge, {loser}{source}. The table is for a retry correlation of {}.",
             self.rate_rps,
             self.load * 100.0,
-            self.timeout_ms
+            self.timeout_ms,
+            self.retry_correlation
         )
     }
 

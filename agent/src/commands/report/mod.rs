@@ -52,9 +52,12 @@ pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf,
     let folder = stored::find(&context.folder, &results, id)?;
     let folder = folder.canonicalize().unwrap_or(folder);
     let kind = Stored::among(&folder, &Stored::ALL)?;
-    if output.is_none() && !request.trace {
+    let site = Site::at(&results, output.clone());
+    let is_of_a_site = output
+        .as_ref()
+        .is_none_or(|path| path.is_dir() && site.shows(&site::id(&folder, kind)));
+    if is_of_a_site && !request.trace {
         // It links back, so the index must be there.
-        let site = Site::at(&results, None);
         let page = page(&folder, kind, Detail::Full, Some(&site.ids()), context)?;
         site.write(Detail::Brief, context)?;
         return site.add(&site::id(&folder, kind), &page, Detail::Full);

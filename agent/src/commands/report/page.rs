@@ -149,15 +149,10 @@ fn add_sections(
         let baseline = eval.trace(level, Side::Baseline, clock)?;
         let candidate = eval.trace(level, Side::Candidate, clock)?;
         let explained = eval.explain_trace(level, clock, &candidate)?;
-        let replays = match explained.draw {
-            Some(seed) => {
-                format!("{clock} (the draw for the seed {seed}, where the candidate did worst)")
-            }
-            None => clock.to_string(),
-        };
         page.sections.push(pages::level(
             &explained.level,
-            &replays,
+            &clock.to_string(),
+            explained.draw,
             &baseline,
             &candidate,
             &explained.explanation,

@@ -25,6 +25,9 @@ const IN_FULL: usize = 3;
 /// The id of the page that compares loops.
 const AGENTS: &str = "agents";
 
+/// In the index, in place of a result's outcome.
+const UNREADABLE: &str = "unreadable";
+
 /// Where the files go.
 pub struct Site<'a> {
     results: &'a Path,
@@ -47,7 +50,7 @@ pub fn id(folder: &Path, kind: Stored) -> String {
 /// With no `detail`, it is to be written again each time.
 fn stamp(detail: Option<Detail>) -> String {
     let version = env!("CARGO_PKG_VERSION");
-    format!("{STAMP} {version} pages 3 {detail:?} -->\n")
+    format!("{STAMP} {version} pages 4 {detail:?} -->\n")
 }
 
 fn first_line(path: &Path) -> String {
@@ -93,6 +96,11 @@ impl<'a> Site<'a> {
                 }
             }
         }
+    }
+
+    /// Whether its index is there and links to `id`.
+    pub fn shows(&self, id: &str) -> bool {
+        self.published().contains(id)
     }
 
     fn path(&self, id: &str) -> PathBuf {
@@ -205,7 +213,11 @@ impl<'a> Site<'a> {
             } else {
                 Detail::Brief
             };
-            if !self.has(&id, detail) {
+            let entry = match evals.get(&*id) {
+                Some(eval) => eval_row(eval),
+                None => row(folder, *kind),
+            };
+            if entry.outcome == UNREADABLE || !self.has(&id, detail) {
                 if detail == Detail::Full || count % 200 == 199 {
                     let message = format!("{count} of {} pages", all.len());
                     context.tell_progress("report", message, &id, None);
@@ -213,10 +225,7 @@ impl<'a> Site<'a> {
                 let (page, detail) = best_page(folder, *kind, detail, &ids, context)?;
                 self.add(&id, &page, detail)?;
             }
-            listed.push(match evals.get(&*id) {
-                Some(eval) => eval_row(eval),
-                None => row(folder, *kind),
-            });
+            listed.push(entry);
         }
         listed.extend(self.agents()?);
         let mut gone = self.published();
@@ -301,10 +310,10 @@ fn row(folder: &Path, kind: Stored) -> Entry {
             entry.outcome = match Verdict::read(folder) {
                 Ok(verdict) if verdict.shard.is_some() => "a shard".into(),
                 Ok(verdict) => format!("{}, but part of it is damaged", verdict.verdict),
-                Err(_) => "unreadable".into(),
+                Err(_) => UNREADABLE.into(),
             }
         }
-        Err(_) => entry.outcome = "unreadable".into(),
+        Err(_) => entry.outcome = UNREADABLE.into(),
     }
     entry
 }

@@ -8,6 +8,10 @@ use super::Storm;
 use crate::commands::view::{Presented, View, how_soon};
 
 impl Storm {
+    fn is_never_well(&self) -> bool {
+        self.usual_ok_rate < 0.5
+    }
+
     fn headline(&self) -> String {
         let rate = format!(
             "At {} requests a second",
@@ -15,7 +19,7 @@ impl Storm {
         );
         let lasting = self.troubles.iter().filter(|case| !case.recovers);
         let lasting = Vec::from_iter(lasting.map(|case| &*case.trouble.words));
-        if self.usual_ok_rate < 0.5 {
+        if self.is_never_well() {
             let percent = 100.0 * (1.0 - self.usual_ok_rate);
             format!(
                 "{rate} it fails {percent:.0}% of them even when all is well, so there is nothing to recover to."
@@ -149,6 +153,8 @@ pub fn view(found: &Storm) -> View {
         ladder: found.scenario_id.clone(),
         outcome: if found.recovers {
             "recovers"
+        } else if found.is_never_well() {
+            "fails even without trouble"
         } else {
             "does not recover"
         }

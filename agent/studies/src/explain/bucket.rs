@@ -65,6 +65,14 @@ impl Bucket {
         self.levels[known - 1].1 as f64 / Quota::PARTS as f64
     }
 
+    /// The tokens that it held as the warm-up ended, summed over the replays.
+    pub fn carried_over(&self, trace: &Trace) -> f64 {
+        let warmed_up = |replay| Trace::start_of(replay) + trace.scenario.window.warmup;
+        (0..trace.replays().max(1))
+            .map(|replay| self.tokens_at(warmed_up(replay)))
+            .sum()
+    }
+
     /// Whether a further attempt would be refused.
     pub fn is_empty_at(&self, time: Nanos) -> bool {
         self.tokens_at(time) < 1.0

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use tailbench_ladder::judge::stats::mean;
 use tailbench_model::{CallKind, CallOutcome, Nanos, Outcome, Quota};
 
 use super::bucket::Bucket;
@@ -42,7 +43,7 @@ pub struct DownstreamUse {
     pub id: String,
     /// The share of the tail's scored latency that is of requests which waited for it last.
     pub tail_share: f64,
-    /// Attempts that reached it.
+    /// Attempts that were sent to it, with those that it refused.
     pub calls: u64,
     /// Of calls that were served or timed out.
     pub latency: Vec<Quantile>,
@@ -242,15 +243,13 @@ impl DownstreamUse {
             let fewest = |bucket: &Bucket| bucket.fewest(first_replay(trace), STRETCHES);
             used.tokens = bucket.as_ref().map(fewest).unwrap_or_default();
         }
-        for ((used, sums), spec) in all.iter_mut().zip(sums).zip(specs) {
+        for (((used, sums), spec), bucket) in all.iter_mut().zip(sums).zip(specs).zip(buckets) {
             used.finish(sums, f64::from(spec.capacity) * trace.counted_s() * 1e3);
             let taken = used.calls - used.refused;
             let spent = (used.extra_calls + used.transfers) as f64;
-            let given = |quota: Quota| {
-                quota.extra * (taken as f64 - spent)
-                    + f64::from(quota.burst) * f64::from(trace.replays())
-            };
-            used.quota_spent = spec.quota.map(|quota| share(spent, given(quota)));
+            let carried = bucket.as_ref().map_or(0.0, |one| one.carried_over(trace));
+            let given = |quota: Quota| quota.extra * (taken as f64 - spent) + carried;
+            used.quota_spent = spec.quota.map(|quota| share(spent, given(quota)).min(1.0));
             let places = f64::from(spec.capacity) * f64::from(spec.replicas);
             used.background_utilisation = spec.background_rps * spec.holding_ms() / 1e3 / places;
         }
@@ -260,10 +259,11 @@ impl DownstreamUse {
     /// `room_ms` is the work that one replica could have done.
     fn finish(&mut self, mut sums: Sums, room_ms: f64) {
         let worked_ms: f64 = self.replica_utilisation.iter().sum();
-        self.utilisation = worked_ms / room_ms / self.replica_utilisation.len() as f64;
-        self.replica_utilisation
-            .iter_mut()
-            .for_each(|worked_ms| *worked_ms /= room_ms);
+        // An overloaded replica works on after the load has ended, but was no more than fully busy during it.
+        for busy in &mut self.replica_utilisation {
+            *busy = (*busy / room_ms).min(1.0);
+        }
+        self.utilisation = mean(self.replica_utilisation.iter().copied());
         if self.replica_utilisation.len() == 1 {
             self.replica_utilisation.clear();
         }

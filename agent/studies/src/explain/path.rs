@@ -15,7 +15,7 @@ pub(super) struct Path<'a> {
     pub service: Nanos,
     /// The service's own time, which no program can change.
     pub fixed: Nanos,
-    /// With none of those calls out: computing, or waiting to call, to hedge or to answer.
+    /// Computing, waiting to call or to answer, or waiting to send a hedge that then won.
     pub own: Nanos,
     /// In each stage, from the end of every other branch to the end of the slowest.
     pub slowest_branch: Nanos,
@@ -46,6 +46,8 @@ impl<'a> Path<'a> {
         let mut queueing = Nanos::ZERO;
         let mut service = Nanos::ZERO;
         let mut step = last;
+        // When the wait for the step's attempt ended, and whether that was since a hedge went on to win.
+        let (mut until, mut was_overtaken) = (end, false);
         // What each stage waited for last, from the last stage back.
         let mut decisive: Vec<(&Attempt, Branch<'_>)> = Vec::new();
         while let Some((attempt, branch)) = step {
@@ -55,8 +57,15 @@ impl<'a> Path<'a> {
             {
                 decisive.push((attempt, branch));
             }
-            queueing = queueing + (attempt.started.min(end) - attempt.arrived);
-            service = service + (attempt.ended.min(end) - attempt.started);
+            queueing = queueing + (attempt.started.min(until) - attempt.arrived);
+            if !was_overtaken {
+                service = service + (attempt.ended.min(until) - attempt.started);
+            }
+            let still_out = branch.0.iter().find(|earlier| {
+                earlier.arrived < attempt.arrived && attempt.arrived < earlier.ended
+            });
+            until = until.min(attempt.arrived);
+            was_overtaken = still_out.is_some() && attempt.is_ok();
             // A retry followed its own branch's failure; a first call, perhaps another branch's success.
             let before = |earlier: &&Attempt| {
                 earlier.ended <= attempt.arrived && earlier.arrived < attempt.arrived
@@ -65,9 +74,9 @@ impl<'a> Path<'a> {
                 .0
                 .iter()
                 .filter(before)
-                .max_by_key(|earlier| earlier.ended)
-                .map(|earlier| (earlier, branch));
-            step = retried.or_else(|| {
+                .max_by_key(|earlier| earlier.ended);
+            let of_its_branch = still_out.or(retried).map(|earlier| (earlier, branch));
+            step = of_its_branch.or_else(|| {
                 latest(&|other| {
                     won(other).filter(|earlier| {
                         before(earlier) && earlier.ended <= branch.first().arrived

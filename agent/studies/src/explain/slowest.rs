@@ -20,6 +20,8 @@ pub struct SlowRequest {
     pub ms: f64,
     /// Up to twelve, in order of arrival. Of calls that were made side by side, only the slowest and those with further attempts.
     pub attempts: Vec<SlowAttempt>,
+    /// How many followed those twelve.
+    pub later_attempts: usize,
 }
 
 /// One of its attempts.
@@ -69,6 +71,7 @@ impl SlowRequest {
             id: request.id,
             outcome: request.outcome,
             ms: request.elapsed().ms(),
+            later_attempts: attempts.len().saturating_sub(MOST_ATTEMPTS),
             attempts: attempts
                 .into_iter()
                 .take(MOST_ATTEMPTS)

@@ -45,6 +45,7 @@ impl Evidence<'_> {
             self.is_slow(attempt, OVERDUE)
                 && attempt.service() > attempt.wait()
                 && !branch.races(attempt)
+                && branch.0.iter().all(Attempt::is_taken)
                 && would_help
         });
         let name = self.trace.group_name(worst);

@@ -139,16 +139,18 @@ impl Evidence<'_> {
             attempts.sort_by_key(|attempt| attempt.ended);
         }
         let (cases, worst) = self.last_calls(|attempt, _| {
-            let known = ended
-                .get(&(attempt.downstream, attempt.replica))
-                .map_or(&[][..], |all| {
-                    &all[..all.partition_point(|earlier| earlier.ended <= attempt.arrived)]
-                });
-            known
-                .last_chunk::<IN_A_ROW>()
-                .is_some_and(|latest| latest.iter().all(|earlier| self.is_slow(earlier, 3.0)))
+            let latest = |replica: usize| {
+                let all = ended.get(&(attempt.downstream, replica))?;
+                all[..all.partition_point(|earlier| earlier.ended <= attempt.arrived)]
+                    .last_chunk::<IN_A_ROW>()
+            };
+            let is_slow = |earlier: &&Attempt| self.is_slow(earlier, 3.0);
+            // Where all of them are slow, as behind an overloaded store, another would have been no better.
+            let is_better = |other| latest(other).is_none_or(|calls| !calls.iter().any(is_slow));
+            latest(attempt.replica).is_some_and(|calls| calls.iter().all(is_slow))
+                && (0..self.trace.spec(attempt).replicas.into()).any(is_better)
         });
-        cases.suspect(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median.", self.trace.group_name(worst)))
+        cases.suspect(Fault::SlowReplica, 0.15, |percent| format!("A slow replica stays in use: {percent} of the tail was sent to a replica of {} whose last {IN_A_ROW} calls had each taken over 3 times the median, while another had no slow one.", self.trace.group_name(worst)))
     }
 
     pub(super) fn uneven_queues(&self) -> Option<Suspicion> {
