@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tailbench_frontend::{Code, Problem};
 use tailbench_ladder::plan::ServiceRules;
 use tailbench_runner::{Access, Error, supervise};
-use tailbench_service::{Images, Service, prepare, starts_containers};
+use tailbench_service::{Images, Service, prepare, reads_dot_env, starts_containers};
 use tempfile::TempDir;
 
 use super::cache::unwritable;
@@ -48,6 +48,17 @@ impl Built {
         let checkout = new_checkout(context)?;
         repo.check_out(tree, checkout.0.path())?;
         let folder = checkout.0.path().join(repo.service_prefix());
+        if reads_dot_env(&rules.command)
+            && repo.has_ignored(".env")
+            && !folder.join(".env").exists()
+        {
+            return Err(Code::InvalidInput
+                .problem(
+                    "Compose would read .env, but git ignores that file, so a checkout would run with other settings",
+                    "Commit the settings that a replay needs in a file of their own, and name it with --env-file in the command.",
+                )
+                .into());
+        }
         if let Some(command) = &rules.build {
             let _turn = context.turn(Access::Build)?;
             context.tell("build", format!("building {what}: {command}"));

@@ -117,11 +117,21 @@ fn the_split_of_a_known_request_is_exact() {
 fn an_overload_is_blamed_on_neither_the_program_nor_one_replica() {
     let world = World::empty();
     let source = policy("timeout_and_retry");
-    let queued = explain(&world, source, &shipped("balance"), "--seed 3591790065851827");
+    let queued = explain(
+        &world,
+        source,
+        &shipped("balance"),
+        "--seed 3591790065851827",
+    );
     assert!(number(&queued["tail"]["queueing"]) > 0.8, "{queued:#}");
     let replicas = queued["downstreams"][0]["replica_utilisation"].items();
     assert_eq!(replicas.map(number).fold(0.0, f64::max), 1.0);
-    let behind_tiers = explain(&world, source, &shipped("admission"), "--seed 1224909640722460");
+    let behind_tiers = explain(
+        &world,
+        source,
+        &shipped("admission"),
+        "--seed 1224909640722460",
+    );
     assert!(!codes(&behind_tiers).contains(&"slow_replica"));
 }
 

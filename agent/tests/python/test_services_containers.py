@@ -118,3 +118,13 @@ def test_no_container_is_left_after_a_signal(shop, ending):
             os.killpg(tailbench.pid, ending)
     wait_until(lambda: left() == [])
     assert tailbench.returncode != 0
+
+
+def test_settings_that_git_ignores_are_not_dropped_in_silence(shop):
+    (shop.path / ".gitignore").write_text(".env\n")
+    shop.git("init")
+    shop.run("tailbench", "init", ".", "--service", PLAIN, "--scenario=../shop.toml", check=True)
+    shop.git("add", "--all")
+    shop.git("commit", "--allow-empty", "--message=Start")
+    error = shop.json("run", "shop", "--duration-s=1", "--json")["error"]
+    assert ".env" in error["message"] and "--env-file" in error["hint"], error

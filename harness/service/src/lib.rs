@@ -25,7 +25,7 @@ mod service;
 mod variables;
 
 pub use conduct::{check, replay};
-pub use containers::{Images, image_of, prepare, starts_containers};
+pub use containers::{Images, image_of, prepare, reads_dot_env, starts_containers};
 pub use processes::isolation;
 pub use roles::play;
 pub use sandbox::Isolation;

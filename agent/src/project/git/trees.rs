@@ -20,6 +20,16 @@ impl Repo {
         beside.unwrap_or(&self.prefix)
     }
 
+    /// Whether the service's folder has the file `name`, and git ignores it.
+    pub fn has_ignored(&self, name: &str) -> bool {
+        let path = self.service_prefix().join(name);
+        let is_there = self
+            .git
+            .workdir()
+            .is_some_and(|top| top.join(&path).exists());
+        is_there && self.git.is_path_ignored(&path).unwrap_or(false)
+    }
+
     /// `path`, which counts from the top of the git repository, as seen from the service's folder.
     pub(super) fn in_service(&self, path: &Path) -> PathBuf {
         let mut above = self.service_prefix().ancestors().enumerate();

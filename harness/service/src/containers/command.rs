@@ -41,6 +41,11 @@ struct Run {
     rm: bool,
     #[arg(long)]
     init: bool,
+    /// It has no input.
+    #[arg(short, long)]
+    interactive: bool,
+    #[arg(short, long)]
+    tty: bool,
     #[arg(short, long)]
     env: Vec<String>,
     #[arg(long)]
@@ -102,14 +107,50 @@ impl Run {
     }
 }
 
+/// Compose fills in a command's variables, so a `$` that the shell would leave alone is doubled.
+fn for_compose(command: &str) -> String {
+    let mut text = String::new();
+    let (mut quote, mut is_escaped) = (None, false);
+    for letter in command.replace("$(pwd)", "${PWD}").chars() {
+        match letter {
+            '$' if is_escaped || quote == Some('\'') => text.push('$'),
+            '\'' | '"' if !is_escaped && quote.is_none_or(|open| open == letter) => {
+                quote = quote.xor(Some(letter));
+            }
+            _ => {}
+        }
+        is_escaped = letter == '\\' && !is_escaped && quote != Some('\'');
+        text.push(letter);
+    }
+    text
+}
+
+fn refusal(why: &str) -> String {
+    format!(
+        "tailbench starts containers itself, and cannot follow this command: {why}. It takes `docker compose [-f FILE] [--env-file FILE] up [SERVICE]`, or `docker run` with -e, -p, -v, -w, -u, -m, -i, -t, --env-file, --entrypoint, --init and --rm"
+    )
+}
+
 impl Wanted {
-    /// `None` unless `command` starts with Docker's.
+    /// Whether Compose would take variables from a `.env` beside the project.
+    pub fn reads_dot_env(&self) -> bool {
+        self.made_up.is_none() && !self.flags.iter().any(|flag| flag.starts_with("--env-file"))
+    }
+
+    /// `None` unless `command` starts containers.
     pub fn read(command: &str) -> Option<Result<Self, String>> {
-        let mut words = shlex::split(command)?;
+        let mut words = shlex::split(&for_compose(command))?;
         match words.first()?.rsplit('/').next()? {
             "docker" => {}
             "docker-compose" => words.insert(1, "compose".into()),
-            _ => return None,
+            first => {
+                let is_dockers = |pair: &[String]| {
+                    pair[0] == "docker-compose"
+                        || (pair[0] == "docker" && ["run", "compose"].contains(&&*pair[1]))
+                };
+                let why = format!("it must start with `docker`, and not with `{first}`");
+                return words.windows(2).any(is_dockers).then(|| Err(refusal(&why)));
+            }
         }
         let wanted = |docker| match docker {
             Docker::Run(run) => Self {
@@ -130,11 +171,6 @@ impl Wanted {
                     front: service,
                 }
             }
-        };
-        let refusal = |why: &str| {
-            format!(
-                "tailbench starts containers itself, and cannot follow this command: {why}. It takes `docker compose [-f FILE] [--env-file FILE] up [SERVICE]`, or `docker run` with -e, -p, -v, -w, -u, -m, --env-file, --entrypoint, --init and --rm"
-            )
         };
         if let Some(word) = words
             .iter()
@@ -180,6 +216,18 @@ mod tests {
     }
 
     #[test]
+    fn a_dollar_means_what_it_does_to_a_shell() {
+        let command = r#"docker run -it -v $(pwd):/w shop $A "$B" '$C' "\$D" "it's $E""#;
+        let wanted = Wanted::read(command).unwrap().unwrap();
+        let service = &wanted.made_up.unwrap()["services"][ONLY];
+        assert_eq!(service["volumes"][0], "${PWD}:/w");
+        assert_eq!(
+            service["command"],
+            json!(["$A", "$B", "$$C", "$$D", "it's $E"])
+        );
+    }
+
+    #[test]
     fn both_spellings_of_compose_agree_and_other_commands_are_not_containers() {
         let [new, old] = ["docker compose", "/usr/bin/docker-compose"]
             .map(|name| Wanted::read(&format!("{name} -f a.yaml up --build app")));
@@ -195,6 +243,8 @@ mod tests {
             ("docker compose up --detach", "--detach"),
             ("docker build . && docker run shop", "&&"),
             ("docker exec shop serve", "exec"),
+            ("cd shop && docker compose up", "`cd`"),
+            ("A=1 docker run shop", "`A=1`"),
         ] {
             let refusal = Wanted::read(command).unwrap().unwrap_err();
             assert!(

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
 
-use serde_json::json;
 use tailbench_runner::{Error, Failure, Fault, Stop, supervise};
 
 use super::command::Wanted;
@@ -34,6 +33,11 @@ impl Drop for Images {
 /// Whether `command` starts containers.
 pub fn starts_containers(command: &str) -> bool {
     Wanted::read(command).is_some()
+}
+
+/// Whether `command` takes variables from a `.env` in its folder.
+pub fn reads_dot_env(command: &str) -> bool {
+    matches!(Wanted::read(command), Some(Ok(wanted)) if wanted.reads_dot_env())
 }
 
 /// The id of the image that `command` runs, if it is a `docker run` of one that is there.
@@ -85,7 +89,8 @@ fn read(engine: &Engine, wanted: &Wanted, service: &Service) -> Result<Project, 
     );
     given.extend(service.env.clone());
     let project = Project(config(engine, wanted, &service.folder, &given, &[])?);
-    project.check().map(|()| project)
+    project.check()?;
+    project.check_ports(SOME_PORT).map(|()| project)
 }
 
 /// Makes `service` ready to replay, if its command starts containers. Keep what this gives for as long as it is replayed.
@@ -109,18 +114,7 @@ pub fn prepare(service: &mut Service, stop: &Stop) -> Result<Images, Error> {
 
     // The file's own names would be the same for both sides, and may be those of images that the user runs.
     let name = new_name();
-    for (number, (_, own)) in project.0["services"]
-        .as_object_mut()
-        .into_iter()
-        .flatten()
-        .enumerate()
-    {
-        if own.get("build").is_some() {
-            built.0.push(format!("{name}-{number}"));
-            own["image"] = json!(built.0.last());
-            own["build"]["tags"] = json!([]);
-        }
-    }
+    built.0 = project.rename_built(&name);
     let mut file = tempfile::NamedTempFile::new()?;
     if !built.0.is_empty() {
         write!(file, "{}", project.0)?;

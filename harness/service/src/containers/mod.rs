@@ -18,7 +18,7 @@ use tailbench_runner::roles::ROLE_COMMAND;
 use self::command::Wanted;
 pub use self::engine::Engine;
 use self::engine::LABEL;
-pub use self::images::{Images, image_of, prepare, starts_containers};
+pub use self::images::{Images, image_of, prepare, reads_dot_env, starts_containers};
 use self::project::{Project, config};
 use crate::service::{Containers, Service};
 use crate::variables::{LOOPBACK, Variables};
@@ -110,6 +110,7 @@ pub fn project_command(
         let mut project = Project(config(&engine, &wanted, &service.folder, &variables, &[])?);
         project.check()?;
         project.confine(name, containers, core);
+        project.make_mount_points();
         project.tell(front, &variables, &home);
         match &mut whole {
             Some(whole) => {
@@ -126,6 +127,7 @@ pub fn project_command(
         "docker",
         "compose",
         "--ansi=never",
+        "--progress=quiet",
         "--project-name",
         name,
         "--file",

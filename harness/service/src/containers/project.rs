@@ -1,7 +1,7 @@
 //! A Compose project as Compose itself reads it, and the changes that confine it to a replay.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -134,12 +134,62 @@ impl Project {
         }
     }
 
-    /// The first port that `service` publishes, inside its container.
+    /// The ports that `service` publishes, as they are inside its container.
+    fn ports(&self, service: &str) -> impl Iterator<Item = u16> {
+        let tcp =
+            items(&self.0["services"][service]["ports"]).filter(|one| one["protocol"] != "udp");
+        tcp.filter_map(|one| one["target"].as_u64()?.try_into().ok())
+    }
+
+    /// The one of those that its own `PORT` names, or else the first.
     pub fn published(&self, service: &str) -> Option<u16> {
-        self.0["services"][service]["ports"][0]["target"]
-            .as_u64()?
-            .try_into()
-            .ok()
+        let named = &self.0["services"][service]["environment"]["PORT"];
+        let is_named = |port: &u16| named.as_str() == Some(&port.to_string());
+        self.ports(service)
+            .find(is_named)
+            .or(self.ports(service).next())
+    }
+
+    /// Refuses two containers with one port, since the wrong one could get it. `unknown` is not a real port.
+    pub fn check_ports(&self, unknown: u16) -> Result<(), String> {
+        let mut owners = BTreeMap::new();
+        for (name, _) in self.services() {
+            for port in self.ports(name).filter(|&port| port != unknown) {
+                if let Some(other) = owners.insert(port, name).filter(|&other| other != name) {
+                    return Err(format!(
+                        "the containers `{other}` and `{name}` both listen at port {port}, and will share one network; move one, as in a second Compose file"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each image that it builds a name that starts with `prefix`, wherever that image is used. Returns those names.
+    pub fn rename_built(&mut self, prefix: &str) -> Vec<String> {
+        let tag = |service: &Value| {
+            let image = service["image"].as_str()?;
+            Some(image.trim_end_matches(":latest").to_owned())
+        };
+        let services = self.0["services"].as_object_mut().into_iter().flatten();
+        let (builders, others): (Vec<_>, Vec<_>) = services
+            .map(|(_, service)| service)
+            .partition(|service| service.get("build").is_some());
+        let mut names = Vec::new();
+        let mut renamed = BTreeMap::new();
+        for service in builders {
+            let name = format!("{prefix}-{}", names.len());
+            renamed.extend(tag(service).map(|old| (old, name.clone())));
+            service["image"] = json!(name);
+            service["build"]["tags"] = json!([]);
+            names.push(name);
+        }
+        for service in others {
+            if let Some(name) = tag(service).and_then(|old| renamed.get(&old)) {
+                service["image"] = json!(name);
+            }
+        }
+        names
     }
 
     /// Every name that one of its containers could have called another by.
@@ -226,6 +276,11 @@ impl Project {
             if let Some(deploy) = service.get_mut("deploy").and_then(Value::as_object_mut) {
                 deploy.retain(|key, _| key == "resources");
             }
+            // Docker's first check would come after 30 s.
+            let check = service.get_mut("healthcheck");
+            if let Some(check) = check.filter(|check| check.get("interval").is_none()) {
+                check["interval"] = "5s".into();
+            }
             service["image"] = json!(containers.images.get(own));
             service["pull_policy"] = "never".into();
             service["network_mode"] = format!("container:{name}").into();
@@ -249,6 +304,25 @@ impl Project {
                     }
                     false => json!({ "type": "volume", "target": target }),
                 };
+            }
+        }
+    }
+
+    /// Makes the empty folder for a volume that lies inside a mount of the host's, as Docker would if that were writable.
+    pub fn make_mount_points(&self) {
+        let path =
+            |text: &Value| PathBuf::from(text.as_str().unwrap_or_default().replace("$$", "$"));
+        for (_, service) in self.services() {
+            let (bound, others): (Vec<_>, Vec<_>) =
+                items(&service["volumes"]).partition(|volume| volume["type"] == "bind");
+            for outer in bound {
+                for inner in &others {
+                    if let Ok(within) = path(&inner["target"]).strip_prefix(path(&outer["target"]))
+                    {
+                        // If it cannot be made, Docker says so.
+                        let _ = std::fs::create_dir_all(path(&outer["source"]).join(within));
+                    }
+                }
             }
         }
     }
@@ -296,6 +370,37 @@ mod tests {
                 .check(),
             Ok(())
         );
+    }
+
+    #[test]
+    fn a_container_that_uses_anothers_image_gets_the_new_build() {
+        let mut project = Project(json!({ "services": {
+            "db": { "image": "redis" },
+            "migrate": { "image": "shop:latest" },
+            "shop": { "image": "shop", "build": {} },
+        } }));
+        assert_eq!(project.rename_built("r"), ["r-0"]);
+        let images = Vec::from_iter(project.services().map(|(_, one)| &one["image"]));
+        assert_eq!(images, ["redis", "r-0", "r-0"]);
+    }
+
+    #[test]
+    fn the_load_cannot_go_to_the_wrong_port() {
+        let ports = json!([{ "target": 9090 }, { "target": 8080 }]);
+        let mut project = with(json!({ "ports": ports, "environment": { "PORT": "8080" } }));
+        assert_eq!(project.published("app"), Some(8080));
+        assert_eq!(project.check_ports(1), Ok(()));
+        project.0["services"]["admin"] = json!({ "ports": [{ "target": 8080 }] });
+        assert!(project.check_ports(1).unwrap_err().contains("port 8080"));
+    }
+
+    #[test]
+    fn a_volume_inside_a_mount_gets_its_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let code = json!({ "type": "bind", "source": folder.path(), "target": "/shop" });
+        let modules = json!({ "type": "volume", "target": "/shop/node_modules" });
+        with(json!({ "volumes": [code, modules] })).make_mount_points();
+        assert!(folder.path().join("node_modules").is_dir());
     }
 
     #[test]
