@@ -182,7 +182,9 @@ def test_the_page_advises_as_the_command_does_and_shows_what_it_read(repo, page)
     k6.write_text("metric_name,timestamp,metric_value,expected_response,status\n" + "".join(rows))
     choose(page, k6)
     median = f"{sorted(times)[1999]:.3g} ms"
-    expect(page.locator("#read")).to_contain_text(f"4000 latencies, starting with {times[0]:.3g} ms")
+    expect(page.locator("#read")).to_contain_text(
+        f"4000 latencies, starting with {times[0]:.3g} ms"
+    )
     expect(page.locator("#read")).to_contain_text(f"median is {median}")
     expect(page.locator(".tile").first).to_contain_text("median")
 
@@ -196,7 +198,9 @@ def test_the_page_advises_as_the_command_does_and_shows_what_it_read(repo, page)
         refined(page)
         delay = page.locator("#best").get_attribute("data-delay")
         assert (delay and float(delay)) == advised[correlation]
-    expect(page.locator("#own")).to_have_text("Your own delay costs less, but it is over your limit.")
+    expect(page.locator("#own")).to_have_text(
+        "Your own delay costs less, but it is over your limit."
+    )
     assert page.locator("#assumptions li").all_inner_texts() == command["assumptions"]
 
 

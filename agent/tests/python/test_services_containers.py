@@ -55,7 +55,9 @@ def test_the_example_is_judged_with_its_redis_beside_it(shop):
 
 
 def test_a_fleet_of_containers_runs_on_the_services_core(shop):
-    (shop.path / "fleet.toml").write_text((shop.path / "../shop.toml").read_text() + "[fleet]\nsize = 2\n")
+    (shop.path / "fleet.toml").write_text(
+        (shop.path / "../shop.toml").read_text() + "[fleet]\nsize = 2\n"
+    )
     command = f"docker run --rm -v ../python:/shop -w /shop {DEBIAN} python3 app.py"
     found = run(shop, command, "fleet.toml")
     assert found["replays"][0]["ok_rate"] > 0.9, found
