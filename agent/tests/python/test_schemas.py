@@ -25,8 +25,11 @@ def test_everything_printed_and_stored_fits_its_schema(repo):
     short = ["--scenario", "smoke", "--repeat=5", "--holdout"]
     verdict = repo.json("eval", *program, *short)
     run = repo.json("run", "smoke", "--json", "--repeat=2")
+    drawn = repo.json("eval", *program, "--scenario=mixed", "--class=quick", "--seeds=2")
     printed = [
         verdict,
+        drawn,
+        repo.json("explain", drawn["run_id"], "--json"),
         run,
         repo.json("eval", "--no-such-flag"),
         repo.json("eval", "--file", "README.md"),
