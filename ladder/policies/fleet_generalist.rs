@@ -5,7 +5,8 @@
 //!   a longer queue, so instances that share a store yield to whichever is furthest behind.
 //! - The more calls a request still needs, the earlier the deadline that a tier gets, so the costliest are shed first.
 //! - A request that is shed keeps its caller waiting, since a later retry is likelier to find the trouble over.
-//! - Among many replicas, traces give each its turn. Slow ones are passed over, and the latest calls are hedged.
+//! - Among many replicas, an instance keeps to the few where it queues least, so that it knows them well. Slow ones are
+//!   passed over. Late calls are hedged, but later under load, when hedges would only lengthen the queues.
 //!
 //! Each main mechanism has a parameter that turns it off, so that a sweep can show what it is worth.
 
@@ -19,6 +20,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 /// The least time that is divided by.
 const TINY: f64 = 0.01;
+/// The least wait before a call that was refused asks for a token again.
+const POLL: Duration = Duration::from_millis(1);
+/// What a replica's `queued` is with no news. It is worse than any news, so an instance keeps to those that it knows.
+const UNKNOWN_QUEUE: f64 = 2.3;
 
 type Outcome = Result<Value, Error>;
 type Report = mpsc::UnboundedSender<Outcome>;
@@ -43,6 +48,11 @@ fn duration(ms: f64) -> Duration {
 fn known<T>(to: &Downstream, read: impl FnOnce(&mut Service) -> T) -> T {
     let mut all = SERVICES.lock().unwrap();
     read(all.entry(to.service()).or_insert_with(|| Service::new(to)))
+}
+
+/// Whether to wait for a token after a refusal. One comes sooner than a caller's retry, which repeats every call.
+fn polls(to: &Downstream) -> bool {
+    to.is_idempotent() && param_int("poll", 1, 0..=1) == 1
 }
 
 fn main() -> ExitCode {
@@ -88,22 +98,25 @@ async fn ask_tier(request: &Request, to: &Downstream, job: Job, rest: &[Downstre
         };
     }
     // A caller's last attempt is never shed for its cost.
-    calls *= [1.0, 0.33, 0.0][request.attempt().min(2)];
-    let costliness = (1.0 - (1.0 + calls).powf(-0.74)) * param("shed", 0.72, 0.0..=1.0);
-    let reserve = later * param("reserve", 1.3, 0.0..=4.0) + costliness * job.patience;
+    calls *= [1.0, 0.2, 0.0][request.attempt().min(2)];
+    let costliness = (1.0 - (1.0 + calls).powf(-0.74)) * param("shed", 0.13, 0.0..=1.0);
+    let reserve = later * param("reserve", 2.5, 0.0..=4.0) + costliness * job.patience;
     let spread = 1 - param_int("hub", 1, 0..=1) as usize;
     let replica = job.trace as usize % to.replicas() * spread;
     loop {
         let left = job.deadline - now();
         // A call that need not queue should still have time.
-        let allowed = duration((3.9 * own).min(left - 0.7 * later).max(left - reserve));
+        let allowed = duration((3.9 * own).min(left - 0.85 * later).max(left - reserve));
         match request.call(to).on(replica).with_deadline(allowed).await {
             Ok(value) => {
                 // The quickest calls show what it takes with no queue.
-                known(to, |tier| tier.add_time(ms(value.service_time()), 0.16));
+                known(to, |tier| tier.add_time(ms(value.service_time()), 0.2));
                 return Ok(value);
             }
             Err(Error::Failed) if job.deadline - now() > 3.0 * own => {}
+            Err(Error::Refused) if job.deadline - now() > 3.0 * own && polls(to) => {
+                sleep(POLL).await;
+            }
             Err(error) => return Err(error),
         }
     }
@@ -114,7 +127,10 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
     let (usual, pace) = known(to, |store| (store.usual, store.pace));
     // A hub's deadline may be earlier than the real one.
     let give_up = job.deadline + f64::from(job.in_hub) * 1.2 * usual;
-    let deadline = job.deadline - (2.0 * pace * rest.len() as f64).min(0.3 * job.patience);
+    let reserve = (1.5 * pace * rest.len() as f64).min(0.3 * job.patience);
+    // Outside a hub, the next call may meet a queue that this instance has not heard of.
+    let unseen = f64::from(!job.in_hub && !rest.is_empty()) * 0.1 * job.patience;
+    let deadline = job.deadline - reserve - unseen;
     let (report, mut outcomes) = mpsc::unbounded_channel();
     let (mut tried, mut out, mut hedge_at) = (Vec::new(), 0, 0.0);
     loop {
@@ -124,7 +140,7 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
             slot = Some(wait_for_turn(to, Job { deadline, ..job }).await?);
         } else if now() + 0.5 >= hedge_at {
             hedge_at = f64::INFINITY;
-            slot = known(to, |store| store.hedge(&tried));
+            slot = known(to, |store| store.hedge(job.trace, &tried));
         }
         if let Some(slot) = slot {
             tried.push(slot.replica);
@@ -138,9 +154,10 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
             Ok(Some(Ok(value))) => return Ok(value),
             Ok(Some(Err(Error::Refused))) if out > 1 => {
                 tried.pop();
-                hedge_at = now() + (0.26 * usual).max(1.0);
+                hedge_at = now() + known(to, |store| store.by_role(0.26, 0.7) * usual).max(1.0);
             }
             Ok(Some(Err(Error::Failed))) => {}
+            Ok(Some(Err(Error::Refused))) if !job.in_hub && polls(to) => sleep(POLL).await,
             Ok(Some(Err(error))) if out == 1 => return Err(error),
             Ok(_) => {}
             Err(_) if hedge_at < give_up => continue,
@@ -172,7 +189,7 @@ async fn attempt(request: Request, to: Downstream, slot: Slot, report: Report) {
     let left = ms(request.remaining());
     // A call that starts any later would only waste its place.
     let margin = known(&to, |store| store.by_role(0.0, store.pace));
-    let start_by = duration(left - (margin * param("margin", 1.3, 0.0..=4.0)).min(0.9 * left));
+    let start_by = duration(left - (margin * param("margin", 0.9, 0.0..=4.0)).min(0.9 * left));
     let mut call = request.call(&to).with_deadline(start_by);
     if to.shards() == 0 {
         call = call.on(slot.replica);
@@ -241,8 +258,8 @@ impl Traffic {
             let retries = self.retries.0 * ((self.retries.1 - at) / 700.0).exp();
             self.retries = (retries + 1.0, at);
             // Retries go first while they are few. With many, that would exhaust the callers' budget.
-            let favour = (-(retries / param("few_retries", 27.0, 0.01..=200.0)).powi(2)).exp();
-            rank = began - patience * (favour + 0.96 * f64::from(tries > 1.5));
+            let favour = (-(retries / param("few_retries", 24.0, 0.01..=200.0)).powi(2)).exp();
+            rank = began - patience * (favour + 1.5 * f64::from(tries > 1.5));
         }
         Job {
             trace,
@@ -271,7 +288,7 @@ struct Replica {
     foreign: f64,
     /// The chance that it is in a slow spell.
     slow: f64,
-    /// How long its latest calls queued, in usual times.
+    /// By how much its latest calls' waits exceeded their service, in usual times.
     queued: f64,
 }
 
@@ -288,10 +305,12 @@ struct Service {
     places: f64,
     /// How many calls beyond `places` have had to queue since it rose.
     overshoots: u32,
-    /// The logarithm of the usual times after which a call is hedged.
+    /// How long calls have queued lately at any replica, in usual times.
+    load: f64,
+    /// The usual times after which a call is hedged while none queue.
     hedge_after: f64,
-    /// The share of calls to hedge. It is less than the quota allows, since troubles come in bursts.
-    hedge_share: f64,
+    /// Whether a call that has lost to its hedge can be taken out of its queue.
+    cancels: bool,
     /// It is 1 after a refusal, and fades.
     scarcity: f64,
     in_hub: bool,
@@ -309,8 +328,9 @@ impl Service {
             usual: TINY,
             pace: TINY,
             places: (4.0 / replicas as f64).ceil(),
-            hedge_after: 1.5 - 0.71 * extra,
-            hedge_share: 0.8 * extra,
+            load: 0.5,
+            hedge_after: 2.55 * extra.max(0.01).powf(-0.14),
+            cancels: to.cancels_queued(),
             replicas: vec![Replica::default(); replicas],
             ..Self::default()
         }
@@ -340,22 +360,27 @@ impl Service {
     fn fade(&mut self) {
         let elapsed = now() - std::mem::replace(&mut self.faded_at, now());
         let kept = |life: f64| (-elapsed / life).exp();
-        let (often_slow, slow) = (self.by_role(0.08, 0.27), kept(300.0));
-        let foreign = kept(self.by_role(12.0, 1.6) * self.pace);
-        let queued = kept(9.9 * self.usual);
+        let (often_slow, slow) = (self.by_role(0.08, 0.16), kept(270.0));
+        let foreign = kept(self.by_role(12.0, 2.0) * self.pace);
+        let queued = kept(400.0 * self.usual);
         for replica in &mut self.replicas {
             replica.slow = often_slow + (replica.slow - often_slow) * slow;
-            replica.queued = 0.5 + (replica.queued - 0.5) * queued;
+            replica.queued = UNKNOWN_QUEUE + (replica.queued - UNKNOWN_QUEUE) * queued;
             replica.foreign *= foreign;
         }
         self.pace = self.usual + (self.pace - self.usual) * kept(23.0 * self.usual);
-        self.scarcity *= kept(680.0);
+        self.scarcity *= kept(2400.0);
     }
 
     /// The chance that `replica` is slow, given a call that `took` so long, or at least so long if it is not `over`.
     fn suspect(&self, replica: &Replica, took: f64, over: bool) -> f64 {
-        let (neutral, least) = if over { (2.4, 0.3) } else { (1.1, 1.0) };
-        let evidence = (took / self.usual / neutral).clamp(least, 4.0).powi(4);
+        let took = took / self.usual;
+        let evidence = match (over, self.in_hub) {
+            (true, _) => (took / self.by_role(2.4, 1.9)).clamp(0.3, 4.0).powi(4),
+            (false, true) => (took / 1.1).clamp(1.0, 4.0).powi(4),
+            // Outside a hub, the call may well be in a queue.
+            (false, false) => (took / 1.26).clamp(1.0, 4.0).powf(1.5),
+        };
         let weight = replica.slow * evidence;
         (weight / (weight + 1.0 - replica.slow)).min(0.99)
     }
@@ -363,33 +388,34 @@ impl Service {
     /// How long a call would queue at `replica`, in times of service. Below zero, it has places to spare.
     fn wait(&self, replica: &Replica) -> f64 {
         // Outside a hub, each call stands for several of the fleet's, and a silence for a long queue.
-        let own = replica.out.len() as f64 * self.by_role(1.0, 2.4);
+        let own = replica.out.len() as f64 * self.by_role(1.0, 3.8);
         let queue = (own + replica.foreign + 1.0 - self.places) / self.places;
         let oldest = self.replicas.iter().filter_map(|any| any.out.first());
         let since = oldest.fold(self.faded_at, |first, &sent| first.min(sent));
         let silence = (self.faded_at - since.max(self.answered_at)) / self.pace;
-        queue.max(0.3 * queue) + self.by_role(0.0, silence)
+        queue.max(0.3 * queue) + self.by_role(0.0, 1.3 * silence)
     }
 
-    /// Of the replicas that pass `is_open`, the one that should answer soonest. The one whose turn `trace` is leads.
-    fn best(&self, trace: Option<u64>, is_open: impl Fn(usize) -> bool) -> Option<usize> {
-        let turn = trace.map(|trace| trace as usize % self.replicas.len());
+    /// Of the replicas that pass `is_open`, the one that should answer soonest. `trace` gives equals their turns.
+    fn best(&self, trace: u64, is_open: impl Fn(usize) -> bool) -> Option<usize> {
+        let count = self.replicas.len();
+        let turn = trace as usize % count;
         let health = param("health", 1.0, 0.0..=3.0);
-        let lead = param("turns", 0.41, 0.0..=3.0);
+        let habit = param("habit", 0.65, 0.0..=3.0);
         let lateness = |position: usize| {
             let replica = &self.replicas[position];
             let silence = replica.out.first().map_or(0.0, |sent| self.faded_at - sent);
             let slow = self.suspect(replica, silence, false) * health;
-            let lead = f64::from(turn == Some(position)) * self.by_role(0.0, lead);
             if self.spreads() {
                 // Its own calls, and the queues that they met, are all that it knows of the load.
                 let own = replica.out.len() as f64 / self.places;
-                return 3.4 * slow + 1.8 * own + 0.57 * replica.queued - lead;
+                return 6.3 * slow + 2.6 * own + habit * replica.queued;
             }
             let wait = self.wait(replica);
-            wait + self.by_role(0.7, 0.0) * slow * (1.0 + wait.max(0.0)) - 0.3 * lead
+            let lead = f64::from(position == turn) * self.by_role(0.0, 0.12);
+            wait + self.by_role(0.7, 0.0) * slow * (1.0 + wait.max(0.0)) - lead
         };
-        let open = (0..self.replicas.len()).filter(|&position| is_open(position));
+        let open = (turn..count).chain(0..turn).filter(|&one| is_open(one));
         let rated = open.map(|position| (lateness(position), position));
         Some(rated.min_by(|a, b| a.0.total_cmp(&b.0))?.1)
     }
@@ -400,7 +426,7 @@ impl Service {
             return true;
         }
         let idle = f64::from(replica.out.is_empty());
-        let depth = self.by_role(0.065 + 0.6 * age + 0.37 * idle, 0.56 + 1.7 * age);
+        let depth = self.by_role(0.065 + 0.6 * age + 0.25 * idle, 0.25 + 1.5 * age);
         // Only a call too many can show that there are more places.
         let explores = self.in_hub && self.overshoots < 6;
         replica.out.len() as f64 <= self.places && (explores || self.wait(replica) <= depth)
@@ -428,13 +454,13 @@ impl Service {
             }
             let age = ((self.faded_at - job.rank) / job.patience).max(0.0);
             let is_open = |position: usize| self.has_room(&self.replicas[position], age);
-            let Some(replica) = self.best(Some(job.trace), is_open) else {
+            let Some(replica) = self.best(job.trace, is_open) else {
                 return;
             };
-            let wait = self.wait(&self.replicas[replica]).max(0.0) * self.by_role(0.66, 0.8);
+            let wait = self.wait(&self.replicas[replica]).max(0.0) * self.by_role(0.66, 1.2);
             let need = self.pace * (1.4 + wait) * param("caution", 1.0, 0.0..=3.0);
             // The cap lets a fresh request through however bad things look, which brings news.
-            if left < need.min(self.by_role(0.63, 0.84) * job.patience) {
+            if left < need.min(self.by_role(0.7, 0.7) * job.patience) {
                 next += 1;
             } else if let Some((_, give)) = self.line.remove(next) {
                 _ = give.send(self.take(replica));
@@ -451,24 +477,28 @@ impl Service {
             return (0.1 * job.patience).max(1.0);
         }
         // After a refusal, tokens are kept for later calls still.
-        let thrift = self.scarcity * param("thrift", 0.58, 0.0..=4.0);
-        let after = self.hedge_after + thrift - self.replicas[replica].slow;
-        (self.usual * self.by_role(5.5, after.exp())).max(1.0)
+        let thrift = self.scarcity * param("thrift", 0.36, 0.0..=4.0);
+        // A hedge that cannot be cancelled doubles the work, and enough of those overload the store for good.
+        let (cost, growth) = if self.cancels {
+            (1.0, 0.42)
+        } else {
+            (1.7, 0.63)
+        };
+        let crowding = (1.0 + self.load).powf(growth * param("restraint", 1.0, 0.0..=3.0));
+        let after =
+            self.hedge_after * cost * crowding * (thrift - self.replicas[replica].slow).exp();
+        (self.usual * self.by_role(9.0, after)).max(1.0)
     }
 
-    fn hedge(&mut self, tried: &[usize]) -> Option<Slot> {
+    fn hedge(&mut self, trace: u64, tried: &[usize]) -> Option<Slot> {
         self.fade();
         let is_open = |position| tried.len() < 4 && !tried.contains(&position);
-        Some(self.take(self.best(None, is_open)?))
+        Some(self.take(self.best(trace, is_open)?))
     }
 
     fn learn(&mut self, slot: Slot, outcome: &Outcome) {
         self.fade();
         let mut took = now() - slot.sent;
-        // The delay settles where hedges spend their share of the quota.
-        let is_late = took > self.usual * (self.hedge_after - 0.26).exp();
-        let step = 0.028 * (f64::from(is_late) - self.hedge_share);
-        self.hedge_after = (self.hedge_after + step).clamp(0.5, 2.5);
         if let Ok(value) = outcome {
             took = ms(value.service_time());
             self.learn_load(slot, ms(value.queue_wait()), took);
@@ -492,10 +522,12 @@ impl Service {
             self.pace += (served.max(TINY) - self.pace) * self.by_role(0.15, 0.53);
         }
         // A hub's peers keep their share of a queue. Otherwise a queue lasts only while service is slow.
-        let lasts = self.by_role(1.0, (0.29 * self.pace / self.usual).min(0.61));
+        let lasts = self.by_role(1.0, (0.37 * self.pace / self.usual).min(0.9));
         let gain = self.by_role(0.057, 1.0);
         let replica = &mut self.replicas[slot.replica];
-        replica.queued += 0.4 * ((wait / self.usual).min(3.0) - replica.queued);
+        let excess = ((wait - 1.2 * served) / self.usual).clamp(-8.0, 1.2);
+        replica.queued += 0.22 * (excess - replica.queued);
+        self.load += 0.24 * ((wait / self.usual).min(12.0) - self.load);
         if wait > 0.0 {
             self.overshoots += u32::from(slot.ahead >= self.places);
             let calls = self.places * (1.0 + (lasts * wait / self.pace).min(4.0)) - 0.84;

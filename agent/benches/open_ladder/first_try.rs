@@ -1,1009 +1,1013 @@
-//! One program, four roles, each recognised from what a request requires. Times are seconds.
+// A model wrote this from an `init` folder alone, before any eval. It is a measurement: leave it as it is.
+
+//! One program for the front, the tiers and every kind of store.
 //!
-//! - `front`: calls tiers, and gives each call its share of the time left as its deadline.
-//! - `tier`: turns away what will not fit that share, and picks the store's best replica.
-//! - `balanced`: many replicas. Fleet-wide round robin, avoidance of slow ones, and hedges.
-//! - `gated`: one small store. Keeps its queue short, and holds the backlog here by deadline.
+//! - A tier is called on one replica, so that few instances see all of a store's load.
+//! - A store of few replicas is *gated*: calls wait here, in order of least slack, and a window keeps the store's own
+//!   queue short. Under overload the largest requests give way first.
+//! - A store of many replicas is *spread*: round robin over the fleet by trace, around replicas that seem slow, with
+//!   hedges and ties paced to the quota.
+//!
+//! Times are seconds since the instance's first request.
 
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::process::ExitCode;
-use std::sync::{Mutex, OnceLock};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::time::Duration;
 
-use futures::future::join_all;
-use tailbench_abi::{Call, Digest, Downstream, Error, Request, Value};
-use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
-
-/// The share of replicas that is slow at any time.
-const SLOW_SHARE: f64 = 0.16;
-/// How far one hedge moves the logarithm of the hedging delay.
-const HEDGE_GAIN: f64 = 0.04;
+use futures::future::{Either, select, try_join_all};
+use tailbench_abi::{Digest, Downstream, Error, Request, Value};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
 
 fn main() -> ExitCode {
     tailbench_abi::serve(handle)
 }
 
-fn now() -> f64 {
-    static START: OnceLock<Instant> = OnceLock::new();
-    START.get_or_init(Instant::now).elapsed().as_secs_f64()
+static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+static WAKE: Notify = Notify::const_new();
+static WORLD: Mutex<World> = Mutex::new(World { services: Vec::new(), wait: 1e-3, trust: 0, started: false });
+
+struct World {
+    services: Vec<Service>,
+    /// The longest time that any request came with.
+    wait: f64,
+    /// Positive while deadlines carry hints, which is so only in a tier.
+    trust: i32,
+    started: bool,
+}
+
+impl World {
+    fn index(&mut self, downstream: &Downstream, now: f64) -> usize {
+        let key = downstream.service();
+        self.services.iter().position(|s| s.key == key).unwrap_or_else(|| {
+            let index = self.services.len();
+            self.services.push(Service::new(key, index, self.wait, now));
+            index
+        })
+    }
+}
+
+fn world() -> MutexGuard<'static, World> {
+    WORLD.lock().unwrap_or_else(|e| e.into_inner())
+}
+
+fn clock() -> f64 {
+    let start = *START;
+    start.elapsed().as_secs_f64()
 }
 
 fn span(seconds: f64) -> Duration {
-    Duration::from_secs_f64(seconds.max(0.0002).min(600.0))
+    Duration::from_secs_f64(seconds.max(0.0).min(3600.0))
 }
 
-fn left(request: &Request) -> f64 {
-    request.remaining().as_secs_f64()
+fn mix(x: u64) -> u64 {
+    let x = x.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ (x >> 31)
 }
 
-fn unit(x: f64) -> f64 {
-    x.clamp(0.0, 1.0)
+fn bayes(p: f64, ratio: f64) -> f64 {
+    (p * ratio / (p * ratio + 1.0 - p)).clamp(0.015, 0.97)
 }
 
-/// An error that callers retry.
-fn later() -> Error {
-    Error::other("try again")
+/// What the front tells a tier about the whole request, in the last 0.2 ms of the call's deadline.
+#[derive(Clone, Copy, Default)]
+struct Hint {
+    done: usize,
+    left: usize,
+    attempt: usize,
+    /// What the later stages take unloaded.
+    later: f64,
 }
 
-/// A repeatable number in [0, 1).
-fn noise(a: u64, b: u64) -> f64 {
-    let mut x = (a ^ (b << 32)).wrapping_add(0x9e37_79b9_7f4a_7c15);
-    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    ((x ^ (x >> 31)) >> 11) as f64 / (1u64 << 53) as f64
-}
+impl Hint {
+    const RANGE: u64 = 4 * 4 * 3 * 64 * 64;
 
-fn least(costs: impl Iterator<Item = f64>) -> (usize, f64) {
-    let lower = |best: (usize, f64), next: (usize, f64)| if next.1 < best.1 { next } else { best };
-    costs.enumerate().fold((0, f64::INFINITY), lower)
-}
-
-// ---------------------------------------------------------------- state
-
-struct State {
-    traffic: Traffic,
-    stores: Vec<Store>,
-    tiers: Vec<Tier>,
-}
-
-static STATE: Mutex<State> = Mutex::new(State {
-    traffic: Traffic {
-        seen: 0.0,
-        full_time: 0.0,
-        in_order: 0.0,
-        longest: 0.0,
-        trace: 0,
-        at: 0.0,
-        rate: 300.0,
-        usual: 300.0,
-        gap: 6.0,
-        surged_at: -100.0,
-        multi_stage: false,
-    },
-    stores: Vec::new(),
-    tiers: Vec::new(),
-});
-
-fn with<T>(f: impl FnOnce(&mut State) -> T) -> T {
-    f(&mut STATE.lock().unwrap_or_else(|e| e.into_inner()))
-}
-
-/// What arrivals show. Traces count up across the fleet, so they give its whole rate.
-#[derive(Clone, Copy)]
-struct Traffic {
-    seen: f64,
-    /// How many requests came with about the longest time seen.
-    full_time: f64,
-    in_order: f64,
-    longest: f64,
-    trace: u64,
-    at: f64,
-    rate: f64,
-    usual: f64,
-    /// The fleet's requests for each of ours.
-    gap: f64,
-    surged_at: f64,
-    multi_stage: bool,
-}
-
-impl Traffic {
-    fn arrive(&mut self, request: &Request, t: f64) {
-        let time = left(request) + request.queue_wait().as_secs_f64();
-        let trace = request.trace();
-        self.seen += 1.0;
-        self.longest = self.longest.max(time);
-        self.full_time += f64::from(time > 0.92 * self.longest);
-        self.multi_stage |= request.required().len() > 1;
-        if self.seen == 1.0 {
-            (self.trace, self.at) = (trace, t);
-        } else if trace > self.trace {
-            let count = (trace - self.trace).min(1000) as f64;
-            let dt = (t - self.at).max(1e-6);
-            self.in_order += f64::from(count == 1.0);
-            self.gap += (count - self.gap) * (1.0 / self.seen).max(0.03);
-            self.rate += (count / dt - self.rate) * (1.0 - (-dt / 0.06).exp());
-            let trust = if self.rate > 1.5 * self.usual { 0.2 } else { 1.0 };
-            let weight = unit(dt / (t + 0.5).min(3.0)) * trust;
-            self.usual += (self.rate.min(1.35 * self.usual) - self.usual) * weight;
-            self.usual = self.usual.max(1.0);
-            (self.trace, self.at) = (trace, t);
-            if self.surge() > 0.6 {
-                self.surged_at = t;
-            }
-        }
+    fn pack(self, left: f64, trace: u64) -> Duration {
+        let nanos = span(left).as_nanos() as u64;
+        let later = (((1.0 + self.later * 1e3).ln() * 10.0).round() as u64).min(63);
+        let small = (self.done.min(3) * 4 + self.left.min(3)) * 3 + self.attempt.min(2);
+        let code = (small as u64 * 64 + later) * 64 + mix(trace) % 64;
+        Duration::from_nanos(nanos.checked_sub(code).map_or(nanos, |n| n / Self::RANGE * Self::RANGE + code))
     }
 
-    /// From 0 to 1: how sure it is that a surge is on.
-    fn surge(&self) -> f64 {
-        unit((self.rate / self.usual - 1.3) / 0.4)
-    }
-
-    /// Whether requests are all alike, and so their deadlines are whole ones and not shares.
-    fn uniform(&self) -> bool {
-        self.full_time > 0.65 * self.seen || self.in_order > 0.85 * self.seen
+    fn unpack(left: Duration, trace: u64) -> Option<Self> {
+        let code = left.as_nanos() as u64 % Self::RANGE;
+        let small = (code / 4096) as usize;
+        (code % 64 == mix(trace) % 64).then(|| Self {
+            done: small / 12,
+            left: small / 3 % 4,
+            attempt: small % 3,
+            later: (((code / 64 % 64) as f64 / 10.0).exp() - 1.0) / 1e3,
+        })
     }
 }
 
+/// One required call, and where it stands in its request.
 #[derive(Clone)]
-struct Replica {
-    /// The chance that it was slow at `slow_at`, and by how much it is when it is.
-    slow: f64,
-    slow_at: f64,
-    factor: f64,
-    /// The latest queue wait, when that call was sent, and when any call last ended.
-    wait: f64,
-    sent: f64,
-    ended: f64,
-    /// Other instances' calls there.
-    others: f64,
+struct Job {
+    request: Request,
+    downstream: Downstream,
+    service: usize,
+    deadline: f64,
+    in_tier: bool,
+    /// Counts the stages of the whole request; `later` leaves out this instance's calls to the same service.
+    hint: Hint,
+    /// This instance's calls still to make to this service, with this one.
+    same: f64,
+}
+
+enum Event {
+    Launched(Attempt),
+    Done(u64, Result<Value, Error>),
+    Shed,
+}
+
+type Events = mpsc::UnboundedSender<Event>;
+
+/// Dropping it gives the attempt up.
+struct Attempt {
+    id: u64,
+    route: Route,
+    _keep: oneshot::Sender<()>,
+}
+
+#[derive(Clone, Copy)]
+struct Route(usize, Option<usize>);
+
+impl Route {
+    fn has(self, replica: usize) -> bool {
+        self.0 == replica || self.1 == Some(replica)
+    }
 }
 
 struct Flight {
     id: u64,
-    replica: usize,
+    route: Route,
     sent: f64,
-    /// Our own calls that were there before it.
-    ahead: usize,
-    /// It may hold no place: it is canceled, or may be refused.
-    doubtful: bool,
+    /// Our own calls at that replica when it was sent.
+    ahead: f64,
+    /// False if it may well be a refusal on its way.
+    counted: bool,
 }
 
 struct Waiter {
-    deadline: f64,
-    order: f64,
-    trace: u64,
-    doubtful: bool,
-    go: oneshot::Sender<(usize, u64)>,
+    job: Job,
+    since: f64,
+    events: Events,
 }
 
-struct Store {
+/// How a waiting call stands.
+#[derive(Clone, Copy)]
+struct Standing {
+    at: usize,
+    /// The least goes first.
+    slack: f64,
+    /// Time until it is no longer likely to finish.
+    spare: f64,
+    /// Time left over time needed.
+    cover: f64,
+    hopeless: bool,
+    critical: bool,
+}
+
+#[derive(Clone)]
+struct Replica {
+    /// The chance that it was slow at `slow_at`.
+    slow: f64,
+    slow_at: f64,
+    /// Spread: its queue wait, in calls' time. Gated: others' calls there.
+    queue: f64,
+    queue_at: f64,
+    usual: f64,
+}
+
+const BINS: usize = 160;
+const BIN: f64 = 0.08;
+const LEAST: f64 = 1e-4;
+const SLOW_SHARE: f64 = 0.15;
+/// What a slow replica costs a call, in calls' time.
+const SLOW_COST: f64 = 6.0;
+
+struct Service {
     key: Downstream,
-    wide: bool,
+    index: usize,
+    spread: bool,
+    born: f64,
+    serial: u64,
+    random: u64,
+    bins: [u32; BINS],
+    samples: u32,
+    median: f64,
+    sigma: f64,
+    /// A call's mean time when nothing is wrong.
+    base: f64,
+    places: f64,
     replicas: Vec<Replica>,
     flights: Vec<Flight>,
-    next_id: u64,
-    /// The logarithm of a healthy service time: mean, variance and weight of evidence.
-    mu: f64,
-    var: f64,
-    weight: f64,
-    places: usize,
-    mean_wait: f64,
-    ended: f64,
-    long_waits: u32,
-    paused: bool,
-    /// The logarithm of the hedging delay in service times, and the share of calls to hedge.
-    delay: f64,
+    extra: f64,
+    /// Our share of the quota.
+    credit: f64,
+    // Tiers.
+    crowded: bool,
+    // Gated stores.
+    waiters: Vec<Waiter>,
+    window: f64,
+    urgency: f64,
+    recent_service: f64,
+    recent_queue: f64,
+    heard_at: f64,
+    newest_answered: f64,
+    // Spread stores, in calls' time.
+    mean_queue: f64,
+    hedge_after: f64,
     hedge_share: f64,
-    queue: Vec<Waiter>,
-    ticking: bool,
+    refused_at: f64,
 }
 
-/// How much likelier a slow replica is to keep a call for this many service times.
-fn lateness(age: f64) -> f64 {
-    (1.0 + 0.9 * age.max(0.0).powf(2.3)).min(60.0)
-}
-
-fn bayes(p: f64, ratio: f64) -> f64 {
-    (p * ratio / (p * ratio + 1.0 - p)).clamp(0.01, 0.98)
-}
-
-fn extra(downstream: &Downstream) -> f64 {
-    downstream.quota().map_or(0.3, |quota| quota.extra)
-}
-
-impl State {
-    fn store(&mut self, downstream: &Downstream) -> usize {
-        let key = downstream.service();
-        self.stores.iter().position(|s| s.key == key).unwrap_or_else(|| {
-            self.stores.push(Store::new(key, self.traffic.longest.max(0.001)));
-            self.stores.len() - 1
-        })
-    }
-
-    fn tier(&mut self, downstream: &Downstream) -> usize {
-        let key = downstream.service();
-        self.tiers.iter().position(|s| s.key == key).unwrap_or_else(|| {
-            self.tiers.push(Tier { key, count: 0.0, base: 0.0, recent: 0.0, at: 0.0, spread_until: -1.0 });
-            self.tiers.len() - 1
-        })
-    }
-}
-
-impl Store {
-    fn new(key: Downstream, time: f64) -> Self {
+impl Service {
+    fn new(key: Downstream, index: usize, wait: f64, now: f64) -> Self {
         let count = key.replicas().max(1);
-        let wide = count >= 6;
-        let affordable = if key.cancels_running() {
-            0.2
-        } else if key.cancels_queued() || key.honours_deadlines() {
-            0.155
-        } else {
-            0.11
+        let spread = !key.is_tier() && count >= 6;
+        let base = wait / if spread { 30.0 } else { 35.0 };
+        let extra = key.quota().map_or(0.3, |q| q.extra);
+        let bearable = match (key.cancels_running(), key.cancels_queued() || key.honours_deadlines()) {
+            (true, _) => 0.16,
+            (_, true) => 0.12,
+            _ => 0.08,
         };
-        let hedge_share = (0.8 * extra(&key)).clamp(0.01, affordable);
-        let replica = Replica {
-            slow: if wide { SLOW_SHARE } else { 0.05 },
-            slow_at: 0.0,
-            factor: 2.8,
-            wait: 0.0,
-            sent: -100.0,
-            ended: -100.0,
-            others: 0.0,
-        };
+        let hedge_share = (0.65 * extra).clamp(0.01, bearable);
+        let replica = Replica { slow: SLOW_SHARE, slow_at: now, queue: 0.4, queue_at: -10.0, usual: 0.4 };
         Self {
-            key,
-            wide,
+            index,
+            spread,
+            born: now,
+            serial: 0,
+            random: index as u64,
+            bins: [0; BINS],
+            samples: 0,
+            median: base * 0.92,
+            sigma: 0.42,
+            base,
+            places: if count <= 2 { (4 / count) as f64 } else { 1.0 },
             replicas: vec![replica; count],
             flights: Vec::new(),
-            next_id: 0,
-            mu: (time / if wide { 34.0 } else { 12.0 }).ln(),
-            var: 0.18,
-            weight: if wide { 4.0 } else { 0.0 },
-            places: (4 / count).max(1),
-            mean_wait: 0.0,
-            ended: 0.0,
-            long_waits: 0,
-            paused: false,
-            delay: (0.95 * hedge_share.powf(-0.53)).ln(),
+            extra,
+            credit: 1.0,
+            crowded: false,
+            waiters: Vec::new(),
+            window: 5.0,
+            urgency: 0.0,
+            recent_service: base,
+            recent_queue: 0.0,
+            heard_at: now,
+            newest_answered: -1.0,
+            mean_queue: 0.7,
+            hedge_after: 2.1 + 0.22 / hedge_share,
             hedge_share,
-            queue: Vec::new(),
-            ticking: false,
+            refused_at: -10.0,
+            key,
         }
     }
 
-    /// The mean healthy service time.
-    fn service(&self) -> f64 {
-        (self.mu + self.var / 2.0).exp()
+    fn uniform(&mut self) -> f64 {
+        self.random = mix(self.random);
+        (self.random >> 11) as f64 / (1_u64 << 53) as f64
     }
 
-    fn at(&self, replica: usize) -> impl Iterator<Item = &Flight> {
-        self.flights.iter().filter(move |f| f.replica == replica)
+    // ---- What is known ----
+
+    fn quantile(&self, share: f64) -> f64 {
+        let mut rest = share * f64::from(self.samples);
+        for (i, &count) in self.bins.iter().enumerate() {
+            let count = f64::from(count);
+            if count > 0.0 && rest <= count {
+                return LEAST * ((i as f64 + rest / count) * BIN).exp();
+            }
+            rest -= count;
+        }
+        self.median
     }
 
-    fn slow(&self, replica: usize, t: f64) -> f64 {
+    fn record(&mut self, service: f64) {
+        self.bins[(((service / LEAST).max(1.0).ln() / BIN) as usize).min(BINS - 1)] += 1;
+        self.samples += 1;
+        let n = f64::from(self.samples);
+        if self.samples > 64 && self.samples % 8 != 0 {
+            return;
+        }
+        if self.key.is_tier() {
+            self.base = 1.3 * self.quantile(0.3);
+            return;
+        }
+        let median = self.quantile(0.46);
+        let sigma = (median / self.quantile(0.14)).ln();
+        self.sigma = ((sigma * n + 0.42 * 15.0) / (n + 15.0)).clamp(0.22, 0.65);
+        // The budget says much about a spread store's calls, so the first samples count for less there.
+        let weight = if self.spread { (0.1 + n / 20.0).min(1.0) } else { 1.0 };
+        self.median += weight * (median - self.median);
+        self.base = self.median * (self.sigma * self.sigma / 2.0).exp();
+        if self.samples < 8 {
+            self.recent_service = self.base;
+        }
+    }
+
+    fn slow(&self, replica: usize, now: f64) -> f64 {
         let r = &self.replicas[replica];
-        let age = (t - r.slow_at).max(0.0);
-        if !self.wide {
-            return 0.06 + (r.slow - 0.06) * (-age / 0.3).exp();
+        let age = (now - r.slow_at).max(0.0);
+        let kept = if r.slow > SLOW_SHARE { -(age / 0.8).powi(2) } else { -age / 1.1 };
+        SLOW_SHARE + (r.slow - SLOW_SHARE) * kept.exp()
+    }
+
+    fn believe(&mut self, replica: usize, ratio: f64, now: f64) {
+        self.replicas[replica].slow = bayes(self.slow(replica, now), ratio);
+        self.replicas[replica].slow_at = now;
+    }
+
+    /// How much likelier this service time is at a slow replica. `None` if it looks like a pause.
+    fn slow_ratio(&self, service: f64) -> Option<f64> {
+        let x = (service / self.median).max(0.05).ln();
+        let variance = self.sigma * self.sigma + 0.02;
+        let density = |mean: f64| (-(x - mean).powi(2) / (2.0 * variance)).exp() + 1e-6;
+        let slow = (density(0.85) + density(1.2) + density(1.5)) / 3.0;
+        (x < 1.6 + 1.5 * self.sigma).then(|| (slow / density(0.0)).clamp(0.02, 60.0))
+    }
+
+    /// The number of our calls at a replica, and the age of the oldest.
+    fn own(&self, replica: usize, now: f64) -> (f64, f64) {
+        let there = self.flights.iter().filter(|f| f.counted && f.route.has(replica));
+        there.fold((0.0, 0.0), |(count, age), f| {
+            (count + if f.route.1.is_some() { 0.5 } else { 1.0 }, f64::max(age, now - f.sent))
+        })
+    }
+
+    /// The replica with the least score, leaving out those that `skip` names.
+    fn best(&mut self, now: f64, skip: impl Fn(usize) -> bool) -> Option<(usize, f64)> {
+        let mut best: Option<(usize, f64)> = None;
+        for replica in (0..self.replicas.len()).filter(|&r| !skip(r)) {
+            let score = if self.spread {
+                self.spread_score(replica, now) + 0.35 * self.uniform()
+            } else {
+                self.gated_score(replica, now) + 0.03 * self.base * self.uniform()
+            };
+            if best.is_none_or(|(_, least)| score < least) {
+                best = Some((replica, score));
+            }
         }
-        let x = age / 1.1;
-        let faded = if r.slow > SLOW_SHARE { 0.4 * x + 0.6 * x * x } else { x };
-        SLOW_SHARE + (r.slow - SLOW_SHARE) * (-faded).exp()
+        best
     }
 
-    fn speed(&self, replica: usize, t: f64) -> f64 {
-        1.0 + unit((self.slow(replica, t) - 0.06) / 0.85) * (self.replicas[replica].factor - 1.0)
+    // ---- Attempts ----
+
+    fn launch(&mut self, job: &Job, route: Route, left: Duration, counted: bool, events: &Events, now: f64) -> Attempt {
+        self.serial += 1;
+        self.random ^= job.request.trace();
+        let (id, index) = (self.serial, self.index);
+        let ahead = self.own(route.0, now).0;
+        self.flights.push(Flight { id, route, sent: now, ahead, counted });
+        let call = job.request.call(&job.downstream).with_deadline(left);
+        let mut call = match route {
+            _ if self.key.shards() > 0 => call,
+            Route(first, Some(second)) => call.tied(first, second),
+            Route(first, None) => call.on(first),
+        };
+        let (keep, given_up) = oneshot::channel::<()>();
+        let events = events.clone();
+        tokio::spawn(async move {
+            let early = match select(&mut call, given_up).await {
+                Either::Left((result, _)) => Some(result),
+                Either::Right(_) => None,
+            };
+            let result = match early {
+                Some(result) => result,
+                None => {
+                    if world().services[index].should_cancel(id) {
+                        call.cancel();
+                    }
+                    call.await
+                }
+            };
+            let waiting = {
+                let service = &mut world().services[index];
+                service.finish(id, &result, clock());
+                !service.waiters.is_empty()
+            };
+            // In this order, so that the request's next call is in line before the place is given away.
+            let _ = events.send(Event::Done(id, result));
+            if waiting {
+                WAKE.notify_one();
+            }
+        });
+        Attempt { id, route, _keep: keep }
     }
 
-    fn width(&self) -> f64 {
-        (self.places as f64).max(if self.replicas.len() == 1 { 4.5 } else { 1.0 })
-    }
-
-    fn others(&self, replica: usize, t: f64) -> f64 {
-        let (r, s) = (&self.replicas[replica], self.service());
-        let usual = 0.3 * self.width();
-        let age = (t - r.ended - 2.0 * s).max(0.0);
-        usual + (r.others - usual) * (-age / (3.0 * s + 1.5 * r.wait.min(4.0 * s))).exp()
-    }
-
-    fn launch(&mut self, replica: usize, t: f64, doubtful: bool) -> u64 {
-        let ahead = self.at(replica).filter(|f| !f.doubtful).count();
-        self.next_id += 1;
-        self.flights.push(Flight { id: self.next_id, replica, sent: t, ahead, doubtful });
-        self.next_id
-    }
-
-    fn doubt(&mut self, id: u64) {
-        if let Some(flight) = self.flights.iter_mut().find(|f| f.id == id) {
-            flight.doubtful = true;
+    /// At a gated store of several replicas, the oldest call stays, to tell when its replica is well again.
+    fn should_cancel(&self, id: u64) -> bool {
+        if self.key.is_tier() || !(self.key.cancels_queued() || self.key.cancels_running()) {
+            return false;
         }
+        let Some(flight) = self.flights.iter().find(|f| f.id == id) else {
+            return false;
+        };
+        let oldest = !self.flights.iter().any(|f| f.id < id && f.route.has(flight.route.0));
+        let overtaken = self.newest_answered > flight.sent + self.base;
+        self.spread || self.replicas.len() < 3 || !(oldest && overtaken)
     }
 
-    fn finish(&mut self, id: u64, result: &Result<Value, Error>, t: f64) {
-        let Some(position) = self.flights.iter().position(|f| f.id == id) else {
+    fn finish(&mut self, id: u64, result: &Result<Value, Error>, now: f64) {
+        let Some(at) = self.flights.iter().position(|f| f.id == id) else {
             return;
         };
-        let flight = self.flights.remove(position);
-        let s = self.service();
+        let flight = self.flights.remove(at);
         match result {
             Ok(value) => {
+                let (queue, service) = (value.queue_wait().as_secs_f64(), value.service_time().as_secs_f64());
+                self.record(service);
+                if self.key.is_tier() {
+                    self.crowded |= queue > 0.002;
+                    return;
+                }
                 let replica = value.replica().min(self.replicas.len() - 1);
-                let wait = value.queue_wait().as_secs_f64();
-                if wait == 0.0 && replica == flight.replica {
-                    self.places = self.places.max(flight.ahead + 1).min(6);
+                // The queue is served in order, so earlier calls that are still out have places too.
+                let beside = |f: &&Flight| f.id < id && f.counted && f.route.1.is_none() && f.route.0 == replica;
+                let places = (self.flights.iter().filter(beside).count() + 1) as f64;
+                self.places = self.places.max(places.min(if self.replicas.len() > 2 { 2.0 } else { 6.0 }));
+                if self.spread {
+                    self.learn_spread(&flight, replica, queue, service, now);
+                } else {
+                    self.learn_gated(&flight, replica, queue, service, now);
                 }
-                self.learn_service(replica, value.service_time().as_secs_f64().max(1e-6), wait, t);
-                self.learn_wait(replica, &flight, wait, t);
-                self.long_waits = if wait > 2.5 * s { self.long_waits + 1 } else { 0 };
-                self.paused = false;
             }
-            Err(error @ (Error::Canceled | Error::Dropped | Error::Timeout { .. })) => {
-                let age = t - flight.sent + if *error == Error::Dropped { s } else { 0.0 };
-                let mut ratio = lateness(age / s);
-                if !self.wide {
-                    ratio = lateness((age - self.mean_wait) / s).min(8.0);
+            Err(Error::Refused) => self.refused_at = now,
+            Err(Error::Dropped) if self.key.is_tier() => self.crowded |= now - flight.sent > 0.002,
+            Err(Error::Canceled | Error::Dropped | Error::Timeout { .. }) if self.spread => {
+                let age = (now - flight.sent) / self.base;
+                for replica in [Some(flight.route.0), flight.route.1].into_iter().flatten() {
+                    if age > 1.5 {
+                        self.believe(replica, self.silence_ratio(age), now);
+                        self.waits_at_least(replica, age - 0.7, (now + flight.sent) / 2.0, now);
+                    }
                 }
-                let slow = bayes(self.slow(flight.replica, t), ratio);
-                let r = &mut self.replicas[flight.replica];
-                (r.slow, r.slow_at) = (slow, t);
-                if age > 2.5 * s {
-                    self.learn_wait(flight.replica, &flight, age - s, t);
-                }
-                self.paused |= age > 7.0 * s;
             }
-            Err(Error::Failed) => self.paused = false,
+            Err(Error::Failed) => self.heard_at = now,
             Err(_) => {}
         }
     }
 
-    fn learn_service(&mut self, replica: usize, service: f64, wait: f64, t: f64) {
-        let s = self.service();
-        let mut z = service.ln() - self.mu;
-        let mut healthy = 1.0;
-        if self.wide || self.weight >= 10.0 {
-            let shift = if self.replicas.len() == 1 { 0.85 } else { 1.17 };
-            let (v0, v1) = (self.var + 0.01, self.var + 0.09);
-            let log = z * z / (2.0 * v0) - (z - shift).powi(2) / (2.0 * v1) + 0.5 * (v0 / v1).ln();
-            let bound = if self.wide { 3.3 } else { 2.5 };
-            let mut ratio = if z < -1.0 { -bound } else { log.clamp(-bound, bound) }.exp();
-            if self.wide {
-                ratio *= (0.42 * (0.86 * wait / s).min(5.0).exp()).clamp(0.6, 6.0);
-            }
-            let when = if self.wide { t - service / 2.0 } else { t };
-            let slow = bayes(self.slow(replica, when), ratio);
-            let r = &mut self.replicas[replica];
-            (r.slow, r.slow_at) = (slow, when.max(r.slow_at));
-            if slow > 0.5 {
-                r.factor = (r.factor + 0.15 * ((service / s).min(7.0) - r.factor)).max(1.3);
-            }
-            healthy = 1.0 - slow;
-            z = z.min(2.6 * self.var.sqrt());
-        }
-        self.weight = (self.weight + healthy).min(500.0);
-        self.mu += z * healthy / self.weight;
-        if self.weight >= 4.0 {
-            self.var = (self.var + (z * z - self.var) * healthy / (self.weight + 4.0)).clamp(0.04, 0.42);
+    // ---- Spread stores ----
+
+    /// How much likelier it is at a slow replica that a call is still out at this age.
+    fn silence_ratio(&self, age: f64) -> f64 {
+        let well = (age - 1.0).max(0.0) / (0.55 + 0.8 * self.mean_queue);
+        (well - (age - 1.5).max(0.0) / 7.0).clamp(0.0, 3.0).exp()
+    }
+
+    fn queue_now(&self, replica: usize, now: f64) -> f64 {
+        let r = &self.replicas[replica];
+        let age = (now - r.queue_at).max(0.0) / self.base;
+        self.mean_queue + (r.queue - self.mean_queue) * (-age / (7.0 + 0.3 * r.queue)).exp()
+    }
+
+    fn waits_at_least(&mut self, replica: usize, queue: f64, at: f64, now: f64) {
+        if queue > self.queue_now(replica, now) {
+            self.replicas[replica].queue = queue.min(15.0);
+            self.replicas[replica].queue_at = at;
         }
     }
 
-    fn learn_wait(&mut self, replica: usize, flight: &Flight, wait: f64, t: f64) {
-        let (s, places) = (self.service(), self.width());
-        let before = self.others(replica, t);
-        let free = places - 1.0 - flight.ahead as f64;
-        let most = if self.replicas.len() == 1 { 12.0 } else { 6.0 };
-        let sample = if wait > 0.0 {
-            free + 0.3 + places * (wait / (s * self.speed(replica, t))).min(most)
-        } else {
-            before.min(free)
+    fn learn_spread(&mut self, flight: &Flight, replica: usize, queue: f64, service: f64, now: f64) {
+        let queue = queue / self.base;
+        if flight.sent >= self.replicas[replica].queue_at || queue > self.replicas[replica].queue {
+            // A long service holds up those behind it.
+            let behind = 0.5 * (service / self.base - 1.0).min(3.0) / self.places;
+            self.replicas[replica].queue = (queue + behind).clamp(0.0, 15.0);
+            self.replicas[replica].queue_at = flight.sent;
+        }
+        let by_queue = match queue {
+            q if q < 0.2 => 0.6,
+            q if q > 2.0 + 2.0 * self.mean_queue => 2.0,
+            _ => 1.0,
         };
+        match self.slow_ratio(service) {
+            Some(ratio) => self.believe(replica, ratio * by_queue, now),
+            None => {
+                self.believe(replica, 3.0, now);
+                self.waits_at_least(replica, 0.5 * service / self.base, now, now);
+            }
+        }
+        if let Route(first, Some(second)) = flight.route {
+            let other = if replica == first { second } else { first };
+            self.waits_at_least(other, queue + 0.7, flight.sent, now);
+        }
+        self.mean_queue += 0.05 * (queue.min(3.0 + 1.5 * self.mean_queue) - self.mean_queue);
+    }
+
+    /// The delay to expect, in calls' time.
+    fn spread_score(&self, replica: usize, now: f64) -> f64 {
+        let (count, age) = self.own(replica, now);
+        let age = age / self.base;
+        let slow = bayes(self.slow(replica, now), self.silence_ratio(age));
+        self.queue_now(replica, now).max(0.8 * (age - 1.0)) + 0.7 * count / self.places + SLOW_COST * slow
+    }
+
+    fn first_route(&mut self, turn: u64, now: f64) -> Route {
+        self.credit = (self.credit + 0.8 * self.extra).min(3.0);
+        let turn = (turn % self.replicas.len() as u64) as usize;
+        let score = self.spread_score(turn, now);
+        let Some((other, least)) = self.best(now, |r| r == turn) else {
+            return Route(turn, None);
+        };
+        let excess = score - (self.mean_queue + SLOW_COST * SLOW_SHARE);
+        let avoid = excess > 1.1 && score > least + 1.3;
+        let may_tie = self.key.ties() && self.key.is_idempotent() && now - self.refused_at > 0.3;
+        let price = if excess > 0.4 { 1.4 } else if excess > -0.2 { 2.4 } else { 2.95 };
+        if may_tie && self.credit >= price {
+            self.credit -= 1.0;
+            return match avoid {
+                false => Route(turn, Some(other)),
+                true if excess < 2.5 => Route(other, Some(turn)),
+                true => Route(other, self.best(now, |r| r == turn || r == other).map(|b| b.0)),
+            };
+        }
+        Route(if avoid { other } else { turn }, None)
+    }
+
+    fn hedge_delay(&self) -> f64 {
+        self.base * self.hedge_after.max(1.3 + 1.6 * self.sigma + 1.4 * self.mean_queue)
+    }
+
+    // ---- Gated stores ----
+
+    /// A call's service time and queue wait at present.
+    fn present(&self, now: f64) -> (f64, f64) {
+        let age = (now - self.heard_at).max(0.0);
+        let service = (self.base + (self.recent_service - self.base) * (-age / 0.3).exp()).max(0.9 * self.base);
+        let calm = 0.2 * service;
+        (service, calm + (self.recent_queue - calm) * (-age / (20.0 * service)).exp())
+    }
+
+    /// How many places this instance keeps busy on average.
+    fn share(&self, now: f64) -> f64 {
+        f64::from(self.samples) * self.base / (now - self.born + 0.02)
+    }
+
+    fn others(&self, replica: usize, now: f64) -> f64 {
+        let r = &self.replicas[replica];
+        0.4 + (r.usual - 0.4) * (-(now - r.queue_at).max(0.0) / 0.5).exp()
+    }
+
+    fn pace(&self, replica: usize, now: f64) -> f64 {
+        self.base * (1.0 + 2.3 * self.slow(replica, now))
+    }
+
+    fn learn_gated(&mut self, flight: &Flight, replica: usize, queue: f64, service: f64, now: f64) {
+        if let Some(ratio) = self.slow_ratio(service) {
+            self.believe(replica, ratio, now);
+        }
+        let (usual_service, usual_queue) = self.present(now);
+        // What a pause held up says little about the time after it.
+        let paused = queue + service > 9.0 * usual_service + 2.0 * usual_queue;
+        let (queue, service) = match paused {
+            true => (queue.min(2.5 * usual_service), usual_service),
+            false => (queue, service.min(3.5 * usual_service)),
+        };
+        let share = self.share(now);
+        let sparse = share < 0.5;
+        let capped = if self.replicas.len() > 2 { queue.min(2.0 * (usual_service + usual_queue)) } else { queue };
+        self.recent_service = usual_service + 0.09 * (service - usual_service);
+        self.recent_queue = usual_queue + if sparse { 0.4 } else { 0.18 } * (capped - usual_queue);
+        self.heard_at = now;
+        self.newest_answered = self.newest_answered.max(flight.sent);
+
+        // Instances with more urgent calls aim at a longer queue, and so take a greater share.
+        let target = if self.replicas.len() > 2 { 0.85 } else { 0.65 } + 0.85 * self.urgency;
+        let step = (target - queue / usual_service).max(-1.7) * if sparse { 0.28 } else { 0.15 };
+        let most = (3.0 * share + 2.2).max(if self.samples < 12 { 5.0 } else { 0.0 });
+        self.window = (self.window + step).clamp(1.0, most);
+
+        let others = match queue > 0.0 {
+            true => self.places * (1.0 + queue / self.pace(replica, now)) - 0.4 - flight.ahead,
+            false => 0.3 * (self.places - 1.0 - flight.ahead),
+        };
+        let others = others.clamp(0.0, 4.0 * self.places);
+        let usual = self.others(replica, now);
         let r = &mut self.replicas[replica];
-        let newest = flight.sent >= r.sent;
-        r.others = (before + (sample - before) * if newest { 0.55 } else { 0.2 }).max(0.0);
-        if newest {
-            (r.wait, r.sent) = (wait, flight.sent);
+        r.usual = usual + 0.08 * (others - usual);
+        if flight.sent >= r.queue_at {
+            r.queue = others;
+            r.queue_at = flight.sent;
         }
-        r.ended = t;
-        let weight = (1.0 - (-(t - self.ended) / (10.0 * s)).exp()).min(0.4);
-        let mean = self.lasting_wait(t);
-        self.mean_wait = mean + (wait.min(most * s) - mean) * weight;
-        self.ended = t;
     }
 
-    fn lasting_wait(&self, t: f64) -> f64 {
-        let s = self.service();
-        self.mean_wait * (-(t - self.ended - 4.0 * s).max(0.0) / (12.0 * s)).exp()
+    /// The time to expect.
+    fn gated_score(&self, replica: usize, now: f64) -> f64 {
+        let r = &self.replicas[replica];
+        let pace = self.pace(replica, now);
+        let (count, age) = self.own(replica, now);
+        let usual = self.others(replica, now);
+        let others = usual + 0.85 * (r.queue - usual) * (-(now - r.queue_at).max(0.0) / (3.5 * pace)).exp();
+        let over = count + others + 1.0 - self.places;
+        let ahead = (over + (over * over + 0.3).sqrt()) / 2.0;
+        let stuck = (age - 1.6 * pace - self.recent_queue).max(0.0);
+        pace * (1.0 + 0.85 * ahead / self.places) + 2.0 * stuck
     }
 
-    /// The wait and the service that a call to this replica can expect, and how full it is.
-    fn expect(&self, replica: usize, t: f64) -> (f64, f64, f64) {
-        let service = self.service() * self.speed(replica, t);
-        let places = self.width();
-        let count = self.at(replica).count() as f64 + self.others(replica, t);
-        let mut wait = (count + 0.7 - places).max(0.0) * service / places;
-        if let Some(oldest) = self.at(replica).next() {
-            let stall = t - oldest.sent.max(self.replicas[replica].ended) - 1.3 * service;
-            wait = wait.max(stall * if self.replicas.len() > 1 { 1.5 } else { 0.8 });
-        }
-        (wait, service, count / places)
+    /// The time that the whole request still needs, if a call here takes `latency`.
+    fn need(&self, job: &Job, latency: f64) -> f64 {
+        let strain = (latency / (1.2 * self.base) - 1.0).max(0.0);
+        job.same * latency + job.hint.later * (1.0 + 0.55 * strain)
     }
 
-    /// The replica that should answer soonest, and how soon.
-    fn soonest(&self, t: f64, salt: u64, tried: &[usize]) -> (usize, f64) {
-        let s = self.service();
-        least((0..self.replicas.len()).map(|r| {
-            let (wait, service, full) = self.expect(r, t);
-            let again = if tried.contains(&r) { 50.0 } else { 0.0 };
-            wait + service + s * (0.25 * full.min(1.5) + 0.05 * noise(salt, r as u64) + again)
-        }))
+    /// The time after which it is of no use to get this call's value.
+    fn cutoff(&self, job: &Job) -> f64 {
+        job.deadline - 0.45 * ((job.same - 1.0) * self.base + 0.8 * job.hint.later)
     }
 
-    /// Among many replicas: the one whose turn it is, unless there is reason to think ill of it.
-    fn safest(&self, traffic: &Traffic, t: f64, trace: u64, tried: &[usize]) -> usize {
-        let (count, s) = (self.replicas.len(), self.service());
-        let n = count as f64;
-        let places = if s * traffic.usual / n > 0.88 { 2.0 } else { 1.0 };
-        let home = (trace % count as u64) as usize;
-        let since = (t - traffic.at) * traffic.usual;
-        let turn = (traffic.trace % count as u64) as f64 + since;
-        let loyalty = if places > 1.0 { 0.85 } else { 1.1 };
-        let cost = |r: usize| {
-            let mut slow = self.slow(r, t);
-            if let Some(oldest) = self.at(r).next() {
-                slow = bayes(slow, lateness((t - oldest.sent) / s));
-            }
-            let known = &self.replicas[r];
-            let backlog = (known.wait.min(8.0 * s) - 0.35 * (t - known.sent)).max(0.0) / s;
-            let cost = 5.0 * slow + 0.7 * self.at(r).count() as f64 / places + 0.7 * backlog;
-            let jitter = 0.12 * noise(trace, (r + 64 * tried.len()) as u64);
-            if tried.contains(&r) {
-                cost + 50.0
-            } else if !tried.is_empty() {
-                // The replicas whose turn comes next have rested longest.
-                let phase = (r as f64 - turn - 0.5 - 0.7 * since.sqrt()).rem_euclid(n) / n;
-                cost + jitter + 0.7 * phase / places * (-5.0 * since / (n * n)).exp()
-            } else if r == home {
-                cost
-            } else {
-                let phase = ((r + count - home) % count) as f64 / n;
-                cost + loyalty + jitter + 0.8 * (phase - 0.45).max(0.0) / places
-            }
+    fn launch_gated(&mut self, job: &Job, replica: usize, counted: bool, events: &Events, now: f64) -> Attempt {
+        let left = span((self.cutoff(job) - now - 0.4 * self.base).max(1e-4));
+        self.launch(job, Route(replica, None), left, counted, events, now)
+    }
+
+    fn standing(&self, at: usize, latency: f64, wait: f64, now: f64) -> Standing {
+        let Waiter { job, since, .. } = &self.waiters[at];
+        let (left, need) = (job.deadline - now, self.need(job, latency));
+        // One that has come far is finished if at all possible. One that waited mostly here is as good as new.
+        let before = wait - (job.deadline - since);
+        let committed = job.hint.done > 0 && now - since < 0.5 * before + latency;
+        let safety = 0.85 * (need * latency).sqrt();
+        let enough = if committed {
+            0.75 * need
+        } else if job.hint.attempt > 0 {
+            need
+        } else {
+            need * (1.03 + 0.2 * (1.0 - 1.5 * need / wait).max(0.0)) + safety
         };
-        least((0..count).map(cost)).0
+        let progress = if committed { latency * (0.4 + 0.6 * job.hint.done as f64) } else { 0.0 };
+        Standing {
+            at,
+            slack: left - 0.8 * need - progress - 0.15 * wait * job.hint.attempt as f64,
+            spare: left - enough,
+            cover: left / need,
+            hopeless: left < need * if committed || job.hint.attempt > 1 { 0.5 } else { 0.8 },
+            critical: committed && left < 1.1 * need + 1.5 * safety,
+        }
+    }
+
+    /// A caller's retry is late already, so it goes first if that makes nobody else miss.
+    fn retry_first(&self, likely: &mut [Standing], latency: f64) -> Option<usize> {
+        let job = |s: &Standing| &self.waiters[s.at].job;
+        let retries = likely.iter().filter(|s| job(s).hint.attempt > 0);
+        let retry = *retries.min_by_key(|s| job(s).request.trace())?;
+        likely.sort_by(|a, b| a.slack.total_cmp(&b.slack));
+        let time = |s: &Standing| job(s).same * (1.0 + 0.4 * job(s).hint.left as f64) * latency / (self.window + 0.5);
+        let mut delay = time(&retry);
+        for other in likely.iter().take_while(|s| s.at != retry.at) {
+            if other.spare < delay {
+                return None;
+            }
+            delay += time(other);
+        }
+        Some(retry.at)
+    }
+
+    /// Sends what the window allows, and sheds what cannot finish.
+    fn pump(&mut self, wait: f64, now: f64) {
+        self.waiters.retain(|w| !w.events.is_closed());
+        self.urgency = 0.1;
+        let (service, queue) = self.present(now);
+        let latency = service + queue;
+        let share = self.share(now);
+        let overdue = 3.5 * service + 2.0 * queue;
+        let stalled = self.replicas.len() <= 2
+            && now - self.heard_at > overdue
+            && self.flights.iter().any(|f| f.counted && now - f.sent > overdue);
+        let mut congested = stalled;
+        while !self.waiters.is_empty() {
+            let all = (0..self.waiters.len()).map(|at| self.standing(at, latency, wait, now));
+            let (mut likely, doubtful): (Vec<_>, Vec<_>) = all.partition(|s| s.spare >= 0.0 && !s.hopeless);
+            let head = likely.iter().min_by(|a, b| a.slack.total_cmp(&b.slack)).copied();
+            let chance = || doubtful.iter().filter(|s| !s.hopeless).max_by(|a, b| a.cover.total_cmp(&b.cover)).copied();
+            let Some(next) = head.or_else(chance) else {
+                break;
+            };
+            let mut urgency = if head.is_some() { (1.0 - next.slack / wait).clamp(0.0, 1.0) } else { 0.6 };
+            if likely.iter().any(|s| self.waiters[s.at].job.hint.attempt > 0) {
+                urgency = urgency.max(0.65);
+            }
+            let mut limit = self.window + (1.2 + share.min(1.2)) * ((urgency - 0.35) / 0.5).clamp(0.0, 1.0).powi(2);
+            let critical = likely.iter().filter(|s| s.critical).min_by(|a, b| a.cover.total_cmp(&b.cover)).copied();
+            if critical.is_some() {
+                limit += 1.5;
+            }
+            if stalled {
+                limit = limit.min(1.0 + 2.0 * share);
+            }
+            // A call that is stuck at one replica does not keep the others idle.
+            let stuck = |f: &Flight| {
+                self.replicas.len() > 1 && now - f.sent > overdue && self.newest_answered > f.sent + service
+            };
+            let out = self.flights.iter().filter(|f| f.counted && !stuck(f)).count();
+            if (out + 1) as f64 > limit {
+                self.urgency = urgency;
+                congested |= head.is_some() && urgency > 0.55;
+                break;
+            }
+            let at = critical.map(|s| s.at).or_else(|| self.retry_first(&mut likely, latency)).unwrap_or(next.at);
+            let waiter = self.waiters.swap_remove(at);
+            let replica = self.best(now, |_| false).map_or(0, |b| b.0);
+            self.credit = (self.credit + 0.6 * self.extra).min(2.5);
+            let attempt = self.launch_gated(&waiter.job, replica, true, &waiter.events, now);
+            let _ = waiter.events.send(Event::Launched(attempt));
+        }
+        // In a crowd the hopeless wait on, since their caller's retry would only join it sooner.
+        if !congested {
+            for at in (0..self.waiters.len()).rev() {
+                if self.standing(at, latency, wait, now).hopeless {
+                    let _ = self.waiters.swap_remove(at).events.send(Event::Shed);
+                }
+            }
+        }
     }
 }
 
-// ---------------------------------------------------------------- dispatch
+async fn pump_forever() {
+    loop {
+        let waiting = {
+            let (mut world, now) = (world(), clock());
+            let wait = world.wait;
+            for service in world.services.iter_mut().filter(|s| !s.waiters.is_empty()) {
+                service.pump(wait, now);
+            }
+            world.services.iter().any(|s| !s.waiters.is_empty())
+        };
+        if waiting {
+            let _ = timeout(Duration::from_millis(2), WAKE.notified()).await;
+        } else {
+            WAKE.notified().await;
+        }
+    }
+}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Front,
-    Tier,
-    Balanced,
-    Gated,
+/// A tier tells the front not to try again. The front leaves its callers free to.
+fn give_up(job: &Job) -> Error {
+    if job.in_tier { Error::TurnedAway } else { Error::other("out of time") }
+}
+
+async fn next_event(inbox: &mut mpsc::UnboundedReceiver<Event>, within: f64) -> Option<Event> {
+    timeout(span(within.max(2e-4)), inbox.recv()).await.ok().flatten()
+}
+
+async fn fetch_tier(job: Job) -> Result<Value, Error> {
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let trace = job.request.trace();
+    let (mut failures, mut turned_away) = (0, false);
+    loop {
+        let now = clock();
+        let (_attempt, base) = {
+            let tier = &mut world().services[job.service];
+            let count = tier.replicas.len();
+            let replica = if tier.crowded { mix(trace) as usize % count } else { 0 };
+            let hint = Hint { later: job.hint.later + (job.same - 1.0) * tier.base, ..job.hint };
+            let left = hint.pack(job.deadline - now, trace);
+            let route = Route((replica + usize::from(turned_away)) % count, None);
+            (tier.launch(&job, route, left, true, &events, now), tier.base)
+        };
+        match next_event(&mut inbox, job.deadline - now + 1e-3).await {
+            Some(Event::Done(_, Ok(value))) => return Ok(value),
+            // So early, it can only be that the replica's queue is full.
+            Some(Event::Done(_, Err(Error::TurnedAway))) => {
+                let wait = world().wait;
+                if turned_away || job.deadline - clock() < 0.9 * wait || clock() - now > 1e-3 {
+                    return Err(give_up(&job));
+                }
+                turned_away = true;
+            }
+            Some(Event::Done(_, Err(Error::Refused))) => sleep(span(0.4 * base)).await,
+            Some(Event::Done(..)) => failures += 1,
+            _ => return Err(give_up(&job)),
+        }
+        if failures > 6 || job.deadline - clock() < 0.6 * (job.same * base + job.hint.later) {
+            return Err(give_up(&job));
+        }
+    }
+}
+
+async fn fetch_gated(job: Job) -> Result<Value, Error> {
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let mut now = clock();
+    let (cutoff, may_hedge) = {
+        let store = &mut world().services[job.service];
+        store.waiters.push(Waiter { job: job.clone(), since: now, events: events.clone() });
+        (store.cutoff(&job) + 3e-4, store.replicas.len() > 1 && store.key.is_idempotent())
+    };
+    WAKE.notify_one();
+    let mut live: Vec<Attempt> = Vec::new();
+    let (mut sent, mut check, mut refusals, mut hedges) = (now, f64::INFINITY, 0, 0);
+    loop {
+        let event = next_event(&mut inbox, check.min(cutoff) - now).await;
+        now = clock();
+        let mut world = world();
+        let wait = world.wait;
+        let store = &mut world.services[job.service];
+        let (service, queue) = store.present(now);
+        match event {
+            Some(Event::Done(_, Ok(value))) => return Ok(value),
+            Some(Event::Shed) => return Err(give_up(&job)),
+            Some(Event::Launched(attempt)) => {
+                live.push(attempt);
+                sent = now;
+                check = if may_hedge { now + 1.8 * service } else { f64::INFINITY };
+            }
+            Some(Event::Done(id, Err(error))) => {
+                live.retain(|a| a.id != id);
+                let refused = error == Error::Refused;
+                if refused {
+                    refusals += 1;
+                    hedges = (hedges - 1).max(0);
+                    sent = sent.min(now - 3.0 * service);
+                    store.credit = store.credit.min(0.0);
+                }
+                if live.is_empty() {
+                    if error == Error::Dropped || !store.key.is_idempotent() {
+                        return Err(give_up(&job));
+                    }
+                    // The front has a quota of its own to try again with.
+                    if job.in_tier && refusals >= 3 {
+                        return Err(Error::Failed);
+                    }
+                }
+                check = if refused || error == Error::TurnedAway { now + service } else { now };
+            }
+            None => {}
+        }
+        if now >= cutoff {
+            return Err(give_up(&job));
+        }
+        if now < check {
+            continue;
+        }
+        if live.is_empty() {
+            let replica = store.best(now, |_| false).map_or(0, |b| b.0);
+            live.push(store.launch_gated(&job, replica, refusals < 2, &events, now));
+            sent = now;
+            check = if may_hedge { now + 3.0 * service } else { f64::INFINITY };
+            continue;
+        }
+        check = if may_hedge && hedges < 2 { now + 0.3 * service } else { f64::INFINITY };
+        if check.is_infinite() {
+            continue;
+        }
+        let age = now - sent;
+        let due = if store.replicas.len() <= 2 {
+            age > 5.0 * service + 3.0 * queue && store.newest_answered > sent + 2.0 * service
+        } else {
+            let expected = wait - (job.deadline - now) + store.need(&job, service + queue);
+            let in_tail = expected > 0.36 * wait || job.hint.attempt > 0;
+            let calm = store.waiters.is_empty() && queue < 0.8 * service;
+            let early = in_tail && calm && store.credit >= 1.0;
+            age > if early { (1.3 + 1.5 * store.sigma) * service + queue } else { 3.8 * service + 2.0 * queue }
+        };
+        if due {
+            let other = store.best(now, |r| live.iter().any(|a| a.route.has(r)));
+            if let Some((replica, _)) = other.filter(|&(_, time)| time < age && now + 0.6 * time < cutoff) {
+                store.credit = (store.credit - 1.0).max(-2.0);
+                live.push(store.launch_gated(&job, replica, refusals < 2, &events, now));
+                hedges += 1;
+                sent = now;
+            }
+        }
+    }
+}
+
+async fn fetch_spread(job: Job) -> Result<Value, Error> {
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let start = clock();
+    let mut now = start;
+    let mut live = Vec::new();
+    let delay = {
+        let store = &mut world().services[job.service];
+        let offset = job.hint.done * (store.replicas.len() / 2 + 1);
+        let route = store.first_route(job.request.trace().wrapping_add(offset as u64), now);
+        let delay = store.hedge_delay();
+        // Where a call cannot be canceled, a deadline withdraws it once its hedge has most likely won.
+        let withdraw = !store.key.cancels_queued()
+            && store.key.is_idempotent()
+            && store.extra >= 0.1
+            && now - store.refused_at > 1.0;
+        let left = (job.deadline - now).min(if withdraw { delay + 2.5 * store.base } else { f64::INFINITY });
+        live.push(store.launch(&job, route, span(left), true, &events, now));
+        store.hedge_after = (store.hedge_after * (-0.05 * store.hedge_share).exp()).max(2.3);
+        delay
+    };
+    let (mut check, mut refusals, mut hedged) = (start + delay, 0, false);
+    loop {
+        let event = next_event(&mut inbox, check.min(job.deadline) - now).await;
+        now = clock();
+        let store = &mut world().services[job.service];
+        match event {
+            Some(Event::Done(_, Ok(value))) => return Ok(value),
+            Some(Event::Done(id, Err(error))) => {
+                let tied = live.iter().any(|a: &Attempt| a.id == id && a.route.1.is_some());
+                live.retain(|a| a.id != id);
+                if error == Error::Refused {
+                    refusals += 1;
+                    store.credit = (store.credit + if tied { 2.0 } else { 1.0 }).min(0.0);
+                    if refusals == 1 {
+                        store.hedge_after = (store.hedge_after * 1.03).min(14.0);
+                    }
+                    // The older a request, the more often it asks for a token.
+                    let pause = (1.2 * (delay / (now - start).max(1e-6)).powi(2)).clamp(0.25, 1.2);
+                    check = now + store.base * if live.is_empty() { 0.2 } else { pause };
+                } else if live.is_empty() {
+                    check = now;
+                }
+            }
+            _ => {}
+        }
+        if now >= job.deadline || (live.is_empty() && !store.key.is_idempotent()) {
+            return Err(give_up(&job));
+        }
+        if now < check {
+            continue;
+        }
+        if !hedged {
+            hedged = true;
+            store.hedge_after = (store.hedge_after * 1.05).min(14.0);
+        }
+        let again = if store.extra > 0.12 { 1.7 + 1.5 * store.sigma } else { 3.0 + 1.5 * store.sigma };
+        check = now + store.base * (again + store.mean_queue);
+        if live.len() >= 4 || !store.key.is_idempotent() {
+            continue;
+        }
+        let used = |r| live.iter().any(|a| a.route.has(r));
+        if let Some((first, _)) = store.best(now, used) {
+            store.credit = (store.credit - 1.0).max(-3.0);
+            let mut second = None;
+            if store.key.ties() && store.credit >= 0.0 && now - store.refused_at > 0.3 {
+                store.credit -= 1.0;
+                second = store.best(now, |r| r == first || used(r)).map(|b| b.0);
+            }
+            let left = span(job.deadline - now);
+            live.push(store.launch(&job, Route(first, second), left, true, &events, now));
+        }
+    }
+}
+
+async fn fetch(job: Job) -> Result<Value, Error> {
+    let spread = world().services[job.service].spread;
+    if job.downstream.is_tier() {
+        fetch_tier(job).await
+    } else if spread {
+        fetch_spread(job).await
+    } else {
+        fetch_gated(job).await
+    }
 }
 
 async fn handle(request: Request) -> Result<Digest, Error> {
-    let start = now();
-    let time = left(&request);
-    let required = request.required();
-    let role = with(|state| {
-        state.traffic.arrive(&request, start);
-        if required.is_empty() || required.iter().any(Downstream::is_tier) {
-            return Role::Front;
+    let left = request.remaining();
+    let now = clock();
+    let deadline = now + left.as_secs_f64();
+    let (hint, services) = {
+        let mut world = world();
+        if !std::mem::replace(&mut world.started, true) {
+            tokio::spawn(pump_forever());
         }
-        let index = state.store(&required[0]);
-        let store = &state.stores[index];
-        let tight = store.weight < 20.0 || state.traffic.longest < 24.0 * store.service();
-        let whole = required.len() == 1 || state.traffic.longest > 9.0 * store.service();
-        if store.wide {
-            Role::Balanced
-        } else if store.replicas.len() <= 2 && state.traffic.uniform() && tight && whole {
-            Role::Gated
-        } else {
-            Role::Tier
-        }
-    });
-
-    let mut values = Vec::with_capacity(required.len());
-    let mut invested = false;
+        world.wait = world.wait.max(left.as_secs_f64());
+        let hint = Hint::unpack(left + request.queue_wait(), request.trace());
+        world.trust = (world.trust + if hint.is_some() { 1 } else { -1 }).clamp(-8, 8);
+        let services: Vec<usize> = request.required().iter().map(|d| world.index(d, now)).collect();
+        (hint.filter(|_| world.trust > 1), services)
+    };
+    let outer = hint.unwrap_or(Hint { attempt: request.attempt().min(2), ..Hint::default() });
     let stages: Vec<&[Downstream]> = request.stages().collect();
-    for (number, stage) in stages.into_iter().enumerate() {
-        request.stage(number).await?;
-        if role == Role::Tier && !admit(&required[values.len()..], time, now() - start, number == 0) {
-            return Err(Error::TurnedAway);
-        }
-        let rest = &required[values.len() + stage.len()..];
-        let request = &request;
-        let mut calls = Vec::with_capacity(stage.len());
-        for downstream in stage {
-            calls.push(async move {
-                let plain = |value| (value, false);
-                match role {
-                    Role::Front => front(request, downstream, rest, invested, time).await,
-                    Role::Gated => gated(request, downstream, rest.len()).await.map(plain),
-                    Role::Balanced => hedged(request, downstream, start + time).await.map(plain),
-                    Role::Tier => hedged(request, downstream, start + 3.5 * time).await.map(plain),
-                }
-            });
-        }
-        for result in join_all(calls).await {
-            match result {
-                Ok((value, congested)) => {
-                    values.push(value);
-                    invested |= congested;
-                }
-                Err(_) => {
-                    // In a surge, a caller's retry is worth most when it comes late.
-                    while role == Role::Front
-                        && left(request) > 0.002
-                        && now() - with(|state| state.traffic.surged_at) < 0.4 * time + 0.03
-                    {
-                        sleep(span((left(request) - 0.002).min(0.1 * time))).await;
-                    }
-                    return Err(later());
-                }
+    let mut values = Vec::with_capacity(services.len());
+    for (number, stage) in stages.iter().enumerate() {
+        let first = values.len();
+        let rest = &services[first + stage.len()..];
+        let job = |(i, downstream): (usize, &Downstream)| {
+            let service = services[first + i];
+            let world = world();
+            let elsewhere = rest.iter().filter(|&&s| s != service).map(|&s| world.services[s].base);
+            let hint = Hint {
+                done: outer.done + number,
+                left: outer.left + if downstream.is_tier() { stages.len() - number - 1 } else { 0 },
+                attempt: outer.attempt,
+                later: outer.later + elsewhere.sum::<f64>(),
+            };
+            Job {
+                request: request.clone(),
+                downstream: downstream.clone(),
+                service,
+                deadline,
+                in_tier: world.trust > 2,
+                hint,
+                same: (1 + rest.iter().filter(|&&s| s == service).count()) as f64,
             }
-        }
+        };
+        let jobs: Vec<Job> = stage.iter().enumerate().map(job).collect();
+        values.extend(try_join_all(jobs.into_iter().map(fetch)).await?);
     }
     Ok(request.digest(&values))
-}
-
-// ---------------------------------------------------------------- calling tiers
-
-struct Tier {
-    key: Downstream,
-    count: f64,
-    /// Its usual latency, and its latency at `at`.
-    base: f64,
-    recent: f64,
-    at: f64,
-    spread_until: f64,
-}
-
-impl Tier {
-    fn current(&self, t: f64) -> f64 {
-        self.base + (self.recent - self.base) * (-(t - self.at) / 0.25).exp()
-    }
-
-    fn learn(&mut self, latency: f64, t: f64, surge: f64) {
-        self.count += 1.0;
-        if self.count == 1.0 {
-            (self.base, self.recent) = (latency, latency);
-        } else {
-            let step = (1.2 / self.count.powf(0.8)).max(0.03) * (1.0 - 0.8 * surge);
-            self.base *= (step * if latency > self.base { 0.42 } else { -0.58 }).exp();
-            let current = self.current(t);
-            self.recent = current + 0.35 * (latency.min(10.0 * self.base) - current);
-        }
-        self.at = t;
-    }
-}
-
-/// One call to a tier. Also says whether it met congestion.
-async fn front(
-    request: &Request,
-    downstream: &Downstream,
-    rest: &[Downstream],
-    invested: bool,
-    time: f64,
-) -> Result<(Value, bool), Error> {
-    let mut turned_away = false;
-    for tries in 0..7u64 {
-        let (t, remaining) = (now(), left(request));
-        let (index, share, base, unloaded, spread, traffic) = with(|state| {
-            let index = state.tier(downstream);
-            let power = 0.8 - 0.3 * state.traffic.surge();
-            let (mut own, mut total, mut unloaded) = (0.0, 0.0, 0.0);
-            for (position, call) in std::iter::once(downstream).chain(rest).enumerate() {
-                let which = state.tier(call);
-                let tier = &state.tiers[which];
-                // With little evidence, lean on the rule of thumb that a call takes a fourteenth of the time.
-                let trust = tier.count / (tier.count + 1.5);
-                let base = trust * tier.base.min(time / 4.0) + (1.0 - trust) * time / 14.0;
-                let swollen = if tier.count > 2.0 { (tier.current(t) / tier.base).max(1.0) } else { 1.0 };
-                let weight = (base * swollen.powf(power)).max(1e-6);
-                if position == 0 {
-                    own = weight;
-                }
-                total += weight;
-                unloaded += base;
-            }
-            let tier = &state.tiers[index];
-            let base = if tier.count > 3.0 { tier.base } else { time / 8.0 };
-            (index, own / total, base, unloaded, t < tier.spread_until, state.traffic)
-        });
-        let hopeless = if tries > 0 { 0.85 } else if rest.is_empty() { 0.35 } else { 0.6 };
-        if remaining < hopeless * unloaded && remaining < 0.5 * time {
-            break;
-        }
-
-        // Long requests must fit with room to spare, unless scarce work is already sunk in them.
-        let allowed = if traffic.multi_stage {
-            let margin = match (invested, rest.len()) {
-                (false, 0) => 0.9 + 0.4 * noise(request.trace(), tries),
-                (false, 1) => 0.84,
-                (false, _) => 0.77,
-                (true, 0) => 1.35,
-                (true, 1) => 1.18,
-                (true, _) => 1.08,
-            };
-            let seniority = if rest.is_empty() { 1.0 } else { 1.0 + 0.13 * request.attempt().min(2) as f64 };
-            (remaining * share * margin * seniority).max((1.25 * base).min(remaining))
-        } else {
-            remaining
-        };
-        // While it has places, one replica takes every call, and so knows most about the stores.
-        let replicas = downstream.replicas().max(1) as u64;
-        let replica = if spread { (request.trace() + tries) % replicas } else { 0 };
-        let result = request.call(downstream).on(replica as usize).with_deadline(span(allowed)).await;
-
-        let end = now();
-        match result {
-            Ok(value) => {
-                let queued = value.queue_wait().as_secs_f64();
-                let served = value.service_time().as_secs_f64();
-                with(|state| {
-                    let tier = &mut state.tiers[index];
-                    tier.learn((end - t).max(1e-5), end, traffic.surge());
-                    if queued > if traffic.multi_stage { 0.15 * base } else { served } {
-                        tier.spread_until = end + 4.0;
-                    }
-                });
-                return Ok((value, end - t > 1.8 * base));
-            }
-            Err(Error::TurnedAway) => {
-                turned_away = true;
-                with(|state| {
-                    let tier = &mut state.tiers[index];
-                    let current = tier.current(end);
-                    if tier.count > 2.0 && 1.15 * allowed > current {
-                        let seen = (1.15 * allowed).min(10.0 * tier.base);
-                        (tier.recent, tier.at) = (current + 0.4 * (seen - current), end);
-                    }
-                });
-            }
-            Err(Error::Dropped | Error::Timeout { .. }) => {
-                with(|state| state.tiers[index].spread_until = end + 4.0);
-            }
-            Err(Error::Refused) if !turned_away => sleep(span(0.1 * time)).await,
-            Err(_) => {}
-        }
-        if turned_away {
-            // The overload may end while there is still time.
-            let spare = left(request) - unloaded * if rest.is_empty() { 1.0 } else { 1.35 };
-            if spare < 0.04 * time {
-                break;
-            }
-            let part = 0.3 + 0.2 * traffic.surge();
-            sleep(span((part * spare).max(0.04 * time))).await;
-        }
-    }
-    Err(later())
-}
-
-// ---------------------------------------------------------------- in a tier
-
-/// Whether these calls are likely to fit in the time allowed.
-fn admit(calls: &[Downstream], allowed: f64, spent: f64, first: bool) -> bool {
-    let t = now();
-    with(|state| {
-        let surge = state.traffic.surge();
-        let (mut total, mut idle) = (spent, true);
-        for call in calls {
-            let index = state.store(call);
-            let store = &state.stores[index];
-            let s = store.service();
-            if store.weight < 12.0 || (store.flights.is_empty() && t - store.ended > 15.0 * s) {
-                return true;
-            }
-            let single = store.replicas.len() == 1;
-            let replica = if single { 0 } else { store.soonest(t, 0, &[]).0 };
-            let (wait, service, _) = store.expect(replica, t);
-            let lasting = store.lasting_wait(t);
-            // Without an overload, a queue soon goes by itself.
-            let slow = if single { store.slow(0, t) } else { 0.0 };
-            let overload = surge.max(slow).max(unit((lasting / s - 0.9) / 0.9));
-            let expected = (0.68 * wait + 0.32 * lasting) * (0.55 + 0.45 * overload);
-            total += (expected + service) * if single { 1.0 } else { 0.93 };
-            idle &= wait < 0.2 * service && lasting < service;
-        }
-        match (first, idle) {
-            (true, false) => total <= allowed,
-            (true, true) => total <= 1.5 * allowed,
-            (false, _) => idle || total <= 2.0 * allowed,
-        }
-    })
-}
-
-// ---------------------------------------------------------------- hedged calls
-
-async fn first_done(live: &mut Vec<(u64, Call)>) -> (u64, Result<Value, Error>) {
-    poll_fn(|cx| {
-        for i in 0..live.len() {
-            if let Poll::Ready(result) = Pin::new(&mut live[i].1).poll(cx) {
-                let id = live[i].0;
-                drop(live.remove(i));
-                return Poll::Ready((id, result));
-            }
-        }
-        Poll::Pending
-    })
-    .await
-}
-
-/// One value from a store, with further attempts at other replicas when the first is late.
-async fn hedged(request: &Request, downstream: &Downstream, give_up: f64) -> Result<Value, Error> {
-    let (index, s, wide) = with(|state| {
-        let index = state.store(downstream);
-        (index, state.stores[index].service(), state.stores[index].wide)
-    });
-    let start = now();
-    let give_up = if wide { give_up } else { give_up.max(start + (14.0 * s).max(0.06)) };
-    let trace = request.trace();
-    let mut live: Vec<(u64, Call)> = Vec::new();
-    let mut tried: Vec<usize> = Vec::new();
-    let (mut next, mut last_sent, mut promised) = (start, start, 0.0);
-    let (mut refusals, mut launches) = (0u32, 0u32);
-    let mut repeat = false;
-
-    let outcome = loop {
-        let t = now();
-        if launches > 0 && (t >= give_up || (live.is_empty() && launches >= 24)) {
-            break Err(later());
-        }
-        if t + 1e-6 >= next {
-            let alone = live.is_empty();
-            if !alone && (live.len() >= 4.min(downstream.replicas()) || launches >= 24) {
-                next = give_up;
-            } else {
-                with(|state| {
-                    let traffic = state.traffic;
-                    let store = &mut state.stores[index];
-                    let mut call = request.call(downstream);
-                    let mut start_by = give_up - t;
-                    let replica;
-                    if wide {
-                        replica = store.safest(&traffic, t, trace, &tried);
-                        let quota = extra(downstream);
-                        if launches == 0 {
-                            store.delay -= HEDGE_GAIN * store.hedge_share;
-                        } else if !repeat {
-                            store.delay += HEDGE_GAIN;
-                        }
-                        store.delay = store.delay.clamp(0.5, 2.2);
-                        let delay = s * store.delay.exp() * (1.08 - 0.55 * store.slow(replica, t));
-                        next = t + if launches == 0 { delay } else { (0.75 * delay).max(1.9 * s) };
-                        // A call that is dropped needs a token to be made again.
-                        if quota >= 0.12 && refusals == 0 && launches < 3 {
-                            start_by = start_by.min((0.85 * delay).max(2.0 * s));
-                        }
-                        let spare = (0.75 * quota - store.hedge_share) / store.hedge_share;
-                        if launches > 0 && refusals == 0 && downstream.ties() && noise(trace, 999) < spare {
-                            let mut both = tried.clone();
-                            both.push(replica);
-                            let second = store.safest(&traffic, t, trace, &both);
-                            call = if second == replica { call.on(replica) } else { call.tied(replica, second) };
-                        } else {
-                            call = call.on(replica);
-                        }
-                    } else {
-                        let (best, cost) = store.soonest(t, trace, &tried);
-                        let age = t - last_sent;
-                        let patience = (1.3 + 0.6 * traffic.surge()) * (s + cost);
-                        if !alone && !repeat && (age < patience || age < promised + s) {
-                            next = t + 0.5 * s;
-                            return;
-                        }
-                        (replica, promised) = (best, cost.min(8.0 * s));
-                        next = if downstream.replicas() > 1 { t + 2.8 * s } else { give_up };
-                        call = call.on(replica);
-                    }
-                    live.push((store.launch(replica, t, repeat), call.with_deadline(span(start_by))));
-                    tried.push(replica);
-                    (last_sent, repeat) = (t, false);
-                    launches += 1;
-                });
-            }
-        }
-        let Ok((id, result)) = timeout(span(next.min(give_up) - t), first_done(&mut live)).await else {
-            continue;
-        };
-        let t = now();
-        with(|state| state.stores[index].finish(id, &result, t));
-        match result {
-            Ok(value) => break Ok(value),
-            Err(Error::Refused) => {
-                if refusals == 0 {
-                    with(|state| state.stores[index].delay += 0.04);
-                }
-                refusals += 1;
-                repeat = true;
-                tried.pop();
-                next = t + s * if live.is_empty() { 0.3 } else { 0.45 };
-            }
-            Err(Error::TurnedAway) => next = t + s,
-            Err(_) if live.is_empty() || id == live.iter().map(|l| l.0).fold(id, u64::max) => next = t,
-            Err(_) => {}
-        }
-    };
-
-    // The losers still have something to teach.
-    for (id, mut call) in live {
-        if downstream.cancels_queued() || downstream.cancels_running() {
-            call.cancel();
-            with(|state| state.stores[index].doubt(id));
-        }
-        tokio::spawn(async move {
-            let result = call.await;
-            let t = now();
-            with(|state| state.stores[index].finish(id, &result, t));
-        });
-    }
-    outcome
-}
-
-// ---------------------------------------------------------------- gated calls
-
-impl Store {
-    /// The median service time, kept plausible while there is little evidence.
-    fn median(&self, traffic: &Traffic) -> f64 {
-        self.mu.exp().min(traffic.longest / 9.0).max(1e-5)
-    }
-
-    /// Sends on as many waiting calls as the store should have, the most urgent first.
-    fn pump(&mut self, traffic: &Traffic, t: f64) {
-        let m = self.median(traffic);
-        let s = m * (self.var / 2.0).exp();
-        let safe = m * (1.9 * self.var.sqrt()).exp();
-        let count = self.replicas.len();
-        self.queue.retain(|w| w.deadline - t > 0.45 * m);
-        while let Some(head) = self.queue.first() {
-            let waiting = self.queue.len();
-            let places = self.places as f64;
-            let (replica, wait, interval);
-            if traffic.gap < 1.6 {
-                // Every call passes through here, so the store's queue is ours to know.
-                let load = |r: usize| self.at(r).count() as f64 + 0.5 * noise(head.trace, r as u64);
-                replica = least((0..count).map(load)).0;
-                let there = self.at(replica).count();
-                let shared = self.long_waits > 12;
-                if there > self.places + if shared { waiting / 4 } else { 0 } {
-                    return;
-                }
-                let own = (there as f64 + 0.8 - places).max(0.0) * s / places;
-                wait = if shared { own.max(self.replicas[replica].wait.min(5.0 * s)) } else { own };
-                interval = s / (places * count as f64);
-            } else {
-                let seen = |r: usize| {
-                    let known = &self.replicas[r];
-                    // A very long wait was a pause, which leaves only a short queue.
-                    let wait = if known.wait > 7.5 * s { 2.2 * s } else { known.wait.min(5.0 * s) };
-                    (wait - 0.4 * (t - known.ended)).max(0.0)
-                };
-                let home = (head.trace % count as u64) as usize;
-                let cost = |r: usize| {
-                    seen(r) + s * (0.8 * self.at(r).count() as f64 + if r == home { 0.0 } else { 0.7 })
-                };
-                replica = least((0..count).map(cost)).0;
-                wait = seen(replica) + 0.4 * s * traffic.surge();
-                let mut window = ((13.0 / traffic.gap + 0.2).round() as usize).max(1);
-                let stalled = self.flights.first().is_some_and(|f| t - f.sent > wait + 3.5 * s);
-                if !stalled {
-                    let urgent = head.deadline - t < 2.0 * wait + safe + 2.0 * s;
-                    window += waiting / 5 + usize::from(urgent && wait < 3.0 * s);
-                } else if (self.key.honours_deadlines() || self.key.cancels_queued()) && traffic.surge() < 0.5 {
-                    // Calls can be taken back, so they may as well queue through a pause.
-                    window += 4;
-                }
-                if self.flights.len() >= window {
-                    return;
-                }
-                interval = (wait + s) / window as f64;
-            }
-
-            // Take a call that is short of time only if those behind it can afford that.
-            let low = 0.85 * m + 1.1 * wait;
-            let high = safe + 1.25 * wait + if self.paused { 1.2 * s } else { 0.0 };
-            let mut chosen = None;
-            let mut room = f64::INFINITY;
-            for (i, waiter) in self.queue.iter().enumerate().rev() {
-                let slack = waiter.deadline - t;
-                if slack < low {
-                    continue;
-                }
-                room = (room - interval).min(slack);
-                if slack >= high || chosen.is_none() || (room >= low && !self.paused) {
-                    chosen = Some(i);
-                }
-            }
-            let Some(chosen) = chosen else {
-                return;
-            };
-            let waiter = self.queue.remove(chosen);
-            let id = self.launch(replica, t, waiter.doubtful);
-            if waiter.go.send((replica, id)).is_err() {
-                self.flights.pop();
-            }
-        }
-    }
-}
-
-async fn tick(index: usize) {
-    loop {
-        sleep(Duration::from_millis(1)).await;
-        let t = now();
-        let busy = with(|state| {
-            let store = &mut state.stores[index];
-            store.pump(&state.traffic, t);
-            store.ticking = !store.queue.is_empty();
-            store.ticking
-        });
-        if !busy {
-            return;
-        }
-    }
-}
-
-/// One value from a store that must not be given a long queue. `after` more calls follow it.
-async fn gated(request: &Request, downstream: &Downstream, after: usize) -> Result<Value, Error> {
-    let mut refusals = 0;
-    for _ in 0..12 {
-        let (go, turn) = oneshot::channel();
-        let t = now();
-        let (index, m, deadline, central, start_ticking) = with(|state| {
-            let index = state.store(downstream);
-            let store = &mut state.stores[index];
-            let m = store.median(&state.traffic);
-            let deadline = t + left(request) - 1.2 * m * after as f64;
-            let order = deadline - 1.3 * m * request.attempt().min(2) as f64;
-            let place = store.queue.partition_point(|w| w.order <= order);
-            let waiter = Waiter { deadline, order, trace: request.trace(), doubtful: refusals > 0, go };
-            store.queue.insert(place, waiter);
-            store.pump(&state.traffic, t);
-            let start_ticking = !store.ticking && !store.queue.is_empty();
-            store.ticking |= start_ticking;
-            (index, m, deadline, state.traffic.gap < 1.6, start_ticking)
-        });
-        if start_ticking {
-            tokio::spawn(tick(index));
-        }
-        let Ok((replica, id)) = turn.await else {
-            break;
-        };
-
-        let remaining = deadline - now();
-        let mut call = request.call(downstream).on(replica).with_deadline(span(remaining - 0.65 * m));
-        let patience = if downstream.cancels_running() { remaining } else { remaining - 0.7 * m };
-        let result = match timeout(span(patience), &mut call).await {
-            Ok(result) => result,
-            Err(_) => {
-                call.cancel();
-                with(|state| state.stores[index].doubt(id));
-                call.await
-            }
-        };
-        let t = now();
-        with(|state| {
-            let store = &mut state.stores[index];
-            store.finish(id, &result, t);
-            store.pump(&state.traffic, t);
-        });
-        match result {
-            Ok(value) => return Ok(value),
-            Err(Error::Failed) => {}
-            Err(Error::Refused | Error::TurnedAway) => {
-                // A caller's retries are scarce too, so wait a little for a token.
-                refusals += 1;
-                if refusals > if central { 1 } else { 4 } || deadline - t < 3.0 * m {
-                    break;
-                }
-                sleep(span(1.3 * m)).await;
-            }
-            Err(_) => break,
-        }
-    }
-    Err(later())
 }

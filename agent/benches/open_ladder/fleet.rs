@@ -8,7 +8,7 @@ use tailbench_ladder::plan::policies::named;
 use crate::common::json::{Json, number};
 use crate::common::{json_of, mark, print_table};
 
-pub const FAMILIES: [&str; 4] = ["balance", "admission", "recovery", "mixed"];
+pub const FAMILIES: [&str; 3] = ["balance", "admission", "mixed"];
 
 /// A family is kept if a first program gets no more than this share of the reference's score.
 const MOST: f64 = 0.75;

@@ -27,7 +27,7 @@ fn over_baseline(source: &str, words: &str) -> Vec<Vec<f64>> {
 fn the_reference_program_halves_the_cost_of_every_level() {
     let costs = over_baseline(policy("fleet_generalist"), "--seeds 3").concat();
     assert!(
-        costs.len() == 4 && costs.iter().all(|&cost| cost < 0.5),
+        costs.len() == 3 && costs.iter().all(|&cost| cost < 0.5),
         "{costs:?}"
     );
 }
@@ -39,7 +39,7 @@ fn no_level_is_won_by_turning_requests_away_blindly() {
     );
     let costs = over_baseline(&sheds, "--seeds 4 --param percent=5,15,40").concat();
     assert!(
-        costs.len() == 12 && costs.iter().all(|&cost| cost > 1.0),
+        costs.len() == 9 && costs.iter().all(|&cost| cost > 1.0),
         "{costs:?}"
     );
 }
@@ -47,7 +47,7 @@ fn no_level_is_won_by_turning_requests_away_blindly() {
 /// Requests of a warm-up could be failed for nothing, or made to earn tokens later.
 #[test]
 fn every_request_counts_and_every_trouble_goes_on_to_the_end() {
-    for name in ["balance", "admission", "recovery", "mixed"] {
+    for name in ["balance", "admission", "mixed"] {
         let draw = tailbench_formats::scenario::parse(shipped(name).as_bytes()).unwrap();
         let episodes = draw.downstreams.iter().flat_map(|one| &one.episodes);
         let mut times = episodes

@@ -68,7 +68,7 @@ pub static ALL: &[Reference] = &references! {
     "retry_budget": Advanced ["level9"],
     "selective_replication": Advanced ["level10"],
     "generalist": Open ["chain", "fanout", "replicas", "drift", "overload"],
-    "fleet_generalist": Fleet ["balance", "admission", "recovery", "mixed"],
+    "fleet_generalist": Fleet ["balance", "admission", "mixed"],
     "grpc_hedging": Production [],
     "envoy_hedge": Production [],
     "tower_stack": Production [],

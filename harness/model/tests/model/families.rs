@@ -3,7 +3,7 @@
 use tailbench_formats::scenario::parse;
 use tailbench_model::{Scenario, Seed, Slot, sha256_hex};
 
-const KINDS: [&str; 9] = [
+const KINDS: [&str; 8] = [
     "chain",
     "fanout",
     "replicas",
@@ -11,7 +11,6 @@ const KINDS: [&str; 9] = [
     "overload",
     "balance",
     "admission",
-    "recovery",
     "mixed",
 ];
 
@@ -41,7 +40,7 @@ fn no_draw_ever_changes() {
     assert_eq!(KINDS.map(all), PINNED);
 }
 
-const PINNED: [&str; 9] = [
+const PINNED: [&str; 8] = [
     "6c7032de9304",
     "4f904acdcf6e",
     "3592cc06720a",
@@ -49,8 +48,7 @@ const PINNED: [&str; 9] = [
     "0b48a3b8f937",
     "7e3193be9735",
     "2ae001da1ab9",
-    "f31fec722af6",
-    "83994314a7ab",
+    "bf76e9756092",
 ];
 
 #[test]

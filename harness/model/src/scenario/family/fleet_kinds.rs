@@ -164,47 +164,6 @@ impl Setting {
         system
     }
 
-    pub fn recovery(&self, dice: &mut Dice) -> FleetSystem {
-        let replicas = dice.whole(1, 2);
-        let places = dice.whole(4, 6).div_ceil(replicas);
-        let busy = dice.between(0.48, 0.56);
-        let steps = dice.whole(2, 3);
-        let mut store = Part::store(dice, replicas, places, self.rate_rps * steps as f64, busy);
-        let mean_ms = store.service.typical_ms;
-        let timeout_ms = mean_ms * steps as f64 * dice.between(10.0, 14.0);
-        let lasts_ms = timeout_ms * dice.between(1.0, 2.0);
-        all_suffer(&mut store, Mishap::Pause, lasts_ms, dice.between(4.0, 7.0));
-        let factor = tidy(dice.between(1.2, 1.8) / busy);
-        let lasts_ms = timeout_ms * dice.between(2.0, 4.0);
-        all_suffer(
-            &mut store,
-            Mishap::Slow { factor },
-            lasts_ms,
-            dice.between(4.0, 7.0),
-        );
-        let error_rate = dice.between(0.2, 0.5);
-        let lasts_ms = timeout_ms * dice.between(0.5, 1.5);
-        all_suffer(
-            &mut store,
-            Mishap::Errors { error_rate },
-            lasts_ms,
-            dice.between(4.0, 7.0),
-        );
-
-        let mut parts = vec![store];
-        if dice.chance(0.5) {
-            parts.push(Part::tier(dice, 0.1 * mean_ms, vec![0]));
-        }
-        let mut system = FleetSystem {
-            classes: vec![(1.0, vec![parts.len() - 1; steps])],
-            parts,
-            ..self.fleet(dice)
-        };
-        system.add_callers(timeout_ms, dice);
-        system.add_contention(0, dice);
-        system
-    }
-
     pub fn mixed(&self, dice: &mut Dice) -> FleetSystem {
         let busy = dice.between(0.45, 0.55);
         let mut system = self.tiered([3, 5], busy, dice);

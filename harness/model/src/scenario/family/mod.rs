@@ -55,7 +55,6 @@ enum Kind {
     Overload,
     Balance,
     Admission,
-    Recovery,
     Mixed,
 }
 
@@ -94,7 +93,6 @@ impl Family {
             Kind::Overload => setting.overload(dice).file(head, dice),
             Kind::Balance => setting.balance(dice).file(head, dice),
             Kind::Admission => setting.admission(dice).file(head, dice),
-            Kind::Recovery => setting.recovery(dice).file(head, dice),
             Kind::Mixed => setting.mixed(dice).file(head, dice),
         };
         let mut scenario = Scenario::try_from(&file).expect("every draw is valid");
