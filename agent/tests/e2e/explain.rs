@@ -133,6 +133,15 @@ fn an_overload_is_blamed_on_neither_the_program_nor_one_replica() {
         "--seed 1224909640722460",
     );
     assert!(!codes(&behind_tiers).contains(&"slow_replica"));
+    // This one calls only each tier's first replica.
+    let source = policy("fleet_generalist");
+    let at_hubs = explain(
+        &world,
+        source,
+        &shipped("admission"),
+        "--seed 1224909640722460",
+    );
+    assert!(!codes(&at_hubs).contains(&"slow_replica"), "{at_hubs:#}");
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! Messages about a file name the command line's flags. On the page they must name its controls.
 
-const CONTROLS: [(&str, &str); 7] = [
+const CONTROLS: [(&str, &str); 10] = [
     (
         "give `--unit s` or `--unit ms`, or `unit` in a scenario",
         "choose its Unit",
     ),
     ("give --unit", "choose a Unit"),
     ("import again with --", "run `tailbench import` with --"),
+    ("; name one", "; name one under Column"),
+    ("name the column by its number", "give Column its number"),
+    ("write it as COLUMN=", "write Where as COLUMN="),
     ("`column`", "Column"),
     ("`unit`", "Unit"),
     ("`where` and ", "Where set to "),

@@ -5,6 +5,7 @@
 //! and tailbench needs no right beyond the use of Docker.
 
 mod command;
+mod confine;
 mod engine;
 mod images;
 mod project;

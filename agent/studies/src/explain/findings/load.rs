@@ -146,7 +146,10 @@ impl Evidence<'_> {
             };
             let is_slow = |earlier: &&Attempt| self.is_slow(earlier, 3.0);
             // Where all of them are slow, as behind an overloaded store, another would have been no better.
-            let is_better = |other| latest(other).is_none_or(|calls| !calls.iter().any(is_slow));
+            // A tier's time is mostly that of what it calls, so one that was never tried promises nothing.
+            let is_store = self.trace.spec(attempt).tier.is_none();
+            let is_better =
+                |other| latest(other).map_or(is_store, |calls| !calls.iter().any(is_slow));
             latest(attempt.replica).is_some_and(|calls| calls.iter().all(is_slow))
                 && (0..self.trace.spec(attempt).replicas.into()).any(is_better)
         });
