@@ -161,7 +161,7 @@ fn the_lab_gives_the_published_p99s_of_a_real_hedge() {
             .concat()
             .concat(),
     );
-    let found = world.json("lab compare --samples backend.txt --rps 1000 --workers 1000 --hedge-ms 10,50 --retry-correlation 1");
+    let found = world.json("lab compare --samples backend.txt --rps 1000 --workers 1000 --hedge-ms 10,50 --retry-correlation 0");
     for (row, published) in found["rows"].items().zip([64.3, 17.4, 54.7]) {
         assert!(
             (number(&row["p99"]) / published - 1.0).abs() < 0.04,

@@ -10,7 +10,7 @@ use tailbench_frontend::Problem;
 use tailbench_ladder::plan::Side;
 use tailbench_pages as pages;
 
-use self::page::{Detail, page};
+use self::page::{Detail, Page, page};
 use self::site::Site;
 use super::explain::{TracedEval, TracedRun};
 use crate::project::tally::Waiting;
@@ -60,15 +60,13 @@ pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf,
         // It links back, so the index must be there.
         let page = page(&folder, kind, Detail::Full, Some(&site.ids()), context)?;
         site.write(Detail::Brief, context)?;
-        return site.add(&site::id(&folder, kind), &page, Detail::Full);
+        let path = site.add(&site::id(&folder, kind), &page, Detail::Full)?;
+        return page.written(path);
     }
-    let (text, ending) = if request.trace {
-        (trace(&folder, context)?, ".trace.json")
+    let (page, ending) = if request.trace {
+        (Page::new(trace(&folder, context)?, true), ".trace.json")
     } else {
-        (
-            page(&folder, kind, Detail::Full, None, context)?.html,
-            ".html",
-        )
+        (page(&folder, kind, Detail::Full, None, context)?, ".html")
     };
     let path = output.unwrap_or_else(|| results.join(REPORTS));
     let is_folder = request.output.is_none()
@@ -80,7 +78,8 @@ pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf,
         path
     };
     own::check(&path)?;
-    write_file(&path, text.as_bytes()).map(|()| path)
+    write_file(&path, page.html.as_bytes())?;
+    page.written(path)
 }
 
 fn trace(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {

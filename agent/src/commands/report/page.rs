@@ -1,7 +1,7 @@
 //! The page of one stored result.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tailbench_frontend::{Code, Problem, shell_word};
 use tailbench_ladder::plan::Side;
@@ -28,6 +28,27 @@ pub struct Page {
     pub html: String,
     /// Whether it would be the same if it were made again. One that links to others, or tells of a fault, may not be.
     pub is_final: bool,
+    /// Why it lacks a part, if it does.
+    pub fault: Option<Problem>,
+}
+
+impl Page {
+    pub fn new(html: String, is_final: bool) -> Self {
+        Self {
+            html,
+            is_final,
+            fault: None,
+        }
+    }
+
+    /// What `report` gives for it, once it is at `path`.
+    pub fn written(self, path: PathBuf) -> Result<PathBuf, Problem> {
+        let Some(mut fault) = self.fault else {
+            return Ok(path);
+        };
+        fault.hint += &format!(" {} shows the rest.", path.display());
+        Err(fault)
+    }
 }
 
 /// It may link to the results in `beside`, whose pages will be beside it.
@@ -40,12 +61,7 @@ pub fn page(
 ) -> Result<Page, Problem> {
     match (kind, detail) {
         (Stored::Eval, _) => return eval(folder, detail, context),
-        (Stored::Run, Detail::Full) => {
-            return run(folder, context).map(|html| Page {
-                html,
-                is_final: true,
-            });
-        }
+        (Stored::Run, Detail::Full) => return Ok(Page::new(run(folder, context)?, true)),
         _ => {}
     }
     let id = stored::id(folder);
@@ -64,7 +80,7 @@ pub fn page(
     }
     let about = [kind.name().into(), view.program, view.ladder, view.outcome];
     let html = pages::sheet(&id, &about, &view.warnings, &view.parts);
-    Ok(Page { html, is_final })
+    Ok(Page::new(html, is_final))
 }
 
 fn run(folder: &Path, context: &Context<'_>) -> Result<String, Problem> {
@@ -117,23 +133,24 @@ fn eval(folder: &Path, detail: Detail, context: &Context<'_>) -> Result<Page, Pr
     let mut faults = Vec::new();
     match history::diff(folder, &verdict) {
         Ok(diff) => page.diff = diff,
-        Err(fault) => faults.push(Problem::from(fault).message),
+        Err(fault) => faults.push(Problem::from(fault)),
     }
     if detail == Detail::Full && !verdict.levels.is_empty() {
         match add_sections(&mut page, folder, context) {
             Err(problem) if problem.code == Code::Canceled => return Err(problem),
-            Err(problem) if faults.contains(&problem.message) => {}
-            added => faults.extend(added.err().map(|problem| problem.message)),
+            Err(problem) if faults.iter().any(|one| one.message == problem.message) => {}
+            added => faults.extend(added.err()),
         }
     }
     page.warnings.extend(
         faults
             .iter()
-            .map(|fault| format!("This page lacks a part: {fault}")),
+            .map(|fault| format!("This page lacks a part: {}", fault.message)),
     );
     Ok(Page {
         html: page.render(),
         is_final: faults.is_empty(),
+        fault: faults.into_iter().next(),
     })
 }
 

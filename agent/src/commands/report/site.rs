@@ -251,14 +251,7 @@ impl<'a> Site<'a> {
         let ranking = Ranking::of(loops);
         let notes = Vec::from_iter(ranking.error.iter().map(|problem| problem.message.clone()));
         let html = pages::sheet("Agents", &[], &notes, &ranking.parts());
-        self.add(
-            AGENTS,
-            &Page {
-                html,
-                is_final: false,
-            },
-            Detail::Brief,
-        )?;
+        self.add(AGENTS, &Page::new(html, false), Detail::Brief)?;
         Ok(Some(Entry {
             run_id: AGENTS.into(),
             kind: "all loops".into(),
@@ -283,13 +276,7 @@ fn best_page(
         Err(_) if detail == Detail::Full => best_page(folder, kind, Detail::Brief, ids, context),
         Err(problem) => {
             let html = pages::sheet(&id(folder, kind), &[], &[problem.message], &[]);
-            Ok((
-                Page {
-                    html,
-                    is_final: false,
-                },
-                detail,
-            ))
+            Ok((Page::new(html, false), detail))
         }
     }
 }
