@@ -7,6 +7,7 @@
 //! - A request that is shed keeps its caller waiting, since a later retry is likelier to find the trouble over.
 //! - Among many replicas, an instance keeps to the few where it queues least, so that it knows them well. Slow ones are
 //!   passed over. Late calls are hedged, but later under load, when hedges would only lengthen the queues.
+//! - Where a hedge cannot be cancelled, a call leaves a bad queue by its deadline, which doubles no work.
 //!
 //! Each main mechanism has a parameter that turns it off, so that a sweep can show what it is worth.
 
@@ -23,7 +24,7 @@ const TINY: f64 = 0.01;
 /// The least wait before a call that was refused asks for a token again.
 const POLL: Duration = Duration::from_millis(1);
 /// What a replica's `queued` is with no news. It is worse than any news, so an instance keeps to those that it knows.
-const UNKNOWN_QUEUE: f64 = 2.3;
+const UNKNOWN_QUEUE: f64 = 1.9;
 
 type Outcome = Result<Value, Error>;
 type Report = mpsc::UnboundedSender<Outcome>;
@@ -86,20 +87,24 @@ async fn handle(request: Request) -> Result<Digest, Error> {
 
 /// Calls a tier, with a deadline that leaves time for `rest`, and leaves more if that is many calls.
 async fn ask_tier(request: &Request, to: &Downstream, job: Job, rest: &[Downstream]) -> Outcome {
-    let own = known(to, |tier| tier.usual);
+    let usual_at = |tier: &Downstream| known(tier, |tier| tier.usual);
+    let (own, all) = (usual_at(to), request.required());
+    // With time for a long backlog, only the costliest need give way. With little, any that is not cheap must.
+    let roomy = job.patience * all.len() as f64 > 28.0 * all.iter().map(usual_at).sum::<f64>();
+    let (other, curve) = if roomy { (0.25, 0.25) } else { (0.53, 0.74) };
     let (mut later, mut calls) = (0.0, 0.0);
     for next in rest {
-        let usual = known(next, |tier| tier.usual);
+        let usual = usual_at(next);
         later += usual;
         // Another tier may not use the store that is in trouble.
         calls += match next.service() == to.service() {
             true => 1.0,
-            false => 0.53 * (usual / own).sqrt().min(3.0),
+            false => other * (usual / own).sqrt().min(3.0),
         };
     }
     // A caller's last attempt is never shed for its cost.
     calls *= [1.0, 0.2, 0.0][request.attempt().min(2)];
-    let costliness = (1.0 - (1.0 + calls).powf(-0.74)) * param("shed", 0.13, 0.0..=1.0);
+    let costliness = (1.0 - (1.0 + calls).powf(-curve)) * param("shed", 0.13, 0.0..=1.0);
     let reserve = later * param("reserve", 2.5, 0.0..=4.0) + costliness * job.patience;
     let spread = 1 - param_int("hub", 1, 0..=1) as usize;
     let replica = job.trace as usize % to.replicas() * spread;
@@ -128,16 +133,17 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
     // A hub's deadline may be earlier than the real one.
     let give_up = job.deadline + f64::from(job.in_hub) * 1.2 * usual;
     let reserve = (1.5 * pace * rest.len() as f64).min(0.3 * job.patience);
-    // Outside a hub, the next call may meet a queue that this instance has not heard of.
-    let unseen = f64::from(!job.in_hub && !rest.is_empty()) * 0.1 * job.patience;
-    let deadline = job.deadline - reserve - unseen;
+    let deadline = job.deadline - reserve;
     let (report, mut outcomes) = mpsc::unbounded_channel();
     let (mut tried, mut out, mut hedge_at) = (Vec::new(), 0, 0.0);
+    // Whether the first call was dropped from a long queue. Only hedges follow it then.
+    let mut moved = false;
     loop {
         let mut slot = None;
-        if out == 0 {
+        if out == 0 && !moved {
             tried.clear();
-            slot = Some(wait_for_turn(to, Job { deadline, ..job }).await?);
+            let turn = wait_for_turn(to, Job { deadline, ..job }).await?;
+            slot = Some(known(to, |store| store.limit_wait(turn, job)));
         } else if now() + 0.5 >= hedge_at {
             hedge_at = f64::INFINITY;
             slot = known(to, |store| store.hedge(job.trace, &tried));
@@ -145,14 +151,18 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
         if let Some(slot) = slot {
             tried.push(slot.replica);
             out += 1;
-            hedge_at = now() + known(to, |store| store.hedge_delay(job, slot.replica));
+            let delay = known(to, |store| store.hedge_delay(job, slot.replica));
+            hedge_at = now() + delay * (1.0 + 0.17 * f64::from(!job.in_hub && tried.len() > 1));
             tokio::spawn(attempt(request.clone(), to.clone(), slot, report.clone()));
         }
         // Tokio rounds a timer up to a whole millisecond.
         let pause = duration(hedge_at.min(give_up) - now() - 0.5);
         match timeout(pause, outcomes.recv()).await {
             Ok(Some(Ok(value))) => return Ok(value),
-            Ok(Some(Err(Error::Refused))) if out > 1 => {
+            Ok(Some(Err(Error::Dropped))) if !job.in_hub && !moved => {
+                (moved, hedge_at) = (true, 0.0);
+            }
+            Ok(Some(Err(Error::Refused))) if out > 1 || moved => {
                 tried.pop();
                 hedge_at = now() + known(to, |store| store.by_role(0.26, 0.7) * usual).max(1.0);
             }
@@ -171,6 +181,7 @@ async fn wait_for_turn(to: &Downstream, job: Job) -> Result<Slot, Error> {
     let (give, mut turn) = oneshot::channel();
     known(to, |store| {
         store.in_hub = job.in_hub;
+        store.rate = job.trace as f64 / (now() + job.patience);
         let ahead = store.line.partition_point(|other| other.0.rank <= job.rank);
         store.line.insert(ahead, (job, give));
     });
@@ -190,7 +201,9 @@ async fn attempt(request: Request, to: Downstream, slot: Slot, report: Report) {
     // A call that starts any later would only waste its place.
     let margin = known(&to, |store| store.by_role(0.0, store.pace));
     let start_by = duration(left - (margin * param("margin", 0.9, 0.0..=4.0)).min(0.9 * left));
-    let mut call = request.call(&to).with_deadline(start_by);
+    let mut call = request
+        .call(&to)
+        .with_deadline(start_by.min(duration(slot.longest_wait)));
     if to.shards() == 0 {
         call = call.on(slot.replica);
     }
@@ -212,6 +225,8 @@ struct Job {
     trace: u64,
     /// About when it came to the fleet. The lowest goes first.
     rank: f64,
+    /// When it came to this instance.
+    came: f64,
     deadline: f64,
     /// The most time that any request has had.
     patience: f64,
@@ -253,7 +268,11 @@ impl Traffic {
             true => (began - born) / patience,
             false => request.attempt() as f64,
         };
-        let mut rank = born + 0.17 * (began - born);
+        // Hubs that share a backlog must agree on ages, but one that is never called first sees every trace late.
+        let mut rank = match request.required().iter().all(|to| to.replicas() < 3) {
+            true => began + 0.65 * (born - began).min(0.2 * patience),
+            false => born + 0.17 * (began - born),
+        };
         if tries > 0.3 {
             let retries = self.retries.0 * ((self.retries.1 - at) / 700.0).exp();
             self.retries = (retries + 1.0, at);
@@ -264,6 +283,7 @@ impl Traffic {
         Job {
             trace,
             rank,
+            came: at,
             deadline: at + left,
             patience,
             in_hub,
@@ -275,6 +295,8 @@ impl Traffic {
 #[derive(Clone, Copy)]
 struct Slot {
     replica: usize,
+    /// How long it may queue before it is dropped, and so moves to another replica.
+    longest_wait: f64,
     sent: f64,
     /// How many of this instance's calls were at the replica already.
     ahead: f64,
@@ -290,14 +312,15 @@ struct Replica {
     slow: f64,
     /// By how much its latest calls' waits exceeded their service, in usual times.
     queued: f64,
+    /// Above zero if its last call queued for long, and below if not. It is soon out of date.
+    crowded: f64,
 }
 
 /// What is known of one downstream.
 #[derive(Default)]
 struct Service {
-    /// How many values it has given, and when the last came.
+    /// How many values it has given.
     answers: f64,
-    answered_at: f64,
     /// How long service takes as a rule, and how long it has taken lately.
     usual: f64,
     pace: f64,
@@ -313,6 +336,8 @@ struct Service {
     cancels: bool,
     /// It is 1 after a refusal, and fades.
     scarcity: f64,
+    /// The fleet's requests in a millisecond.
+    rate: f64,
     in_hub: bool,
     faded_at: f64,
     replicas: Vec<Replica>,
@@ -329,7 +354,7 @@ impl Service {
             pace: TINY,
             places: (4.0 / replicas as f64).ceil(),
             load: 0.5,
-            hedge_after: 2.55 * extra.max(0.01).powf(-0.14),
+            hedge_after: 2.6 * extra.max(0.01).powf(-0.11),
             cancels: to.cancels_queued(),
             replicas: vec![Replica::default(); replicas],
             ..Self::default()
@@ -341,9 +366,9 @@ impl Service {
         if self.in_hub { in_hub } else { otherwise }
     }
 
-    /// With many replicas and a small share of the calls, there is too little news to hold a call back by.
-    fn spreads(&self) -> bool {
-        !self.in_hub && self.replicas.len() > 2
+    /// One or two replicas are in trouble together, so a backlog there must be shared out. More can be chosen among.
+    fn by_size(&self, few: f64, many: f64) -> f64 {
+        if self.replicas.len() < 3 { few } else { many }
     }
 
     /// Moves `usual` towards the time that `share` of calls stay within.
@@ -360,26 +385,29 @@ impl Service {
     fn fade(&mut self) {
         let elapsed = now() - std::mem::replace(&mut self.faded_at, now());
         let kept = |life: f64| (-elapsed / life).exp();
-        let (often_slow, slow) = (self.by_role(0.08, 0.16), kept(270.0));
-        let foreign = kept(self.by_role(12.0, 2.0) * self.pace);
-        let queued = kept(400.0 * self.usual);
+        let (often_slow, slow) = (self.by_role(0.08, 0.145), kept(self.by_role(270.0, 180.0)));
+        let foreign = kept(self.by_size(120.0, 12.0) * self.pace);
+        let (queued, crowded) = (kept(290.0 * self.usual), kept(1.3 * self.usual));
         for replica in &mut self.replicas {
             replica.slow = often_slow + (replica.slow - often_slow) * slow;
             replica.queued = UNKNOWN_QUEUE + (replica.queued - UNKNOWN_QUEUE) * queued;
             replica.foreign *= foreign;
+            replica.crowded *= crowded;
         }
         self.pace = self.usual + (self.pace - self.usual) * kept(23.0 * self.usual);
-        self.scarcity *= kept(2400.0);
+        self.scarcity *= kept(2900.0);
     }
 
     /// The chance that `replica` is slow, given a call that `took` so long, or at least so long if it is not `over`.
     fn suspect(&self, replica: &Replica, took: f64, over: bool) -> f64 {
         let took = took / self.usual;
         let evidence = match (over, self.in_hub) {
-            (true, _) => (took / self.by_role(2.4, 1.9)).clamp(0.3, 4.0).powi(4),
+            (true, _) => (took / self.by_role(2.4, 2.25))
+                .clamp(self.by_role(0.3, 0.15), 4.0)
+                .powi(4),
             (false, true) => (took / 1.1).clamp(1.0, 4.0).powi(4),
             // Outside a hub, the call may well be in a queue.
-            (false, false) => (took / 1.26).clamp(1.0, 4.0).powf(1.5),
+            (false, false) => (took / 1.2).clamp(1.0, 4.0).powf(1.6),
         };
         let weight = replica.slow * evidence;
         (weight / (weight + 1.0 - replica.slow)).min(0.99)
@@ -387,48 +415,58 @@ impl Service {
 
     /// How long a call would queue at `replica`, in times of service. Below zero, it has places to spare.
     fn wait(&self, replica: &Replica) -> f64 {
-        // Outside a hub, each call stands for several of the fleet's, and a silence for a long queue.
-        let own = replica.out.len() as f64 * self.by_role(1.0, 3.8);
+        let own = replica.out.len() as f64;
         let queue = (own + replica.foreign + 1.0 - self.places) / self.places;
-        let oldest = self.replicas.iter().filter_map(|any| any.out.first());
-        let since = oldest.fold(self.faded_at, |first, &sent| first.min(sent));
-        let silence = (self.faded_at - since.max(self.answered_at)) / self.pace;
-        queue.max(0.3 * queue) + self.by_role(0.0, 1.3 * silence)
+        queue.max(self.by_size(0.5, 0.3) * queue)
+    }
+
+    /// How late a call to the replica at `position` is likely to be, for comparison with the others.
+    fn lateness(&self, position: usize) -> f64 {
+        let replica = &self.replicas[position];
+        let silence = replica.out.first().map_or(0.0, |sent| self.faded_at - sent);
+        let slow = self.suspect(replica, silence, false) * param("health", 1.0, 0.0..=3.0);
+        if self.in_hub {
+            let wait = self.wait(replica);
+            return wait + 0.7 * slow * (1.0 + wait.max(0.0));
+        }
+        // Its own calls, and the queues that they met, are all that it knows of the load. A replica has at least as
+        // many places as the fleet keeps busy there.
+        let busy = self.rate * self.usual / self.replicas.len() as f64;
+        let own = replica.out.len() as f64 / self.places.max(busy.ceil());
+        let queues = param("habit", 0.57, 0.0..=3.0) * replica.queued + 0.48 * replica.crowded;
+        (7.0 + 1.1 * self.load.min(3.0)) * slow + 2.5 * own + queues
     }
 
     /// Of the replicas that pass `is_open`, the one that should answer soonest. `trace` gives equals their turns.
     fn best(&self, trace: u64, is_open: impl Fn(usize) -> bool) -> Option<usize> {
         let count = self.replicas.len();
         let turn = trace as usize % count;
-        let health = param("health", 1.0, 0.0..=3.0);
-        let habit = param("habit", 0.65, 0.0..=3.0);
-        let lateness = |position: usize| {
-            let replica = &self.replicas[position];
-            let silence = replica.out.first().map_or(0.0, |sent| self.faded_at - sent);
-            let slow = self.suspect(replica, silence, false) * health;
-            if self.spreads() {
-                // Its own calls, and the queues that they met, are all that it knows of the load.
-                let own = replica.out.len() as f64 / self.places;
-                return 6.3 * slow + 2.6 * own + habit * replica.queued;
-            }
-            let wait = self.wait(replica);
-            let lead = f64::from(position == turn) * self.by_role(0.0, 0.12);
-            wait + self.by_role(0.7, 0.0) * slow * (1.0 + wait.max(0.0)) - lead
-        };
         let open = (turn..count).chain(0..turn).filter(|&one| is_open(one));
-        let rated = open.map(|position| (lateness(position), position));
+        let rated = open.map(|position| (self.lateness(position), position));
         Some(rated.min_by(|a, b| a.0.total_cmp(&b.0))?.1)
     }
 
-    /// Whether a call may go to `replica` now, if its request has used the share `age` of its time.
-    fn has_room(&self, replica: &Replica, age: f64) -> bool {
-        if self.spreads() || self.answers == 0.0 || param_int("gate", 1, 0..=1) == 0 {
+    /// The longest queue that `job` may join, in times of service. All of a store's hubs feel the same queue, so the
+    /// oldest requests get its places.
+    fn depth(&self, job: Job) -> f64 {
+        let age = ((self.faded_at - job.rank) / job.patience).max(0.0);
+        if self.replicas.len() > 2 {
+            return 0.065 + 0.6 * age;
+        }
+        // Age from before it came here counts for more, since work done elsewhere would be lost with the request.
+        let here = (self.faded_at - job.came) / job.patience;
+        0.26 + 1.1 * age + 1.3 * age.min(1.0).powi(4) - 0.8 * here
+    }
+
+    /// Whether a call that accepts a queue of `depth` may go to `replica` now.
+    fn has_room(&self, replica: &Replica, depth: f64) -> bool {
+        // With a small share of the calls, there is too little news to hold one back by.
+        if !self.in_hub || self.answers == 0.0 || param_int("gate", 1, 0..=1) == 0 {
             return true;
         }
-        let idle = f64::from(replica.out.is_empty());
-        let depth = self.by_role(0.065 + 0.6 * age + 0.25 * idle, 0.25 + 1.5 * age);
+        let depth = depth + self.by_size(0.06, 0.25) * f64::from(replica.out.is_empty());
         // Only a call too many can show that there are more places.
-        let explores = self.in_hub && self.overshoots < 6;
+        let explores = self.overshoots < 6;
         replica.out.len() as f64 <= self.places && (explores || self.wait(replica) <= depth)
     }
 
@@ -437,6 +475,7 @@ impl Service {
         self.replicas[replica].out.push(sent);
         Slot {
             replica,
+            longest_wait: f64::INFINITY,
             sent,
             ahead,
         }
@@ -452,15 +491,17 @@ impl Service {
                 self.line.remove(next);
                 continue;
             }
-            let age = ((self.faded_at - job.rank) / job.patience).max(0.0);
-            let is_open = |position: usize| self.has_room(&self.replicas[position], age);
+            let depth = self.depth(job);
+            let is_open = |position: usize| self.has_room(&self.replicas[position], depth);
             let Some(replica) = self.best(job.trace, is_open) else {
                 return;
             };
-            let wait = self.wait(&self.replicas[replica]).max(0.0) * self.by_role(0.66, 1.2);
-            let need = self.pace * (1.4 + wait) * param("caution", 1.0, 0.0..=3.0);
+            let wait = self.wait(&self.replicas[replica]).max(0.0) * self.by_role(1.0, 0.0);
+            let need = self.pace
+                * self.by_size(0.95 + 1.6 * wait, 1.4 + 0.66 * wait)
+                * param("caution", 1.0, 0.0..=3.0);
             // The cap lets a fresh request through however bad things look, which brings news.
-            if left < need.min(self.by_role(0.7, 0.7) * job.patience) {
+            if left < need.min(0.7 * job.patience) {
                 next += 1;
             } else if let Some((_, give)) = self.line.remove(next) {
                 _ = give.send(self.take(replica));
@@ -469,7 +510,6 @@ impl Service {
     }
 
     fn hedge_delay(&self, job: Job, replica: usize) -> f64 {
-        // One or two replicas tend to be in trouble together.
         if self.replicas.len() < 3 || param_int("hedge", 1, 0..=1) == 0 {
             return f64::INFINITY;
         }
@@ -477,17 +517,22 @@ impl Service {
             return (0.1 * job.patience).max(1.0);
         }
         // After a refusal, tokens are kept for later calls still.
-        let thrift = self.scarcity * param("thrift", 0.36, 0.0..=4.0);
+        let thrift = self.scarcity * param("thrift", 0.45, 0.0..=4.0);
         // A hedge that cannot be cancelled doubles the work, and enough of those overload the store for good.
-        let (cost, growth) = if self.cancels {
-            (1.0, 0.42)
-        } else {
-            (1.7, 0.63)
-        };
+        let (cost, growth) = [(1.55, 0.62), (1.0, 0.27)][usize::from(self.cancels)];
         let crowding = (1.0 + self.load).powf(growth * param("restraint", 1.0, 0.0..=3.0));
         let after =
-            self.hedge_after * cost * crowding * (thrift - self.replicas[replica].slow).exp();
+            self.hedge_after * cost * crowding * (thrift - 0.9 * self.replicas[replica].slow).exp();
         (self.usual * self.by_role(9.0, after)).max(1.0)
+    }
+
+    /// Where a hedge would double the work, has a first call dropped from a long queue, so that it can move instead.
+    fn limit_wait(&self, mut slot: Slot, job: Job) -> Slot {
+        if !self.in_hub && !self.cancels {
+            let share = param("move", 0.73, 0.1..=99.0);
+            slot.longest_wait = share * self.hedge_delay(job, slot.replica);
+        }
+        slot
     }
 
     fn hedge(&mut self, trace: u64, tried: &[usize]) -> Option<Slot> {
@@ -501,7 +546,7 @@ impl Service {
         let mut took = now() - slot.sent;
         if let Ok(value) = outcome {
             took = ms(value.service_time());
-            self.learn_load(slot, ms(value.queue_wait()), took);
+            self.learn_load(slot.replica, slot.ahead, ms(value.queue_wait()), took);
         } else if matches!(outcome, Err(Error::Refused)) {
             self.scarcity = 1.0;
         }
@@ -514,29 +559,26 @@ impl Service {
         self.dispatch();
     }
 
-    fn learn_load(&mut self, slot: Slot, wait: f64, served: f64) {
+    fn learn_load(&mut self, position: usize, ahead: f64, wait: f64, served: f64) {
         self.add_time(served, 0.47);
-        self.answered_at = self.faded_at;
         // A pause that is over says nothing of the pace.
         if served < 8.0 * self.usual {
-            self.pace += (served.max(TINY) - self.pace) * self.by_role(0.15, 0.53);
+            self.pace += (served.max(TINY) - self.pace) * self.by_size(0.28, 0.15);
         }
-        // A hub's peers keep their share of a queue. Otherwise a queue lasts only while service is slow.
-        let lasts = self.by_role(1.0, (0.37 * self.pace / self.usual).min(0.9));
-        let gain = self.by_role(0.057, 1.0);
-        let replica = &mut self.replicas[slot.replica];
-        let excess = ((wait - 1.2 * served) / self.usual).clamp(-8.0, 1.2);
-        replica.queued += 0.22 * (excess - replica.queued);
+        let replica = &mut self.replicas[position];
+        let excess = ((wait - 1.3 * served) / self.usual).clamp(-8.0, 0.95);
+        replica.queued += 0.15 * (excess - replica.queued);
+        replica.crowded = (wait / self.usual).min(3.0) - 0.8;
         self.load += 0.24 * ((wait / self.usual).min(12.0) - self.load);
         if wait > 0.0 {
-            self.overshoots += u32::from(slot.ahead >= self.places);
-            let calls = self.places * (1.0 + (lasts * wait / self.pace).min(4.0)) - 0.84;
-            replica.foreign += ((calls - slot.ahead).max(0.0) - replica.foreign) * gain;
+            self.overshoots += u32::from(ahead >= self.places);
+            let calls = self.places * (1.0 + (wait / self.pace).min(4.0)) - 0.84;
+            replica.foreign += ((calls - ahead).max(0.0) - replica.foreign) * 0.057;
             return;
         }
-        if slot.ahead >= self.places {
-            (self.places, self.overshoots) = (slot.ahead + 1.0, 0);
+        if ahead >= self.places {
+            (self.places, self.overshoots) = (ahead + 1.0, 0);
         }
-        replica.foreign = replica.foreign.min(self.places - 1.0 - slot.ahead);
+        replica.foreign = replica.foreign.min(self.places - 1.0 - ahead);
     }
 }
