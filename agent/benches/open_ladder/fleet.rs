@@ -19,7 +19,6 @@ pub fn all(folder: &Path) {
         ("first_try", include_str!("first_try.rs")),
         ("second_try", include_str!("second_try.rs")),
         ("adaptive_limit", named("adaptive_limit").source()),
-        ("generalist", named("generalist").source()),
     ];
     let mut rows = Vec::new();
     let mut ceilings = Vec::new();
