@@ -19,7 +19,8 @@ HEDGED = "docker compose -f compose.yaml -f hedged.yaml up shop"
 @pytest.fixture
 def shop(engine, repo, tmp_path):
     """The shipped example, on local images."""
-    shutil.copytree(TOP / "examples/services", tmp_path / "services")
+    of_other_tests = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(TOP / "examples/services", tmp_path / "services", ignore=of_other_tests)
     folder = tmp_path / "services/compose"
     (folder / ".env").write_text(f"PYTHON_IMAGE={DEBIAN}\nREDIS_IMAGE={DEBIAN}\n")
     yield Repo(folder)
