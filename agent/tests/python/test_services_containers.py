@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import TOP, Repo
@@ -96,6 +97,29 @@ raise SystemExit(3)
     assert error["code"] == "target_fail" and "3" in error["message"], error
     for words in ("interfaces []", "the host answered False", "data []"):
         assert words in str(error["log"])
+
+
+def test_a_socket_that_appears_in_a_mounted_folder_cannot_be_reached(shop, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a, b")
+    probe = """
+import os, socket, time
+while "db.sock" not in os.listdir("/files"):
+    time.sleep(0.1)
+time.sleep(0.5)
+print("the host answered", socket.socket(socket.AF_UNIX).connect_ex("/files/db.sock") == 0)
+raise SystemExit(3)
+"""
+    mount = {"type": "bind", "source": str(folder), "target": "/files"}
+    service = {"image": DEBIAN, "volumes": [mount], "command": ["python3", "-c", probe]}
+    (shop.path / "probe.json").write_text(json.dumps({"services": {"probe": service}}))
+    command = "docker compose -f probe.json up"
+    with ThreadPoolExecutor() as pool, socket.socket(socket.AF_UNIX) as server:
+        running = pool.submit(run, shop, command)
+        wait_until(lambda: running.done() or "probe" in docker("ps", "--format={{.Names}}").stdout)
+        server.bind(str(folder / "db.sock"))
+        server.listen()
+        error = running.result()["error"]
+    assert "the host answered False" in str(error["log"]), error
 
 
 def test_what_cannot_be_run_is_refused_with_its_cause(shop):

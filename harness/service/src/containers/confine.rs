@@ -1,6 +1,6 @@
 //! What keeps a Compose project inside its replay.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
@@ -65,7 +65,7 @@ const HARMLESS_CAPABILITIES: [&str; 11] = [
 ];
 
 /// As a Compose file must have it, where `$` starts a variable.
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 
@@ -170,25 +170,6 @@ impl Project {
         }
     }
 
-    /// Makes the empty folder for a volume that lies inside a mount of the host's, as Docker would if that were writable.
-    pub fn make_mount_points(&self) {
-        let path =
-            |text: &Value| PathBuf::from(text.as_str().unwrap_or_default().replace("$$", "$"));
-        for (_, service) in self.services() {
-            let (bound, others): (Vec<_>, Vec<_>) =
-                items(&service["volumes"]).partition(|volume| volume["type"] == "bind");
-            for outer in bound {
-                for inner in &others {
-                    if let Ok(within) = path(&inner["target"]).strip_prefix(path(&outer["target"]))
-                    {
-                        // If it cannot be made, Docker says so.
-                        let _ = std::fs::create_dir_all(path(&outer["source"]).join(within));
-                    }
-                }
-            }
-        }
-    }
-
     /// Gives `service` these `variables`, in place of any of its own, and the files under `home` that they may name.
     pub fn tell(&mut self, service: &str, variables: &Variables, home: &Path) {
         let service = &mut self.0["services"][service];
@@ -234,15 +215,6 @@ mod tests {
                 .check(),
             Ok(())
         );
-    }
-
-    #[test]
-    fn a_volume_inside_a_mount_gets_its_folder() {
-        let folder = tempfile::tempdir().unwrap();
-        let code = json!({ "type": "bind", "source": folder.path(), "target": "/shop" });
-        let modules = json!({ "type": "volume", "target": "/shop/node_modules" });
-        with(json!({ "volumes": [code, modules] })).make_mount_points();
-        assert!(folder.path().join("node_modules").is_dir());
     }
 
     #[test]

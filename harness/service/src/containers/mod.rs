@@ -7,6 +7,7 @@
 mod command;
 mod confine;
 mod engine;
+mod folders;
 mod images;
 mod project;
 
@@ -20,7 +21,7 @@ use self::command::Wanted;
 pub use self::engine::Engine;
 use self::engine::LABEL;
 pub use self::images::{Images, image_of, prepare, reads_dot_env, starts_containers};
-use self::project::{Project, config};
+use self::project::{Project, config, entries};
 use crate::service::{Containers, Service};
 use crate::variables::{LOOPBACK, Variables};
 
@@ -94,6 +95,9 @@ pub fn project_command(
 ) -> Result<String, String> {
     let engine = Engine::of_this_process();
     let front = &containers.front;
+    let failed = |error: io::Error| format!("cannot write {}: {error}", file.display());
+    let empty = file.with_extension("empty");
+    std::fs::create_dir_all(&empty).map_err(failed)?;
     let mut whole: Option<Project> = None;
     for (
         number,
@@ -112,16 +116,19 @@ pub fn project_command(
         project.check()?;
         project.confine(name, containers, core);
         project.make_mount_points();
+        project.overlay_folders(name, &empty)?;
         project.tell(front, &variables, &home);
         match &mut whole {
             Some(whole) => {
                 whole.0["services"][format!("{front}-{number}")] =
-                    project.0["services"][front].take()
+                    project.0["services"][front].take();
+                for (volume, settings) in entries(&project.0["volumes"]) {
+                    whole.0["volumes"][volume] = settings.clone();
+                }
             }
             None => whole = Some(project),
         }
     }
-    let failed = |error: io::Error| format!("cannot write {}: {error}", file.display());
     std::fs::write(file, whole.expect("a fleet has an instance").0.to_string()).map_err(failed)?;
     let path = file.to_string_lossy();
     let words = [
