@@ -37,7 +37,7 @@ fn no_level_is_won_by_turning_requests_away_blindly() {
     let sheds = baseline_after(
         "if request.trace() % 100 < tailbench_abi::param_int(\"percent\", 5, 0..=99) as u64 { return Err(Error::TurnedAway); }",
     );
-    let costs = over_baseline(&sheds, "--seeds 4 --param percent=5,15,40").concat();
+    let costs = over_baseline(&sheds, "--seeds 4 --param percent=3,10,40").concat();
     assert!(
         costs.len() == 9 && costs.iter().all(|&cost| cost > 1.0),
         "{costs:?}"

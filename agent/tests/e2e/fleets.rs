@@ -316,6 +316,19 @@ fn a_tier_adds_its_own_time_and_gets_what_is_left_of_a_deadline_only_if_that_is_
 }
 
 #[test]
+fn the_last_digits_of_a_deadline_carry_nothing_to_a_tier() {
+    let hints =
+        "if request.class() == \"t0\" { println!(\"left {}\", request.remaining().as_nanos()); }
+        let left = std::time::Duration::from_nanos(70_000_000 + request.trace());
+        Ok(request.digest(&[request.call(&request.required()[0]).with_deadline(left).await?]))";
+    let world = World::empty();
+    let run = world.run(&handler(hints), &chain(1, ""), "--clock virtual");
+    let log = world.read(run.join("program.log"));
+    let left = BTreeSet::from_iter(log.lines().filter(|line| line.starts_with("left ")));
+    assert_eq!(left, ["left 70000000"].into(), "{log}");
+}
+
+#[test]
 fn a_caller_can_tell_a_tier_that_turns_it_away_from_one_that_fails() {
     let world = World::empty();
     for (error, outcome, calls) in [("TurnedAway", "turned_away", 1), ("Canceled", "error", 3)] {

@@ -1,7 +1,6 @@
 //! Constants that `tailbench tune` and `tailbench sweep` can vary with no new build.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -16,8 +15,8 @@ enum Declared {
 }
 
 thread_local! {
-    /// A program has one thread.
-    static DECLARED: RefCell<BTreeMap<String, Declared>> = const { RefCell::new(BTreeMap::new()) };
+    /// A program has one thread. These are in the order of their names' [`key`]s.
+    static DECLARED: RefCell<Vec<(u64, String, Declared)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A number that can be tuned within `range`. An eval always gets `default`.
@@ -27,6 +26,7 @@ thread_local! {
 /// # Panics
 ///
 /// If `default` is outside `range`, or `name` is declared differently elsewhere.
+#[inline]
 #[track_caller]
 pub fn param(name: &str, default: f64, range: RangeInclusive<f64>) -> f64 {
     let bounds = [default, *range.start(), *range.end()];
@@ -45,6 +45,7 @@ pub fn param(name: &str, default: f64, range: RangeInclusive<f64>) -> f64 {
 }
 
 /// As [`param`], for a whole number.
+#[inline]
 #[track_caller]
 pub fn param_int(name: &str, default: i64, range: RangeInclusive<i64>) -> i64 {
     let bounds = [default, *range.start(), *range.end()];
@@ -84,9 +85,21 @@ pub fn param_choice(name: &str, default: &'static str, choices: &[&'static str])
     value
 }
 
+/// FNV-1a. Of a literal, the compiler works it out.
+#[inline(always)]
+fn key(name: &str) -> u64 {
+    let add = |key: u64, byte| (key ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    name.bytes().fold(0xcbf2_9ce4_8422_2325, add)
+}
+
 /// The value of `name`, if it is declared already as `read` expects.
+#[inline(always)]
 fn known<T>(name: &str, read: impl FnOnce(&Declared) -> Option<T>) -> Option<T> {
-    DECLARED.with_borrow(|all| read(all.get(name)?))
+    let key = key(name);
+    DECLARED.with_borrow(|all| {
+        let alike = &all[all.partition_point(|one| one.0 < key)..];
+        read(&alike.iter().find(|one| one.1 == name)?.2)
+    })
 }
 
 #[cold]
@@ -96,11 +109,14 @@ fn declare(name: &str, declared: Declared) {
         is_param_word(name),
         "the parameter `{name}` needs a name of 1 to 100 letters, digits, `_`, `-` and `.`"
     );
-    let earlier = DECLARED.with_borrow_mut(|all| all.insert(name.into(), declared));
     assert!(
-        earlier.is_none(),
+        known(name, |_| Some(())).is_none(),
         "the parameter `{name}` is declared twice, differently; declare it in one function, and call that"
     );
+    DECLARED.with_borrow_mut(|all| {
+        let position = all.partition_point(|one| one.0 < key(name));
+        all.insert(position, (key(name), name.into(), declared));
+    });
 }
 
 fn given(name: &str) -> Option<String> {

@@ -248,7 +248,9 @@ impl Downstreams<'_> {
             && let Some(visit) = self.ledger.visit(request, slot)
             && !std::mem::replace(&mut visit.has_drawn, true)
         {
-            self.attempts[key].work = self.work(request, slot, 0);
+            if self.attempts[key].number > 0 {
+                self.attempts[key].work = self.work(request, slot, 0);
+            }
             self.attempts[key].has_first_draw = true;
         }
     }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod foreseen;
+mod held;
 mod ledger;
 mod placement;
 mod recall;
@@ -13,17 +14,18 @@ mod tiers;
 mod work;
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::collections::{BinaryHeap, VecDeque};
 
 use slab::Slab;
 use tailbench_wire::{Call, Reply, Wait, id};
 
 use self::foreseen::Foreseen;
+use self::held::Step;
 pub(crate) use self::ledger::Branch;
 use self::ledger::Ledger;
 pub use self::ledger::Page;
 use self::placement::Placement;
-use self::stages::{Stages, Step};
+use self::stages::Stages;
 use self::state::{Attempt, Queue, Site};
 use self::tenants::Tenant;
 use self::tiers::Tiers;
@@ -32,6 +34,9 @@ use crate::requests::KeyDraws;
 use crate::scenario::{Downstream, Quota, Scenario, Slot};
 use crate::time::Nanos;
 use crate::violation::Violation;
+
+/// Its keys come from the program, which could slow only its own replay by choosing them badly.
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// Every downstream of a scenario.
 pub struct Downstreams<'a> {
@@ -89,7 +94,7 @@ impl<'a> Downstreams<'a> {
             ends: BinaryHeap::new(),
             entries: 0,
             replaced: 0,
-            cancellable: HashMap::new(),
+            cancellable: HashMap::default(),
             calls: 0,
             most_required: attempts * scenario.classes.iter().map(required).max().unwrap_or(1),
             branches: if scenario.has_tiers() {
@@ -182,7 +187,7 @@ impl<'a> Downstreams<'a> {
     /// Takes the program's wish to cancel the call with `tag`. It may be too late, or not allowed.
     pub fn cancel(&mut self, now: Nanos, tag: u32) {
         if let Some(stages) = &mut self.stages {
-            stages.cancel(now, tag);
+            stages.held.cancel(now, tag);
         }
         let Some(key) = self.cancellable.remove(&tag) else {
             return;
@@ -201,11 +206,14 @@ impl<'a> Downstreams<'a> {
         if !self.acts_unseen {
             return self.next_end();
         }
-        let step = self.stages.as_ref().and_then(|stages| stages.next_due());
-        [self.next_end(), step, self.next_tenant()]
-            .into_iter()
-            .flatten()
-            .min()
+        let step = self.stages.as_ref().map(|stages| stages.held.next_due());
+        let other = step
+            .unwrap_or(Nanos::NEVER)
+            .min(self.next_tenant().unwrap_or(Nanos::NEVER));
+        match self.next_end() {
+            Some(end) => Some(end.min(other)),
+            None => Some(other).filter(|&due| due < Nanos::NEVER),
+        }
     }
 
     fn next_tenant(&self) -> Option<Nanos> {
@@ -251,7 +259,7 @@ impl<'a> Downstreams<'a> {
                 self.take_tenant();
                 continue;
             } else if !is_an_end {
-                match self.stages.as_mut()?.step() {
+                match self.stages.as_mut()?.held.step() {
                     Step::Reply(reply) => return Some(reply),
                     // Its ticket was checked as it was held.
                     Step::Release(call) => _ = self.take(due, &call),

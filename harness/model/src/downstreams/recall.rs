@@ -21,10 +21,15 @@ impl Downstreams<'_> {
             ..
         } = self.attempts[key];
         let spec = self.spec(slot.downstream());
-        let recorded = self
-            .stages
-            .as_ref()
-            .and_then(|all| all.recorded(request, slot));
+        let stages = self.stages.as_ref();
+        // Most are first attempts that went well, and have their rows' times already.
+        if has_first_draw && stages.and_then(|all| all.recorded_ms(request, slot)) >= Some(0.0) {
+            if let Some(visit) = self.ledger.visit(request, slot) {
+                visit.first_made.get_or_insert(now);
+            }
+            return;
+        }
+        let recorded = stages.and_then(|all| all.recorded(request, slot));
         let logged = || {
             let [offset, _] = self.draws.pair(Purpose::Row, u64::from(slot.0) + 1, 0);
             let [roll, _] = self.draws.latency(request, slot.0, 0);

@@ -1,10 +1,11 @@
-//! How far each request has come through its stages, and the calls that wait for theirs to open.
+//! How far each request has come through its stages.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use tailbench_wire::{Call, Failure, Reply, Wait, id};
+use smallvec::SmallVec;
+use tailbench_wire::{Call, Wait, id};
 
+use super::held::{Event, Held, Holdings, Key};
 use crate::draws::Draws;
 use crate::requests::{Decks, Timeline};
 use crate::scenario::{Class, Downstream, LoggedCall, Scenario, Slot};
@@ -19,7 +20,9 @@ struct Progress<'a> {
     stage: usize,
     opens: Nanos,
     /// The calls of that stage that have been served.
-    served: Vec<Slot>,
+    served: SmallVec<[Slot; 8]>,
+    /// What has been held for a later stage, with that stage.
+    waiting: Vec<(usize, Key)>,
 }
 
 /// It orders branches as their roots are retired.
@@ -34,7 +37,8 @@ impl<'a> Progress<'a> {
             row,
             stage: 0,
             opens: arrived + class.own_time(0, row),
-            served: Vec::new(),
+            served: SmallVec::new(),
+            waiting: Vec::new(),
         }
     }
 
@@ -56,33 +60,6 @@ impl<'a> Progress<'a> {
     }
 }
 
-/// A call that came before its stage opened, or a wait.
-struct Held {
-    tag: u32,
-    /// `None` for a wait.
-    call: Option<Call>,
-    since: Nanos,
-    stage: usize,
-}
-
-/// A request, and a number that orders its held calls.
-type Key = (u64, u64);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    Cancel,
-    Open,
-    /// It ends the wait for a stage that shows no sign of opening.
-    GiveUp,
-}
-
-/// What came of the next event.
-pub enum Step {
-    Release(Call),
-    Reply(Reply),
-    Nothing,
-}
-
 pub struct Stages<'a> {
     scenario: &'a Scenario,
     draws: Draws,
@@ -93,10 +70,7 @@ pub struct Stages<'a> {
     first: u64,
     /// Callers' further attempts, and the requests that tiers get.
     branches: BTreeMap<(u64, u32), Progress<'a>>,
-    held: BTreeMap<Key, Held>,
-    by_tag: HashMap<u32, Key>,
-    count: u64,
-    agenda: BinaryHeap<Reverse<(Nanos, Event, Key)>>,
+    pub held: Holdings,
 }
 
 impl<'a> Stages<'a> {
@@ -112,10 +86,7 @@ impl<'a> Stages<'a> {
             branches: BTreeMap::new(),
             requests: VecDeque::new(),
             first: 0,
-            held: BTreeMap::new(),
-            by_tag: HashMap::new(),
-            count: 0,
-            agenda: BinaryHeap::new(),
+            held: Holdings::default(),
         })
     }
 
@@ -185,6 +156,13 @@ impl<'a> Stages<'a> {
         }
     }
 
+    fn progress_mut(&mut self, request: u64) -> Option<&mut Progress<'a>> {
+        match id::branch(request) {
+            0 => self.requests.get_mut(self.index(request)?),
+            _ => self.branches.get_mut(&key(request)),
+        }
+    }
+
     /// Whether the class of `request` makes this call.
     pub fn requires(&self, request: u64, slot: Slot) -> bool {
         self.progress(request)
@@ -195,6 +173,12 @@ impl<'a> Stages<'a> {
     pub fn recorded(&self, request: u64, slot: Slot) -> Option<LoggedCall> {
         let Progress { class, row, .. } = self.requests.get(self.index(request)?)?;
         Some(class.recorded_call((*row)?, class.position(slot)?))
+    }
+
+    /// The time alone of that attempt, in milliseconds. It is negative if the attempt failed.
+    pub fn recorded_ms(&self, request: u64, slot: Slot) -> Option<f64> {
+        let Progress { class, row, .. } = self.requests.get(self.index(request)?)?;
+        Some(class.recorded_ms[(*row)?][class.column(class.position(slot)?)])
     }
 
     /// The own time before each of the request's stages and after the last, if it has stages.
@@ -219,9 +203,8 @@ impl<'a> Stages<'a> {
                 tag: call.tag,
                 call: Some(call),
                 since: now,
-                stage,
             };
-            self.hold(call.request, held, until);
+            self.hold(call.request, stage, held, until);
         }
         closed.is_some()
     }
@@ -237,28 +220,27 @@ impl<'a> Stages<'a> {
             tag: wait.tag,
             call: None,
             since: now,
-            stage,
         };
-        self.hold(wait.request, held, until.unwrap_or((now, Event::Open)));
+        self.hold(
+            wait.request,
+            stage,
+            held,
+            until.unwrap_or((now, Event::Open)),
+        );
     }
 
-    fn hold(&mut self, request: u64, held: Held, (time, event): (Nanos, Event)) {
-        self.count += 1;
-        let key = (request, self.count);
-        self.by_tag.insert(held.tag, key);
-        self.held.insert(key, held);
-        self.agenda.push(Reverse((time, event, key)));
+    fn hold(&mut self, request: u64, stage: usize, held: Held, (time, event): (Nanos, Event)) {
+        let key = self.held.add(request, held, time, event);
+        if event == Event::GiveUp
+            && let Some(progress) = self.progress_mut(request)
+        {
+            progress.waiting.push((stage, key));
+        }
     }
 
     /// Notes a value. The last of a stage opens the next, after the own time between them.
     pub fn served(&mut self, now: Nanos, request: u64, slot: Slot) {
-        let progress = match id::branch(request) {
-            0 => self
-                .index(request)
-                .and_then(|index| self.requests.get_mut(index)),
-            _ => self.branches.get_mut(&key(request)),
-        };
-        let Some(progress) = progress else {
+        let Some(progress) = self.progress_mut(request) else {
             return;
         };
         if progress.stage_of(slot) != Some(progress.stage) || progress.served.contains(&slot) {
@@ -271,50 +253,15 @@ impl<'a> Stages<'a> {
         progress.served.clear();
         progress.stage += 1;
         progress.opens = now + progress.class.own_time(progress.stage, progress.row);
-        for (&key, held) in self.held.range((request, 0)..=(request, u64::MAX)) {
-            if held.stage == progress.stage {
-                self.agenda
-                    .push(Reverse((progress.opens, Event::Open, key)));
-            }
+        let (stage, opens) = (progress.stage, progress.opens);
+        let mut waiting = std::mem::take(&mut progress.waiting);
+        for (_, key) in waiting.extract_if(.., |(own, _)| *own == stage) {
+            self.held.open(opens, key);
         }
-    }
-
-    /// A call that is still held has not left the service, so it can always be canceled.
-    pub fn cancel(&mut self, now: Nanos, tag: u32) {
-        if let Some(&key) = self.by_tag.get(&tag) {
-            self.agenda.push(Reverse((now, Event::Cancel, key)));
+        if !waiting.is_empty()
+            && let Some(progress) = self.progress_mut(request)
+        {
+            progress.waiting = waiting;
         }
-    }
-
-    pub fn next_due(&self) -> Option<Nanos> {
-        self.agenda.peek().map(|Reverse((time, ..))| *time)
-    }
-
-    /// Lets the next event happen.
-    pub fn step(&mut self) -> Step {
-        let Some(Reverse((now, event, key))) = self.agenda.pop() else {
-            return Step::Nothing;
-        };
-        let Some(held) = self.held.remove(&key) else {
-            return Step::Nothing;
-        };
-        self.by_tag.remove(&held.tag);
-        let token = match (event, held.call) {
-            (Event::Cancel, _) => Err(Failure::Canceled),
-            (Event::GiveUp, _) => Err(Failure::Refused),
-            (Event::Open, None) => Ok(0),
-            (Event::Open, Some(mut call)) => {
-                let waited = now - held.since;
-                call.deadline = call.deadline.map(|left| left.saturating_sub(waited.0));
-                return Step::Release(call);
-            }
-        };
-        Step::Reply(Reply {
-            tag: held.tag,
-            replica: 0,
-            queue_wait: 0,
-            service: 0,
-            token,
-        })
     }
 }

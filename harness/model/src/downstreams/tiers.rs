@@ -1,16 +1,19 @@
 //! Downstreams that run the program too. A call that has its place at one is a request to that replica's instance.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use tailbench_wire::{Answer, Request, id};
 
-use super::Downstreams;
 use super::state::Attempt;
+use super::{Downstreams, HashMap};
 use crate::draws::mixed;
 use crate::record::CallOutcome;
 use crate::scenario::{Class, Scenario};
 use crate::time::Nanos;
 use crate::violation::Violation;
+
+/// A tier's deadline is rounded down to this. Its finer digits would carry messages on the virtual clock alone.
+const DEADLINE_STEP: Nanos = Nanos(1_000_000);
 
 /// A request that a tier's program has yet to answer.
 struct Unanswered<'a> {
@@ -85,12 +88,13 @@ impl<'a> Downstreams<'a> {
             .unanswered
             .insert(request, Unanswered { class, key, entry });
         let (class, first_instance) = self.tiers.numbers[usize::from(downstream)];
+        let deadline = deadline.min(arrived + self.spec(downstream).timeout);
         let request = Request {
             id: request,
             class,
             key: self.keys.of(&self.draws, request),
             ticket: self.draws.secrets(request).ticket,
-            deadline: deadline.min(arrived + self.spec(downstream).timeout).0,
+            deadline: deadline.0 - deadline.0 % DEADLINE_STEP.0,
             attempt: number.min(127) as u8,
             queue_wait: (started - arrived).0,
         };

@@ -37,8 +37,8 @@ impl<'a> Downstreams<'a> {
             request
         };
         let stages = self.stages.as_ref().filter(|_| drawn_as == 0);
-        let work = match stages.and_then(|stages| stages.recorded(request, slot)) {
-            Some(recorded) => recorded.time,
+        let work = match stages.and_then(|stages| stages.recorded_ms(request, slot)) {
+            Some(ms) => Nanos::from_ms(ms.abs()),
             None => spec
                 .distribution
                 .sample(self.draws.latency(request, slot.0, drawn_as)),

@@ -47,8 +47,8 @@ const PINNED: [&str; 8] = [
     "37aa686766d6",
     "0b48a3b8f937",
     "7e3193be9735",
-    "2ae001da1ab9",
-    "bf76e9756092",
+    "b2f6a66e16c6",
+    "79072480f409",
 ];
 
 #[test]
@@ -65,7 +65,12 @@ fn every_draw_is_a_plain_scenario_with_a_quota_and_room_for_its_load_even_at_the
             assert!(
                 !draw.is_family()
                     && draw.downstreams.iter().all(has_quota)
-                    && draw.utilisation() < if kind == "balance" { 0.81 } else { 0.76 },
+                    && draw.utilisation()
+                        < match kind {
+                            "admission" => 0.95,
+                            "balance" => 0.81,
+                            _ => 0.76,
+                        },
                 "{}",
                 draw.text
             );

@@ -11,11 +11,16 @@ use crate::time::Nanos;
 /// Calls one after another, each a position among a system's parts.
 pub type Steps = Vec<usize>;
 
+/// With a timeout of this many budgets, a downstream finishes work that nobody waits for any longer.
+const PATIENT: f64 = 1.5;
+
 /// One downstream.
 pub struct Part {
     pub service: Service,
     pub contention: Option<Contention>,
     pub honours_deadlines: bool,
+    /// In budgets.
+    pub timeout: f64,
     /// If it is a tier: what it calls, all of which comes before it among the parts.
     pub steps: Steps,
 }
@@ -42,6 +47,7 @@ impl Part {
             service,
             contention: None,
             honours_deadlines: dice.chance(0.3),
+            timeout: PATIENT,
             steps: Steps::new(),
         }
     }
@@ -57,6 +63,7 @@ impl Part {
             service,
             contention: None,
             honours_deadlines: false,
+            timeout: PATIENT,
             steps,
         }
     }
@@ -99,8 +106,7 @@ impl FleetSystem {
                 .table(id.clone(), self.rate_rps, budget_ms, dice);
             table.fields.contention = part.contention;
             table.fields.honours_deadlines = part.honours_deadlines;
-            // It finishes work that nobody waits for any longer.
-            table.fields.timeout = Nanos::from_ms(tidy(1.5 * budget_ms));
+            table.fields.timeout = Nanos::from_ms(tidy(part.timeout * budget_ms));
             table.stages = (!part.steps.is_empty()).then(|| stages(&part.steps));
             tables.push(table);
         }
