@@ -67,6 +67,11 @@ fn every_kind_of_result_is_shown_and_has_a_page_in_a_folder_that_can_be_moved() 
         world
             .tailbench(&format!("report --output {output}"))
             .assert_ran();
+        let one = world.tailbench(&format!("report mine --output site/{index}"));
+        assert!(
+            one.code == Some(3) && one.stderr.contains("is the index"),
+            "{one:#?}"
+        );
         fs::rename(world.path("site"), world.path("moved")).unwrap();
         let index = world.path("moved").join(index).canonicalize().unwrap();
         let pages = links(&index);

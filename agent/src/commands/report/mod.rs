@@ -78,6 +78,7 @@ pub fn report(request: &ReportRequest, context: &Context<'_>) -> Result<PathBuf,
         path
     };
     own::check(&path)?;
+    Site::spare_an_index(&results, &path)?;
     write_file(&path, page.html.as_bytes())?;
     page.written(path)
 }

@@ -25,9 +25,6 @@ const IN_FULL: usize = 3;
 /// The id of the page that compares loops.
 const AGENTS: &str = "agents";
 
-/// In the index, in place of a result's outcome.
-const UNREADABLE: &str = "unreadable";
-
 /// Where the files go.
 pub struct Site<'a> {
     results: &'a Path,
@@ -96,6 +93,24 @@ impl<'a> Site<'a> {
                 }
             }
         }
+    }
+
+    /// Refuses a `path` for one result's page if the index of a site is there.
+    pub fn spare_an_index(results: &Path, path: &Path) -> Result<(), Problem> {
+        let sites = [path.parent(), Some(path)].map(|at| Site::at(results, at.map(Into::into)));
+        if !sites
+            .iter()
+            .any(|site| site.index == path && !site.published().is_empty())
+        {
+            return Ok(());
+        }
+        Err(Code::InvalidInput.problem(
+            format!(
+                "{} is the index of a site, and would be lost",
+                path.display()
+            ),
+            "Give --output its folder, or another name.",
+        ))
     }
 
     /// Whether its index is there and links to `id`.
@@ -214,10 +229,10 @@ impl<'a> Site<'a> {
                 Detail::Brief
             };
             let entry = match evals.get(&*id) {
-                Some(eval) => eval_row(eval),
+                Some(eval) => Ok(eval_row(eval)),
                 None => row(folder, *kind),
             };
-            if entry.outcome == UNREADABLE || !self.has(&id, detail) {
+            if entry.is_err() || !self.has(&id, detail) {
                 if detail == Detail::Full || count % 200 == 199 {
                     let message = format!("{count} of {} pages", all.len());
                     context.tell_progress("report", message, &id, None);
@@ -225,7 +240,7 @@ impl<'a> Site<'a> {
                 let (page, detail) = best_page(folder, *kind, detail, &ids, context)?;
                 self.add(&id, &page, detail)?;
             }
-            listed.push(entry);
+            listed.push(entry.unwrap_or_else(|unreadable| *unreadable));
         }
         listed.extend(self.agents()?);
         let mut gone = self.published();
@@ -281,28 +296,29 @@ fn best_page(
     }
 }
 
-fn row(folder: &Path, kind: Stored) -> Entry {
-    let mut entry = Entry {
+/// The error is the row of a result that cannot be read.
+fn row(folder: &Path, kind: Stored) -> Result<Entry, Box<Entry>> {
+    let entry = |outcome: String| Entry {
         run_id: id(folder, kind),
         kind: kind.name().into(),
+        outcome,
         ..Entry::default()
     };
-    match View::read(folder, kind) {
-        Ok(view) => {
-            entry.program = view.program;
-            entry.ladder = view.ladder;
-            entry.outcome = view.outcome;
-        }
-        Err(_) if kind == Stored::Eval => {
-            entry.outcome = match Verdict::read(folder) {
-                Ok(verdict) if verdict.shard.is_some() => "a shard".into(),
-                Ok(verdict) => format!("{}, but part of it is damaged", verdict.verdict),
-                Err(_) => UNREADABLE.into(),
-            }
-        }
-        Err(_) => entry.outcome = UNREADABLE.into(),
+    if let Ok(view) = View::read(folder, kind) {
+        return Ok(Entry {
+            program: view.program,
+            ladder: view.ladder,
+            ..entry(view.outcome)
+        });
     }
-    entry
+    match (kind == Stored::Eval).then(|| Verdict::read(folder)) {
+        Some(Ok(verdict)) if verdict.shard.is_some() => Ok(entry("a shard".into())),
+        Some(Ok(verdict)) => Ok(entry(format!(
+            "{}, but part of it is damaged",
+            verdict.verdict
+        ))),
+        _ => Err(entry("unreadable".into()).into()),
+    }
 }
 
 fn eval_row(eval: &history::Entry) -> Entry {
