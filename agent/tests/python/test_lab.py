@@ -185,6 +185,7 @@ def test_the_page_advises_as_the_command_does_and_shows_what_it_read(repo, page)
     expect(page.locator("#read")).to_contain_text(
         f"4000 latencies, starting with {times[0]:.3g} ms"
     )
+    expect(page.locator("#read")).to_contain_text("metric_value")
     expect(page.locator("#read")).to_contain_text(f"median is {median}")
     expect(page.locator(".tile").first).to_contain_text("median")
 

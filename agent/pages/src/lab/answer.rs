@@ -1,6 +1,7 @@
 //! What the lab's page shows for one setting of its controls.
 
 use maud::{Markup, html};
+use tailbench_formats::samples::Samples;
 use tailbench_frontend::shell_word;
 use tailbench_model::{Cancellation, Scenario};
 use tailbench_studies::lab::{ASSUMPTIONS, Counsel, Effect, IfSafe, Row, Survey};
@@ -35,17 +36,30 @@ impl About {
     }
 
     /// Adds what was taken from the file `name`, so that a wrong column or unit can be seen.
-    pub fn describe_samples(&mut self, name: &str, ms: &[f64]) {
+    pub fn describe_samples(&mut self, name: &str, samples: &Samples) {
+        let ms = &samples.ms;
         let first = Vec::from_iter(ms.iter().take(3).map(|&one| time(one))).join(", ");
+        let source = match &samples.column {
+            Some(column) => format!("The column {column} of {name}"),
+            None => name.into(),
+        };
+        let what = match samples.are_spread {
+            true => "a summary of latencies".into(),
+            false => format!("{} latencies, starting with {first}", ms.len()),
+        };
         let mut all = ms.to_vec();
         let mut at = |share: f64| {
             let rank = ((all.len() as f64 * share).ceil() as usize).saturating_sub(1);
             time(*all.select_nth_unstable_by(rank, f64::total_cmp).1)
         };
-        self.read = (!ms.is_empty()).then(|| format!(
-            "{name} gave {} latencies, starting with {first}. Their median is {}, their p99 {} and the slowest {}.",
-            ms.len(), at(0.5), at(0.99), at(1.0)
-        ));
+        self.read = (!ms.is_empty()).then(|| {
+            format!(
+                "{source} gave {what}. Their median is {}, their p99 {} and the slowest {}.",
+                at(0.5),
+                at(0.99),
+                at(1.0)
+            )
+        });
     }
 
     fn allows(&self, row: &Row) -> bool {

@@ -50,7 +50,7 @@ impl Controls {
                 }
                 Read::Traces(scenario) => Ok(scenario.clone()),
                 Read::Samples(samples) => {
-                    about.describe_samples(&self.picks.name, &samples.ms);
+                    about.describe_samples(&self.picks.name, samples);
                     System::measured(
                         samples,
                         self.system.rate_rps,

@@ -46,6 +46,10 @@ pub struct Samples {
     pub doubt: Option<Invalid>,
     /// What was recognised, and what was left out.
     pub notes: Vec<String>,
+    /// The name of the column that they are from, if it has one.
+    pub column: Option<String>,
+    /// Whether they were spread over a histogram or between percentiles, and so are not in the file.
+    pub are_spread: bool,
 }
 
 impl Samples {
@@ -57,6 +61,15 @@ impl Samples {
             distribution,
             doubt,
             notes,
+            column: None,
+            are_spread: false,
+        }
+    }
+
+    fn spread(samples: &[Sample], doubt: Option<Invalid>, notes: Vec<String>) -> Self {
+        Self {
+            are_spread: true,
+            ..Self::of(samples, doubt, notes)
         }
     }
 }

@@ -81,6 +81,7 @@ impl Sheet {
             start_ms: starts.next(),
         };
         let mut samples = Vec::from_iter(self.rows.iter().zip(latencies.ms).map(sample));
+        let column = self.header.is_some().then(|| self.label(columns.latency));
         drop(self);
         samples.retain(|sample| !sample.failed || sample.ms > SLOW_FAILURE * median);
 
@@ -101,6 +102,9 @@ impl Sheet {
             ));
         }
         notes.extend(remark);
-        Ok(Samples::of(&samples, latencies.doubt, notes))
+        Ok(Samples {
+            column,
+            ..Samples::of(&samples, latencies.doubt, notes)
+        })
     }
 }

@@ -122,7 +122,7 @@ impl Sheet {
             points.len()
         );
         let notes = which.into_iter().chain([joined]).collect();
-        Ok(Samples::of(&quantiles(&points, 1.0), doubt, notes))
+        Ok(Samples::spread(&quantiles(&points, 1.0), doubt, notes))
     }
 
     /// The unit of the metric in `row`. Envoy's names have none, and its times are all in milliseconds.
@@ -227,7 +227,7 @@ impl Sheet {
         notes.extend((count > 1).then(|| format!("summed {count} histograms")));
         let why = "the bounds name no unit, so they are read as seconds, as Prometheus has them";
         let doubt = unit.is_none().then(|| Invalid::at(points[0].0, why));
-        Ok(Samples::of(&quantiles(&points, total), doubt, notes))
+        Ok(Samples::spread(&quantiles(&points, total), doubt, notes))
     }
 }
 
