@@ -1,5 +1,6 @@
 //! One run of `rustc` for each program, with a clean environment.
 
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tailbench_frontend::project::PROGRAM;
 use tailbench_frontend::{Code, Problem};
 use tailbench_model::sha256_hex;
 use tailbench_runner::Access;
+use tailbench_runner::virtual_clock::LIBRARY;
 
 use super::cache::{self, Cache, Entry};
 use super::kit::Libraries;
@@ -206,21 +208,7 @@ impl<'a> Compiler<'a> {
             .map_err(|unfinished| unfinished.of(what))
     }
 
-    /// Puts a library beside the binary, whose build has checked the source. If that fails, the binary is replayed.
-    fn add_library(
-        &self,
-        source: &Source,
-        what: &str,
-        kit: &Entry,
-        work: &Path,
-    ) -> Result<(), NotBuilt> {
-        let bytes = [&source.bytes, C_MAIN.as_bytes()].concat();
-        self.rustc_on(&bytes, AS_A_LIBRARY, what, &kit.path, work)
-            .map(drop)
-    }
-
-    /// An error's words could quote a file that was pulled in, so they are passed on only when it is
-    /// known that none was.
+    /// Builds the binary, and at the same time any library. That is kept only once the binary's build has checked the source.
     fn compile(
         &self,
         source: &Source,
@@ -229,6 +217,41 @@ impl<'a> Compiler<'a> {
         work: &Path,
     ) -> Result<(), NotBuilt> {
         self.context.tell("build", format!("compiling {what}"));
+        if !self.is_loadable {
+            return self.compile_binary(source, what, kit, work);
+        }
+        let bytes = [&source.bytes, C_MAIN.as_bytes()].concat();
+        let aside = work.join("library");
+        let [binary, library] = std::thread::scope(|scope| {
+            let library =
+                scope.spawn(|| self.rustc_on(&bytes, AS_A_LIBRARY, what, &kit.path, &aside));
+            let binary = self.compile_binary(source, what, kit, work);
+            [
+                binary,
+                library
+                    .join()
+                    .unwrap_or_else(|panic| resume_unwind(panic))
+                    .map(drop),
+            ]
+        });
+        binary.and(library)?;
+        // If there is none, the binary is replayed.
+        _ = fs::rename(
+            aside.join("out").join(LIBRARY),
+            work.join("out").join(LIBRARY),
+        );
+        Ok(())
+    }
+
+    /// An error's words could quote a file that was pulled in, so they are passed on only when it is
+    /// known that none was.
+    fn compile_binary(
+        &self,
+        source: &Source,
+        what: &str,
+        kit: &Entry,
+        work: &Path,
+    ) -> Result<(), NotBuilt> {
         let output = self.rustc_on(&source.bytes, AS_A_BINARY, what, &kit.path, work)?;
         if !output.succeeded {
             self.check_host(&output, what, kit, work)?;
@@ -258,9 +281,6 @@ impl<'a> Compiler<'a> {
         if !output.succeeded {
             let problem = compiler_output::errors(&output.stderr, source, what);
             return Err(NotBuilt::Source(problem));
-        }
-        if self.is_loadable {
-            self.add_library(source, what, kit, work)?;
         }
         Ok(fs::remove_file(listing).map_err(cache::unwritable)?)
     }

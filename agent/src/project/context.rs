@@ -108,7 +108,10 @@ impl<'a> Context<'a> {
     /// The same context, but it runs no virtual replay twice.
     pub(crate) fn remembering(&self) -> Self {
         Self {
-            memo: Some(Arc::new(Memo::over(self.processes()))),
+            memo: self
+                .memo
+                .clone()
+                .or_else(|| Some(Arc::new(Memo::over(self.processes())))),
             ..self.heard_by(self.listener)
         }
     }

@@ -10,6 +10,9 @@ use tailbench_runner::{Error, Job, Keep, Replay};
 /// A binary's path, which holds the hash of its source; its parameters; a scenario's hash, duration and warm-up; and a seed.
 type Key = (PathBuf, String, String, [u64; 3]);
 
+/// A search may go on for hours, and it is the first replays, the baseline's, that are wanted again.
+const MOST_KEPT: usize = 20_000;
+
 /// Runs replays through another replayer, and remembers the virtual ones.
 pub struct Memo {
     inner: &'static dyn Replayer,
@@ -43,9 +46,11 @@ impl Replayer for Memo {
             return Ok(replay.clone());
         }
         let replay = self.inner.replay(job, on, keep)?;
-        let mut without_log = replay.clone();
-        without_log.log = String::new();
-        seen().insert(key, without_log);
+        if seen().len() < MOST_KEPT {
+            let mut without_log = replay.clone();
+            without_log.log = String::new();
+            seen().insert(key, without_log);
+        }
         Ok(replay)
     }
 }

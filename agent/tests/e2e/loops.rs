@@ -6,9 +6,9 @@ use tailbench_runner::Clock;
 
 use crate::fake::costing;
 use crate::json::{Json, number};
-use crate::programs::{COPIES, SERIAL, handler};
+use crate::programs::{COPIES, SERIAL, handler, policy};
 use crate::running::eventually;
-use crate::support::{COPY_AGENT, PROGRAM, RULES, World, scenario};
+use crate::support::{COPY_AGENT, PROGRAM, RULES, World, scenario, shipped};
 
 /// No class has wall replays, so that a busy host cannot change what is kept.
 pub fn repo() -> World {
@@ -69,6 +69,23 @@ fn the_shipped_agent_improves_the_program_and_the_last_eval_is_the_figure() {
         world.json("history")["evals"].items().len()
     );
     assert_eq!(world.json("loops")["loops"], json!([record]));
+}
+
+#[test]
+fn on_families_an_agent_has_the_share_of_the_ceiling_that_its_last_eval_gives() {
+    let world = repo();
+    world.write(RULES, world.read(RULES).replace("tail", "chain"));
+    world.write("scenarios/chain.toml", shipped("chain"));
+    world.commit();
+    world.write("../copies.rs", policy("generalist"));
+    let agent = format!("cp \"$TOP/copies.rs\" {PROGRAM}");
+    let words = "loop --json --label a --rounds 1 --agent";
+    let record = world.tailbench_with(words, &[&agent]).json();
+    let share = &world.json("loops")["agents"][0]["ceiling_share"];
+    assert!(
+        number(share) > 0.0 && *share == record["verdict"]["ceiling"]["share"],
+        "{share} {record:#}"
+    );
 }
 
 #[test]

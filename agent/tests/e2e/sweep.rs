@@ -105,6 +105,10 @@ fn branches_and_files_are_ranked_with_ties_and_a_failure_stops_no_other() {
         "{csv}"
     );
     assert!(
+        csv.contains(",over_leader_high\n") && csv.contains(",2.0,2.0,2.0\n"),
+        "{csv}"
+    );
+    assert!(
         csv.contains(
             "flat,\"one,by\"\"one.rs\",5,false,10.0,10.0,10.0,10.0,10.0,10.0,10.0,10.0,1.0,2.0,2.0"
         ),

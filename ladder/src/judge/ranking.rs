@@ -247,7 +247,7 @@ impl Yardsticks {
                 if figures.drawn {
                     ends.map(f64::exp)
                 } else {
-                    ends
+                    ends.map(|ms| ms.max(0.0))
                 }
             };
             let standing = Standing {

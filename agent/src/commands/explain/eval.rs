@@ -22,7 +22,7 @@ use crate::store::{Verdict, VerdictKind};
 /// How many of an eval's seeds a picture is drawn from.
 const PICTURED: usize = 4;
 
-/// How many of the seeds that lost most are listed.
+/// How many of the worst seeds are listed.
 const LISTED: usize = 5;
 
 /// A stored eval, whose virtual records come back by replaying its seeds.

@@ -98,6 +98,13 @@ pub fn gather(
             entrants.add(name.trim_end(), source.clone(), params);
         }
     }
+    for (source, params) in &request.tuned {
+        entrants.add(
+            &source.provenance.program_variant,
+            source.clone(),
+            params.clone(),
+        );
+    }
     Ok((entrants.0, reference))
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use tailbench_ladder::plan::vary::Vary;
 use tailbench_ladder::plan::{MAX_SEEDS, Shard};
 use tailbench_model::Seed;
+use tailbench_studies::tune::Params;
 
 use crate::project::flags::{count, json_count, json_seed, json_source};
 use crate::project::{LoadLimit, Out, Selection, Source};
@@ -50,6 +51,10 @@ pub struct SweepRequest {
     #[serde(rename = "source", deserialize_with = "json_sources")]
     #[schemars(with = "Option<String>", skip_serializing)]
     pub sources: Vec<Source>,
+    /// Programs that a tune has built already, each with its best setting.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) tuned: Vec<(Source, Params)>,
     /// Virtual seeds for each level and program [default: the most of the quick class]
     #[arg(long, value_name = "N", value_parser = count::<2, MAX_SEEDS>)]
     #[serde(deserialize_with = "json_count::<_, 2, MAX_SEEDS>")]

@@ -183,6 +183,12 @@ impl Sweep {
             ("extra_load", "/extra_load"),
             ("broken_limit", "/broken_limits/0"),
         ];
+        // These come last, since a script may count columns.
+        const OVER_LEADER: [(&str, &str); 3] = [
+            ("over_leader", "/over_leader/ratio"),
+            ("over_leader_low", "/over_leader/interval/0"),
+            ("over_leader_high", "/over_leader/interval/1"),
+        ];
         let tables = self.levels.iter();
         let varied = tables.take(1).flat_map(|table| table.vary.keys().cloned());
         let params = BTreeSet::from_iter(self.programs.iter().flat_map(|one| one.params.keys()));
@@ -190,6 +196,7 @@ impl Sweep {
         header.extend(varied);
         header.extend(FIGURES.map(|(name, _)| name.into()));
         header.extend(params.iter().map(|name| format!("param.{name}")));
+        header.extend(OVER_LEADER.map(|(name, _)| name.into()));
         let mut lines = vec![header];
         for table in &self.levels {
             for row in &table.ranking {
@@ -201,6 +208,7 @@ impl Sweep {
                 for &name in &params {
                     line.push(cell(program.and_then(|one| one.params.get(name))));
                 }
+                line.extend(OVER_LEADER.map(|(_, pointer)| cell(figures.pointer(pointer))));
                 lines.push(line);
             }
         }

@@ -47,7 +47,7 @@ pub fn advise(
             100.0 * loads.fold(0.0, f64::max)
         );
         return Err(refusal(why, MAKE_ROOM));
-    } else if !deployment.hedges(&tuned.best.params) {
+    } else if !deployment.hedges(&tuned.best.params) || !tuned.best.gains_on(&tuned.baseline) {
         let why = match harm_of_the_better(tuned) {
             Some(world) => {
                 format!("each setting that helps fails with {world}, or in another world")
@@ -72,7 +72,8 @@ pub fn advise(
     let binaries = subject.build(context)?;
     let turn = context.turn(Access::Measure)?;
     let params = &tuned.best.params;
-    let found = Elsewhere::new(subject, &binaries, fresh_seed()?).findings(params, context)?;
+    let seed = request.seed_of_the_last_check.map_or_else(fresh_seed, Ok)?;
+    let found = Elsewhere::new(subject, &binaries, seed).findings(params, context)?;
     tuned.stress = found.stress;
     tuned.doubles_load_at = found.doubles_load_at;
     tuned.recoveries = found.recoveries;

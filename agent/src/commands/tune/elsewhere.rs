@@ -20,8 +20,9 @@ const BRIEF_SEEDS: u32 = 4;
 const THOROUGH_SEEDS: u32 = 16;
 const FRESH_SEEDS: u32 = 8;
 
-/// A setting that costs this many times more on a world's first seed gets no others.
+/// A setting that costs this many times more on a world's first seeds gets no others.
 const HOPELESS: f64 = 2.0;
+const FIRST_SEEDS: u32 = 2;
 
 /// The slowdowns at which the load is looked at, and the extra load that counts as doubling it.
 const SLOWDOWNS: [f64; 10] = [1.1, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.0, 10.0];
@@ -165,11 +166,14 @@ impl<'a> Elsewhere<'a> {
             Care::Thorough => THOROUGH_SEEDS,
         };
         for position in 0..self.sites.len() {
-            // The search itself measures that one.
-            if self.sites[position].world.change == Change::None || !deployment.hedges(params) {
+            let world = &self.sites[position].world;
+            // The search itself measures the first. The second is slow, and rules out too little to steer by.
+            let is_spared =
+                world.change == Change::None || (world.has_ample_guess && care == Care::Brief);
+            if is_spared || !deployment.hedges(params) {
                 continue;
             }
-            let first = self.stress(position, params, 1, true, context)?;
+            let first = self.stress(position, params, FIRST_SEEDS, true, context)?;
             if first.cost > HOPELESS * first.plain_cost
                 || self
                     .stress(position, params, seeds, true, context)?

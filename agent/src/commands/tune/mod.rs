@@ -29,6 +29,7 @@ pub use self::result::{Ranked, Recoveries, Tuned};
 pub use self::shards::merge;
 use self::subject::Subject;
 pub(super) use self::view::view;
+use crate::eval::measuring::fresh_seed;
 use crate::project::Context;
 use crate::project::tally::Waiting;
 use crate::store::storable::{Storable, write_scenarios};
@@ -53,7 +54,7 @@ pub fn tune(request: &TuneRequest, context: &Context<'_>) -> Result<Tuned, Probl
     {
         request.load.max_extra_load = Some(ADVISED_EXTRA_LOAD);
     }
-    let request = &request;
+    let (request, context) = (&request, &context.remembering());
     match request.policy {
         Some(Policies::All) => tune_every_policy(request, context),
         policy => {
@@ -92,7 +93,10 @@ fn tune_every_policy(request: &TuneRequest, context: &Context<'_>) -> Result<Tun
         // It can hedge any protocol, so what it says holds for all.
         return tune_one(request, Some(Policy::Finagle), context).map(|(tuned, _)| tuned);
     }
+    // On common seeds, the replays with no policy serve them all.
     let each = TuneRequest {
+        seed: Some(request.seed.map_or_else(fresh_seed, Ok)?),
+        seed_of_the_last_check: Some(fresh_seed()?),
         seconds: request.seconds.map(|all| all / policies.len() as u32),
         ..request.clone()
     };
@@ -104,8 +108,7 @@ fn tune_every_policy(request: &TuneRequest, context: &Context<'_>) -> Result<Tun
         if tuned.error.is_some() && tuned.refusal().is_none() {
             return Ok(tuned);
         }
-        let best = best_source(&subject, &tuned);
-        tunes.push((tuned, best));
+        tunes.push((tuned, subject.source.clone()));
         subjects.push(subject);
     }
     let ranking = ranking::rank(&tunes, request, &context.counted())?;

@@ -11,16 +11,16 @@ use crate::project::{Context, Source};
 /// The shipped program that makes no further attempt.
 const PLAIN: &str = "concurrent";
 
-/// Ranks each policy's tune, which comes with its best program.
+/// Ranks each policy's tune, which comes with its program.
 pub fn rank(
     tunes: &[(Tuned, Source)],
     request: &TuneRequest,
     context: &Context<'_>,
 ) -> Result<Vec<Ranked>, Problem> {
     let name = |tuned: &Tuned| tuned.program.program_variant.clone();
-    let source = |(tuned, best): &(Tuned, Source)| Source::new(best.bytes.clone(), name(tuned));
+    let best = |(tuned, source): &(Tuned, Source)| (source.clone(), tuned.best.params.clone());
     let request = SweepRequest {
-        sources: tunes.iter().map(source).collect(),
+        tuned: tunes.iter().map(best).collect(),
         policies: true,
         selection: request.selection.clone(),
         load: request.load,

@@ -73,6 +73,10 @@ pub struct TuneRequest {
     #[arg(long, value_name = "S")]
     #[serde(deserialize_with = "json_seed")]
     pub seed: Option<Seed>,
+    /// Set where several policies share one fresh seed for their trials in other worlds.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) seed_of_the_last_check: Option<Seed>,
     /// Once the best is confirmed, make it the defaults in the program's file
     #[arg(long, conflicts_with_all = ["branch", "shard"])]
     #[serde(skip)]

@@ -214,7 +214,7 @@ pub fn search(
         shard: request.shard,
         trials: search.trials(),
         replays: replays.count + replays.elsewhere.map_or(0, |elsewhere| elsewhere.replays),
-        baseline: goal.point(&Params::new(), &goal.baseline, goal.seeds()),
+        baseline: goal.plain(),
         start: points
             .iter()
             .find(|point| point.params == defaults)

@@ -140,17 +140,16 @@ fn front(tuned: &Tuned) -> [Part; 3] {
     ]
 }
 
-fn effect(one: &Effect) -> Vec<String> {
+fn effect(one: &Effect, most_load: Option<f64>) -> Vec<String> {
     let cost = one.cost.map_or("it fails".into(), |cost| {
         format!("{:+.1}", (cost.ratio - 1.0) * 100.0)
     });
     let mattered = if one.mattered { "yes" } else { "no" };
-    vec![
-        one.name.clone(),
-        mattered.into(),
-        cost,
-        table::extra_load(one.extra_load),
-    ]
+    let mut load = table::extra_load(one.extra_load);
+    if most_load.is_some() && one.extra_load > most_load {
+        load += ", over the limit";
+    }
+    vec![one.name.clone(), mattered.into(), cost, load]
 }
 
 fn stress(case: &Stress) -> Vec<String> {
@@ -244,7 +243,10 @@ fn parts(tuned: &Tuned) -> Vec<Part> {
             parts.push(Part::table(
                 title,
                 &header,
-                tuned.effects.iter().map(effect),
+                tuned
+                    .effects
+                    .iter()
+                    .map(|one| effect(one, tuned.max_extra_load)),
                 2,
             ));
         }

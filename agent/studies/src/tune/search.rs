@@ -11,6 +11,9 @@ const BATCH: usize = 4;
 /// A setting gets more seeds unless those so far make it this much costlier than the best.
 const CONTENDS: [f64; 2] = [1.02, 1.005];
 
+/// While the search goes on, the best is tried in other worlds only if it costs less than this share of one that survived.
+const WORTH_VETTING: f64 = 0.99;
+
 /// The front gets at least the best setting under each of these extra loads.
 const LOADS: [f64; 10] = [
     0.0,
@@ -160,6 +163,21 @@ impl<'a> Search<'a> {
         Ok(false)
     }
 
+    /// Whether the best so far is hardly better than a setting that has survived other worlds.
+    fn is_near_a_survivor(&self) -> bool {
+        let survivors = self
+            .trials
+            .iter()
+            .filter(|one| one.care.is_some() && one.harms_if.is_none());
+        let mut survivors = survivors.filter_map(|one| self.point(one, self.goal.seeds()));
+        best_of(&self.points()).is_some_and(|best| {
+            survivors.any(|mut known| {
+                known.cost *= WORTH_VETTING;
+                known.order(best).is_le()
+            })
+        })
+    }
+
     /// Follows the vetoes' proposals for as long as no setting survives. They are few, and the budget does not limit them.
     fn retreat<R: Rig>(&mut self, care: Care, rig: &mut R) -> Result<(), R::Error> {
         while !self.vet(care, rig)?
@@ -195,12 +213,17 @@ impl<'a> Search<'a> {
                 let Some(mut point) = self.point(&self.trials[position], seeds) else {
                     return false;
                 };
+                if bar.as_ref().is_some_and(|bar| point.is_like(bar)) {
+                    return false;
+                }
                 point.cost /= CONTENDS.get(round).unwrap_or(&1.0);
                 bar.as_ref().is_none_or(|bar| point.order(bar).is_lt())
             };
             racing.retain(contends);
         }
-        self.vet(Care::Brief, rig)?;
+        if !self.is_near_a_survivor() {
+            self.vet(Care::Brief, rig)?;
+        }
         Ok(found_any)
     }
 
@@ -214,7 +237,12 @@ impl<'a> Search<'a> {
         let mut positions: Vec<usize> = LOADS.iter().filter_map(under).collect();
         positions.dedup();
         self.extend(&positions, self.goal.seeds(), rig)?;
-        self.retreat(Care::Thorough, rig)
+        self.vet(Care::Brief, rig)?;
+        match best_of(&self.points()) {
+            // Nothing will be advised.
+            Some(best) if best.harms_if.is_none() && !best.gains_on(&self.goal.plain()) => Ok(()),
+            _ => self.retreat(Care::Thorough, rig),
+        }
     }
 
     /// What the latest veto proposed, or else the proposer's next.
@@ -279,6 +307,19 @@ mod tests {
         }
     }
 
+    fn goal() -> Goal {
+        let plain = Figures {
+            cost: 1000.0,
+            ..Figures::default()
+        };
+        Goal {
+            limits: vec![Limits::from_keys(&[("max_extra_load".into(), 0.1)].into())],
+            baseline: vec![vec![plain; 8]],
+            min_effect: 0.02,
+            max_mean_rise: 0.25,
+        }
+    }
+
     fn searched(seed: u64, harmless_from: f64) -> (Vec<Point>, usize) {
         let parameters = [
             ("delay", 50.0.into(), Domain::Real(1.0, 100.0)),
@@ -289,12 +330,7 @@ mod tests {
             default,
             domain,
         });
-        let goal = Goal {
-            limits: vec![Limits::from_keys(&[("max_extra_load".into(), 0.1)].into())],
-            baseline: vec![vec![Figures::default(); 8]],
-            min_effect: 0.02,
-            max_mean_rise: 0.25,
-        };
+        let goal = goal();
         let mut rig = Known {
             replays: 0,
             harmless_from,
@@ -324,6 +360,32 @@ mod tests {
             let (points, _) = searched(seed, 1000.0);
             assert!(best_of(&points).unwrap().harms_if.is_some());
         }
+    }
+
+    #[test]
+    fn a_setting_that_changes_nothing_gets_no_more_seeds() {
+        let fixed = |name: &str, value: i64| Parameter {
+            name: name.into(),
+            default: value.into(),
+            domain: Domain::Whole(value, value),
+        };
+        let idle = Parameter {
+            domain: Domain::Whole(1, 1000),
+            ..fixed("idle", 1)
+        };
+        let parameters = [fixed("delay", 20), fixed("copies", 3), idle];
+        let (goal, mut rig) = (
+            goal(),
+            Known {
+                replays: 0,
+                harmless_from: 0.0,
+            },
+        );
+        let mut search = Search::new(&parameters, &goal, Seed::from_bits(1));
+        for _ in 0..3 {
+            search.step(0.0, 4, &mut rig).unwrap();
+        }
+        assert_eq!((search.trials(), rig.replays), (9, 8 + 8 * 2));
     }
 
     #[test]

@@ -16,6 +16,9 @@ const MARGIN: f64 = 3.0;
 /// A point joins the front only if it costs less than this share of the one before.
 const WORTHWHILE: f64 = 0.99;
 
+/// Two settings are alike within this share of cost, and this much extra load.
+const ALIKE: f64 = 0.003;
+
 /// A setting, with its figures. Times are milliseconds, and over several levels they are geometric means.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Point {
@@ -45,6 +48,20 @@ impl Point {
     /// What the search minimises.
     pub(super) fn objective(&self) -> f64 {
         self.cost + self.hidden_tail
+    }
+
+    /// Whether it costs any less than `other`.
+    pub fn gains_on(&self, other: &Self) -> bool {
+        self.objective() < other.objective()
+    }
+
+    /// Whether it does next to the same as `other`, on the same seeds.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let standing =
+            |point: &Self| (point.harms_if.is_some(), point.over_limit, point.regression);
+        standing(self) == standing(other)
+            && (self.objective() - other.objective()).abs() <= ALIKE * other.objective()
+            && (self.extra_load - other.extra_load).abs() <= ALIKE
     }
 
     /// The better first: by harm, then by the limits, then by any regression, then by cost, then by load.
@@ -81,6 +98,11 @@ impl Goal {
     /// How many seeds a good setting gets.
     pub fn seeds(&self) -> usize {
         self.baseline[0].len()
+    }
+
+    /// The baseline, on every seed.
+    pub fn plain(&self) -> Point {
+        self.point(&Params::new(), &self.baseline, self.seeds())
     }
 
     /// A setting whose `figures` are by level and then by seed, as its first `seeds` show it.

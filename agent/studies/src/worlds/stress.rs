@@ -50,28 +50,41 @@ pub struct Tolerance {
 /// Whether the candidate makes latencies worse where cost does not show it: in the mean, or behind failures that both
 /// programs have.
 fn harms_unseen(seeds: &[Pair<Figures>], penalty_ms: f64, tolerance: Tolerance) -> bool {
-    let over_seeds = |figure: &dyn Fn(&Figures, f64) -> f64| {
-        let in_both = |pair: &Pair<Figures>| {
-            pair.baseline
-                .failure_rate()
-                .min(pair.candidate.failure_rate())
+    let by_seed = |figure: &dyn Fn(&Figures, f64) -> f64| {
+        let of_both = |pair: &Pair<Figures>| {
+            let in_both = f64::min(pair.baseline.failure_rate(), pair.candidate.failure_rate());
+            pair.map(|own| figure(own, in_both))
         };
-        Pair::from_fn(|side| mean(seeds.iter().map(|pair| figure(&pair[side], in_both(pair)))))
+        Vec::from_iter(seeds.iter().map(of_both))
     };
-    let of_rest = over_seeds(&|own, in_both| {
+    let means = |all: &[Pair<f64>]| Pair::from_fn(|side| mean(all.iter().map(|pair| pair[side])));
+    let latency = |figure: &dyn Fn(&Figures, f64) -> f64| {
+        let all = by_seed(figure);
+        let mut both = means(&all);
+        if tolerance.is_strict {
+            let rises = Vec::from_iter(all.iter().map(|pair| pair.candidate - pair.baseline));
+            let rise = Estimate::of(&rises, 1);
+            let doubt = 2.0 * rise.sd / (rises.len() as f64).sqrt();
+            // A gain that varies much is no reason for doubt.
+            let most = rises.into_iter().fold(f64::MIN, f64::max);
+            both.candidate = both.baseline + most.min(rise.mean + doubt);
+        }
+        both
+    };
+    let failures = means(&by_seed(&|own, _| own.failure_rate()));
+    // Where most requests fail anyway, the few others are chance, and cost already counts each failure.
+    if failures.baseline > 0.5 {
+        return false;
+    }
+    let of_rest = latency(&|own, in_both| {
         (own.mean.unwrap_or(0.0) - in_both * penalty_ms) / (1.0 - in_both).max(0.01)
     });
     let of_rest = of_rest.map(|&ms| Figures {
         mean: Some(ms),
         ..Figures::default()
     });
-    let failures = over_seeds(&|own, _| own.failure_rate());
-    // Where most requests fail anyway, the few others are chance, and cost already counts each failure.
-    if failures.baseline > 0.5 {
-        return false;
-    }
     let saves_none = failures.candidate >= (1.0 - PLAINLY_WORSE) * failures.baseline;
-    let tails = over_seeds(&|own, _| own.ok_tail());
+    let tails = latency(&|own, _| own.ok_tail());
     of_rest
         .candidate
         .mean_beyond(&of_rest.baseline, tolerance.max_mean_rise)
@@ -176,6 +189,34 @@ mod tests {
             Stress::of(&worlds(64, "")[0], &[pair; 4], tolerance).harms
         };
         assert!(harms(45.0) && !harms(33.0));
+    }
+
+    #[test]
+    fn while_a_setting_is_chosen_a_mean_that_may_be_too_high_harms() {
+        let harms = |means_ms: [f64; 4], is_strict| {
+            let figures = |ms: &f64| Figures {
+                cost: 500.0,
+                mean: Some(*ms),
+                ..Figures::default()
+            };
+            let pair = |candidate| {
+                Pair {
+                    baseline: 100.0,
+                    candidate,
+                }
+                .map(figures)
+            };
+            let tolerance = Tolerance {
+                max_extra_load: None,
+                min_effect: 0.02,
+                max_mean_rise: 0.25,
+                is_strict,
+            };
+            Stress::of(&worlds(64, "")[0], &means_ms.map(pair), tolerance).harms
+        };
+        let at_the_edge = [116.0, 128.0, 118.0, 130.0];
+        assert!(harms(at_the_edge, true) && !harms(at_the_edge, false));
+        assert!(!harms([120.0, 10.0, 120.0, 10.0], true));
     }
 
     #[test]

@@ -28,7 +28,7 @@ use crate::process::log::BoundedLog;
 use crate::replay::{Job, Replay, patience};
 
 /// What `rustc` calls the library, which it puts beside the binary.
-const LIBRARY: &str = "libprogram.so";
+pub const LIBRARY: &str = "libprogram.so";
 
 /// For the world's side.
 const STACK: usize = 1 << 20;

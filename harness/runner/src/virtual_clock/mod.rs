@@ -14,7 +14,7 @@ use tailbench_model::{
 use tailbench_wire::shm::CAPACITY;
 use tailbench_wire::{FromProgram, MAX_FRAME, ToProgram, id};
 
-pub use self::inside::replay_inside;
+pub use self::inside::{LIBRARY, replay_inside};
 pub use self::mailboxes::Mailboxes;
 pub use self::meter::{MAX_CPU_SHARE, TURN_ALLOWANCE};
 pub use self::process::{replay, replay_apart};
