@@ -65,7 +65,7 @@ pub struct TuneRequest {
     #[serde(deserialize_with = "json_seconds")]
     #[schemars(with = "Option<f64>", skip_serializing)]
     pub seconds: Option<Duration>,
-    /// Virtual seeds for a good setting; a poor one gets a quarter of them [default: 8]
+    /// Virtual seeds for a good setting; a poor one gets an eighth of them [default: 8]
     #[arg(long, value_name = "N", value_parser = count::<2, MAX_SEEDS>)]
     #[serde(skip)]
     pub seeds: Option<u32>,

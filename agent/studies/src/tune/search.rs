@@ -9,7 +9,7 @@ use super::{Care, Goal, Measured, Parameter, Params, Point, Rig, best_of, defaul
 const BATCH: usize = 4;
 
 /// A setting gets more seeds unless those so far make it this much costlier than the best.
-const CONTENDS: [f64; 2] = [1.02, 1.005];
+const CONTENDS: [f64; 3] = [1.1, 1.02, 1.005];
 
 /// While the search goes on, the best is tried in other worlds only if it costs less than this share of one that survived.
 const WORTH_VETTING: f64 = 0.99;
@@ -27,6 +27,14 @@ const LOADS: [f64; 10] = [
     2.0,
     f64::INFINITY,
 ];
+
+fn beats_plainly(point: &Point, other: &Point) -> bool {
+    let lowered = Point {
+        cost: WORTH_VETTING * other.cost,
+        ..other.clone()
+    };
+    point.order(&lowered).is_lt()
+}
 
 struct Trial {
     params: Params,
@@ -96,8 +104,8 @@ impl<'a> Search<'a> {
     }
 
     /// How many seeds a setting has after each round of its race.
-    fn rounds(&self) -> [usize; 3] {
-        [4, 2, 1].map(|part| self.goal.seeds().div_ceil(part))
+    fn rounds(&self) -> [usize; 4] {
+        [8, 4, 2, 1].map(|part| self.goal.seeds().div_ceil(part))
     }
 
     fn position(&self, params: &Params) -> Option<usize> {
@@ -150,17 +158,40 @@ impl<'a> Search<'a> {
     /// Tries the best in other worlds, and then the next best, until one survives. Returns whether one did.
     fn vet<R: Rig>(&mut self, care: Care, rig: &mut R) -> Result<bool, R::Error> {
         while let Some(best) = self.position_of_best() {
-            let trial = &mut self.trials[best];
+            let trial = &self.trials[best];
             if trial.harms_if.is_some() || trial.care >= Some(care) {
                 return Ok(trial.harms_if.is_none());
             }
-            if let Some(veto) = rig.veto(&trial.params, care)? {
-                trial.harms_if = Some(veto.world);
-                self.instead = veto.instead;
-            }
-            trial.care = Some(care);
+            self.survives(best, care, rig)?;
         }
         Ok(false)
+    }
+
+    /// Tries the trial at `position` in other worlds.
+    fn survives<R: Rig>(&mut self, position: usize, care: Care, rig: &mut R) -> Result<bool, R::Error> {
+        let trial = &mut self.trials[position];
+        if let Some(veto) = rig.veto(&trial.params, care)? {
+            trial.harms_if = Some(veto.world);
+            self.instead = veto.instead;
+        }
+        trial.care = Some(care);
+        Ok(trial.harms_if.is_none())
+    }
+
+    /// Most settings that beat `bar` plainly do harm elsewhere, and need no more `seeds`. So those among `racing` are tried
+    /// there at once, from the best, until one survives.
+    fn vet_early<R: Rig>(&mut self, racing: &mut Vec<usize>, bar: &Point, seeds: usize, rig: &mut R) -> Result<(), R::Error> {
+        let point = |&position: &usize| Some((position, self.point(&self.trials[position], seeds)?));
+        let mut leaders = Vec::from_iter(racing.iter().filter_map(point));
+        leaders.retain(|(_, point)| beats_plainly(point, bar));
+        leaders.sort_by(|a, b| a.1.order(&b.1));
+        for (position, _) in leaders {
+            if self.survives(position, Care::Brief, rig)? {
+                break;
+            }
+            racing.retain(|&other| other != position);
+        }
+        Ok(())
     }
 
     /// Whether the best so far is hardly better than a setting that has survived other worlds.
@@ -170,12 +201,7 @@ impl<'a> Search<'a> {
             .iter()
             .filter(|one| one.care.is_some() && one.harms_if.is_none());
         let mut survivors = survivors.filter_map(|one| self.point(one, self.goal.seeds()));
-        best_of(&self.points()).is_some_and(|best| {
-            survivors.any(|mut known| {
-                known.cost *= WORTH_VETTING;
-                known.order(best).is_le()
-            })
-        })
+        best_of(&self.points()).is_some_and(|best| survivors.any(|known| !beats_plainly(best, &known)))
     }
 
     /// Follows the vetoes' proposals for as long as no setting survives. They are few, and the budget does not limit them.
@@ -213,13 +239,18 @@ impl<'a> Search<'a> {
                 let Some(mut point) = self.point(&self.trials[position], seeds) else {
                     return false;
                 };
-                if bar.as_ref().is_some_and(|bar| point.is_like(bar)) {
+                // On the very first seeds, a small gain may look like none.
+                let is_idle = |bar| point.order(bar).is_eq() || (round > 0 && point.is_like(bar));
+                if bar.as_ref().is_some_and(is_idle) {
                     return false;
                 }
                 point.cost /= CONTENDS.get(round).unwrap_or(&1.0);
                 bar.as_ref().is_none_or(|bar| point.order(bar).is_lt())
             };
             racing.retain(contends);
+            if let Some(bar) = bar.filter(|bar| round == 1 && bar.harms_if.is_none()) {
+                self.vet_early(&mut racing, &bar, seeds, rig)?;
+            }
         }
         if !self.is_near_a_survivor() {
             self.vet(Care::Brief, rig)?;
@@ -385,7 +416,7 @@ mod tests {
         for _ in 0..3 {
             search.step(0.0, 4, &mut rig).unwrap();
         }
-        assert_eq!((search.trials(), rig.replays), (9, 8 + 8 * 2));
+        assert_eq!((search.trials(), rig.replays), (9, 8 + 8));
     }
 
     #[test]
