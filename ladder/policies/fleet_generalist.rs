@@ -1,9 +1,11 @@
 //! One program for any fleet. Its instances never talk, but cooperate through traces, deadlines and queue waits.
 //!
-//! - All calls to a tier go to its first replica. That *hub* sees enough of a store's traffic to schedule it.
-//! - Calls wait here, oldest request first, and go to a store only while its queue is short. An older request accepts
-//!   a longer queue, so instances that share a store yield to whichever is furthest behind.
-//! - The more calls a request still needs, the earlier the deadline that a tier gets, so the costliest are shed first.
+//! - All calls to a tier go to its first replica. That *hub* sees enough of a store's traffic to know its queue.
+//! - The deadline that a hub gets is a signal, not the real one. It lies in one of five wide *bands*. The band tells how
+//!   much work the request still needs, and the place in the band tells how much time it has.
+//! - Calls wait in the hubs, which keep a store's own queue short. A more urgent call accepts a longer queue, so hubs
+//!   that share a store yield to whichever is furthest behind, and that queue tells each how large the backlog is.
+//! - The costliest requests are shed first, and sooner while the traces show a surge. They wait while there is hope.
 //! - A request that is shed keeps its caller waiting, since a later retry is likelier to find the trouble over.
 //! - Among many replicas, an instance keeps to the few where it queues least, so that it knows them well. Slow ones are
 //!   passed over. Late calls are hedged, but later under load, when hedges would only lengthen the queues.
@@ -13,7 +15,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{LazyLock, Mutex};
-use std::{process::ExitCode, time::Duration};
+use std::{mem::replace, process::ExitCode, time::Duration};
 
 use tailbench_abi::{Digest, Downstream, Error, Request, Value, param, param_int};
 use tokio::sync::{mpsc, oneshot};
@@ -25,6 +27,11 @@ const TINY: f64 = 0.01;
 const POLL: Duration = Duration::from_millis(1);
 /// What a replica's `queued` is with no news. It is worse than any news, so an instance keeps to those that it knows.
 const UNKNOWN_QUEUE: f64 = 1.9;
+/// How many bands a tier's deadline can fall in, and the share of the patience that each has.
+const BANDS: f64 = 5.0;
+const BAND: f64 = 0.185;
+/// The milliseconds that are unused at either end of a band, as deadlines are rounded and messages take time.
+const GUARD: f64 = 0.75;
 
 type Outcome = Result<Value, Error>;
 type Report = mpsc::UnboundedSender<Outcome>;
@@ -85,41 +92,58 @@ async fn handle(request: Request) -> Result<Digest, Error> {
     Ok(request.digest(&values))
 }
 
-/// Calls a tier, with a deadline that leaves time for `rest`, and leaves more if that is many calls.
+/// The deadline that tells a hub both the time that is `left` and the `later` work. More work means an earlier band,
+/// and the time left sets the place within that band.
+fn to_band(left: f64, later: f64, patience: f64) -> f64 {
+    let width = BAND * patience;
+    let within = (left / patience).clamp(0.0, 1.0) * (width - 2.0 * GUARD).max(0.0);
+    // The half makes up for the rounding down of a deadline to a whole millisecond.
+    (BANDS - 1.0 - later.round().min(BANDS - 1.0)) * width + GUARD + within + 0.5
+}
+
+/// The time left and the later work, from a deadline that `to_band` gave.
+fn from_band(allowed: f64, patience: f64) -> (f64, f64) {
+    let width = BAND * patience;
+    let band = (allowed / width).floor().min(BANDS - 1.0);
+    let share = (allowed - band * width - GUARD) / (width - 2.0 * GUARD).max(TINY);
+    (share.clamp(0.0, 1.0) * patience, BANDS - 1.0 - band)
+}
+
+/// The work that `rest` is, where a call to a typical tier is between one and two.
+fn work(rest: &[Downstream], after: &Downstream) -> f64 {
+    let all = SERVICES.lock().unwrap();
+    let timed = || all.values().filter(|one| one.answers > 0.0);
+    let typical = timed().map(|one| one.usual).sum::<f64>() / timed().count() as f64;
+    let size = |next: &Downstream| {
+        let known = all.get(&next.service()).filter(|one| one.answers > 0.0);
+        let size = known.map_or(1.0, |one| (one.usual / typical).powf(0.598));
+        // The same tier is sure to use the store that is in trouble.
+        size * (1.45 + 0.409 * f64::from(next.service() == after.service()))
+    };
+    let work: f64 = rest.iter().map(size).sum();
+    work.max(f64::from(!rest.is_empty()))
+}
+
+/// Calls a tier's hub, and tells it how much time and work the request has left.
 async fn ask_tier(request: &Request, to: &Downstream, job: Job, rest: &[Downstream]) -> Outcome {
-    let usual_at = |tier: &Downstream| known(tier, |tier| tier.usual);
-    let (own, all) = (usual_at(to), request.required());
-    // With time for a long backlog, only the costliest need give way. With little, any that is not cheap must.
-    let roomy = job.patience * all.len() as f64 > 28.0 * all.iter().map(usual_at).sum::<f64>();
-    let (other, curve) = if roomy { (0.25, 0.25) } else { (0.53, 0.74) };
-    let (mut later, mut calls) = (0.0, 0.0);
-    for next in rest {
-        let usual = usual_at(next);
-        later += usual;
-        // Another tier may not use the store that is in trouble.
-        calls += match next.service() == to.service() {
-            true => 1.0,
-            false => other * (usual / own).sqrt().min(3.0),
-        };
-    }
-    // A caller's last attempt is never shed for its cost.
-    calls *= [1.0, 0.2, 0.0][request.attempt().min(2)];
-    let costliness = (1.0 - (1.0 + calls).powf(-curve)) * param("shed", 0.13, 0.0..=1.0);
-    let reserve = later * param("reserve", 2.5, 0.0..=4.0) + costliness * job.patience;
+    let later = (job.later + work(rest, to)) * param("tell", 1.0, 0.0..=1.0);
     let spread = 1 - param_int("hub", 1, 0..=1) as usize;
     let replica = job.trace as usize % to.replicas() * spread;
     loop {
-        let left = job.deadline - now();
-        // A call that need not queue should still have time.
-        let allowed = duration((3.9 * own).min(left - 0.85 * later).max(left - reserve));
-        match request.call(to).on(replica).with_deadline(allowed).await {
+        let (is_known, usual) = known(to, |tier| (replace(&mut tier.is_met, true), tier.usual));
+        // An instance's first call shows the hub the whole patience, by which it measures the bands.
+        let allowed = match is_known {
+            true => to_band(job.deadline - now(), later, job.patience),
+            false => job.patience,
+        };
+        let call = request.call(to).on(replica);
+        match call.with_deadline(duration(allowed)).await {
             Ok(value) => {
-                // The quickest calls show what it takes with no queue.
-                known(to, |tier| tier.add_time(ms(value.service_time()), 0.2));
+                known(to, |tier| tier.add_least(ms(value.service_time())));
                 return Ok(value);
             }
-            Err(Error::Failed) if job.deadline - now() > 3.0 * own => {}
-            Err(Error::Refused) if job.deadline - now() > 3.0 * own && polls(to) => {
+            Err(Error::Failed) if job.deadline - now() > 3.0 * usual => {}
+            Err(Error::Refused) if job.deadline - now() > 3.0 * usual && polls(to) => {
                 sleep(POLL).await;
             }
             Err(error) => return Err(error),
@@ -127,13 +151,40 @@ async fn ask_tier(request: &Request, to: &Downstream, job: Job, rest: &[Downstre
     }
 }
 
+/// Sets what the call to a store costs, and when it should be over so that `rest` and the later tiers have time.
+fn plan(to: &Downstream, mut job: Job, rest: &[Downstream]) -> Job {
+    let (mean, is_single) = known(to, |store| (store.mean, store.is_single()));
+    let (mut here, mut same) = (0.0, 0.0);
+    for next in rest {
+        here += known(next, |store| store.mean);
+        same += f64::from(next.service() == to.service());
+    }
+    let (later, patience) = (job.later, job.patience);
+    let reserve = if !job.in_hub {
+        (1.5 * here).min(0.3 * patience)
+    } else if is_single {
+        job.cost = same + 0.63 * (rest.len() as f64 - same) + 1.65 * later;
+        3.31 * here + 0.0741 * patience * later.powf(1.08)
+    } else {
+        // A caller's retry is shed less for its cost.
+        let calls = 0.277 * (same + later) * (1.0 - 0.44 * job.tries).max(0.0);
+        job.cost = 1.0 - (1.0 + calls).powf(-0.546);
+        1.98 * here + (0.34 * mean + 0.0514 * patience) * later
+    };
+    job.cost *= param("shed", 1.0, 0.0..=3.0);
+    job.due -= reserve * param("reserve", 1.0, 0.0..=3.0);
+    if is_single {
+        job.rank = job.due;
+    }
+    job
+}
+
 /// Waits for a turn at a store, and then hedges and retries until there is a value or no more time.
 async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstream]) -> Outcome {
-    let (usual, pace) = known(to, |store| (store.usual, store.pace));
-    // A hub's deadline may be earlier than the real one.
-    let give_up = job.deadline + f64::from(job.in_hub) * 1.2 * usual;
-    let reserve = (1.5 * pace * rest.len() as f64).min(0.3 * job.patience);
-    let deadline = job.deadline - reserve;
+    let usual = known(to, |store| store.usual);
+    let job = plan(to, job, rest);
+    // A band gives the deadline only roughly.
+    let give_up = job.deadline + f64::from(job.in_hub) * 0.113 * usual;
     let (report, mut outcomes) = mpsc::unbounded_channel();
     let (mut tried, mut out, mut hedge_at) = (Vec::new(), 0, 0.0);
     // Whether the first call was dropped from a long queue. Only hedges follow it then.
@@ -142,7 +193,7 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
         let mut slot = None;
         if out == 0 && !moved {
             tried.clear();
-            let turn = wait_for_turn(to, Job { deadline, ..job }).await?;
+            let turn = wait_for_turn(to, job).await?;
             slot = Some(known(to, |store| store.limit_wait(turn, job)));
         } else if now() + 0.5 >= hedge_at {
             hedge_at = f64::INFINITY;
@@ -153,7 +204,8 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
             out += 1;
             let delay = known(to, |store| store.hedge_delay(job, slot.replica));
             hedge_at = now() + delay * (1.0 + 0.17 * f64::from(!job.in_hub && tried.len() > 1));
-            tokio::spawn(attempt(request.clone(), to.clone(), slot, report.clone()));
+            let (request, report) = (request.clone(), report.clone());
+            tokio::spawn(attempt(request, to.clone(), job, slot, report));
         }
         // Tokio rounds a timer up to a whole millisecond.
         let pause = duration(hedge_at.min(give_up) - now() - 0.5);
@@ -179,12 +231,7 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
 
 async fn wait_for_turn(to: &Downstream, job: Job) -> Result<Slot, Error> {
     let (give, mut turn) = oneshot::channel();
-    known(to, |store| {
-        store.in_hub = job.in_hub;
-        store.rate = job.trace as f64 / (now() + job.patience);
-        let ahead = store.line.partition_point(|other| other.0.rank <= job.rank);
-        store.line.insert(ahead, (job, give));
-    });
+    known(to, |store| store.join(job, give));
     loop {
         known(to, Service::dispatch);
         // Estimates fade, so time alone may bring a turn. The waiters share the work of looking.
@@ -196,8 +243,8 @@ async fn wait_for_turn(to: &Downstream, job: Job) -> Result<Slot, Error> {
 }
 
 /// Makes one call, and watches it to its end. It is cancelled once nobody listens to `report`.
-async fn attempt(request: Request, to: Downstream, slot: Slot, report: Report) {
-    let left = ms(request.remaining());
+async fn attempt(request: Request, to: Downstream, job: Job, slot: Slot, report: Report) {
+    let left = (job.deadline - now()).max(0.0);
     // A call that starts any later would only waste its place.
     let margin = known(&to, |store| store.by_role(0.0, store.pace));
     let start_by = duration(left - (margin * param("margin", 0.9, 0.0..=4.0)).min(0.9 * left));
@@ -223,12 +270,20 @@ async fn attempt(request: Request, to: Downstream, slot: Slot, report: Report) {
 #[derive(Clone, Copy)]
 struct Job {
     trace: u64,
-    /// About when it came to the fleet. The lowest goes first.
+    /// Its place in a store's line. The lowest goes first.
     rank: f64,
-    /// When it came to this instance.
-    came: f64,
     deadline: f64,
-    /// The most time that any request has had.
+    /// When its call to a store should be over.
+    due: f64,
+    /// The work that it needs after this instance has answered, as `work` counts it.
+    later: f64,
+    /// How much shedding it would spare the store.
+    cost: f64,
+    /// About how many attempts its caller has made before.
+    tries: f64,
+    /// The share by which the fleet's requests have lately exceeded their usual rate.
+    surge: f64,
+    /// The most time that any request has had, which a hub learns from each instance's first call.
     patience: f64,
     in_hub: bool,
 }
@@ -236,57 +291,84 @@ struct Job {
 /// What this instance has seen of the fleet's requests.
 #[derive(Default)]
 struct Traffic {
-    /// The latest traces that were the highest so far, and when each came.
+    /// The latest traces that were the highest so far, and when each came to the fleet.
     highest: VecDeque<(u64, f64)>,
+    /// The first of those.
+    first: Option<(u64, f64)>,
+    /// A fading count of the fleet's requests.
+    recent: f64,
     patience: f64,
-    was_overtaken: bool,
+    /// How many requests came with a deadline in a band.
+    banded: u64,
     /// A fading count of callers' retries, and when the last came.
     retries: (f64, f64),
 }
 
 impl Traffic {
     fn note(&mut self, request: &Request) -> Job {
-        let (trace, at, left) = (request.trace(), now(), ms(request.remaining()));
-        self.patience = self.patience.max(left).max(TINY);
-        let (patience, highest) = (self.patience, &mut self.highest);
-        if highest.back().is_none_or(|last| last.0 < trace) {
-            highest.push_back((trace, at));
-            highest.drain(..highest.len().saturating_sub(1000));
+        let (trace, at, allowed) = (request.trace(), now(), ms(request.remaining()));
+        self.patience = self.patience.max(allowed).max(TINY);
+        let patience = self.patience;
+        // At the front, hardly any request comes with much less than the whole patience.
+        let is_banded = allowed < BANDS * BAND * patience;
+        self.banded += u64::from(is_banded);
+        let in_hub = is_banded && 4 * self.banded > request.id();
+        let (left, later) = if in_hub {
+            from_band(allowed, patience)
         } else {
-            self.was_overtaken |= request.attempt() == 0;
-        }
-        // An instance at the front gets its traces in order, and only a small share of them.
-        let traces = highest[highest.len() - 1].0;
-        let is_busy = request.id() > traces / 6 + 3 * traces.isqrt() / 2 + 1;
-        let calls_tiers = request.required().iter().any(Downstream::is_tier);
-        let in_hub = (self.was_overtaken || is_busy) && !calls_tiers;
-
-        let born = highest[highest.partition_point(|seen| seen.0 < trace)].1;
+            (allowed, 0.0)
+        };
         let began = at + left - patience;
+        let surge = self.count(trace, began);
+
         // A tier is not told of its callers' retries, but they have late deadlines for their traces.
+        let born = self.highest[self.highest.partition_point(|seen| seen.0 < trace)].1;
         let tries = match in_hub {
-            true => (began - born) / patience,
+            true => ((began - born) / patience + 0.566).floor().max(0.0),
             false => request.attempt() as f64,
         };
-        // Hubs that share a backlog must agree on ages, but one that is never called first sees every trace late.
-        let mut rank = match request.required().iter().all(|to| to.replicas() < 3) {
-            true => began + 0.65 * (born - began).min(0.2 * patience),
-            false => born + 0.17 * (began - born),
-        };
-        if tries > 0.3 {
-            let retries = self.retries.0 * ((self.retries.1 - at) / 700.0).exp();
+        // Time that it has spent elsewhere counts extra, since that work would be lost with it.
+        let mut rank = began - 0.361 * (at - began);
+        if tries > 0.0 {
+            let retries = self.retries.0 * ((self.retries.1 - at) / 800.0).exp();
             self.retries = (retries + 1.0, at);
-            // Retries go first while they are few. With many, that would exhaust the callers' budget.
-            let favour = (-(retries / param("few_retries", 24.0, 0.01..=200.0)).powi(2)).exp();
-            rank = began - patience * (favour + 1.5 * f64::from(tries > 1.5));
+            // Retries go further ahead while they are few. With many, that would exhaust the callers' budget.
+            let favour = (-(retries / 8.6).powi(2)).exp();
+            rank -= patience * (0.217 + 0.25 * favour);
         }
+        let deadline = at + left;
         Job {
             trace,
             rank,
-            came: at,
-            deadline: at + left,
+            deadline,
+            due: deadline,
+            later,
+            cost: 0.0,
+            tries,
+            surge,
             patience,
             in_hub,
+        }
+    }
+
+    /// Counts the fleet's requests by their traces, and gives the share by which they exceed their usual rate.
+    fn count(&mut self, trace: u64, began: f64) -> f64 {
+        let life = 196.0;
+        let first = *self.first.get_or_insert((trace, began));
+        let mut last = *self.highest.back().unwrap_or(&first);
+        if trace > last.0 || self.highest.is_empty() {
+            let kept = ((last.1 - began).min(0.0) / life).exp();
+            self.recent = self.recent * kept + (trace - last.0) as f64 * kept.sqrt();
+            last = (trace, began.max(last.1));
+            self.highest.push_back(last);
+            self.highest
+                .drain(..self.highest.len().saturating_sub(1000));
+        }
+        let (count, time) = ((last.0 - first.0) as f64, last.1 - first.1);
+        if time > 2.0 * life {
+            self.recent * time / (count * life) - 1.0
+        } else {
+            0.0
         }
     }
 }
@@ -324,6 +406,15 @@ struct Service {
     /// How long service takes as a rule, and how long it has taken lately.
     usual: f64,
     pace: f64,
+    /// The mean time of service, and the mean distance from that.
+    mean: f64,
+    scatter: f64,
+    /// How long calls have queued lately, and when the last of them was answered.
+    queue: (f64, f64),
+    /// That of the latest job.
+    surge: f64,
+    /// Whether this instance has called it, if it is a tier.
+    is_met: bool,
     /// At each replica. It rises whenever one more call finds a free place.
     places: f64,
     /// How many calls beyond `places` have had to queue since it rose.
@@ -366,27 +457,40 @@ impl Service {
         if self.in_hub { in_hub } else { otherwise }
     }
 
-    /// One or two replicas are in trouble together, so a backlog there must be shared out. More can be chosen among.
-    fn by_size(&self, few: f64, many: f64) -> f64 {
-        if self.replicas.len() < 3 { few } else { many }
+    /// With one replica there is no choice of where a call goes, only of when and whether.
+    fn is_single(&self) -> bool {
+        self.replicas.len() == 1
     }
 
-    /// Moves `usual` towards the time that `share` of calls stay within.
-    fn add_time(&mut self, took: f64, share: f64) {
+    /// Keeps `usual` near the quickest calls, which show what a tier takes with no queue.
+    fn add_least(&mut self, took: f64) {
+        self.answers += 1.0;
+        self.usual = match took.max(TINY) {
+            took if self.answers == 1.0 => took,
+            took if took < self.usual => self.usual + 0.458 * (took - self.usual),
+            _ => (1.0 + 0.0198) * self.usual,
+        };
+    }
+
+    /// Moves `usual` towards the median.
+    fn add_time(&mut self, took: f64) {
         if self.answers == 0.0 {
             (self.usual, self.pace) = (took.max(TINY), took.max(TINY));
         }
         self.answers += 1.0;
-        let step = (1.2 / (self.answers + 2.0)).max(0.004) * (share - f64::from(took < self.usual));
+        let gain = (1.0 / self.answers).max(0.005);
+        self.mean += (took.max(TINY) - self.mean) * gain;
+        self.scatter += ((took - self.mean).abs() - self.scatter) * gain;
+        let step = (1.2 / (self.answers + 2.0)).max(0.004) * (0.47 - f64::from(took < self.usual));
         self.usual = (self.usual * step.exp()).max(TINY);
     }
 
     /// Lets old news go, so that a replica which is shunned is tried again.
     fn fade(&mut self) {
-        let elapsed = now() - std::mem::replace(&mut self.faded_at, now());
+        let elapsed = now() - replace(&mut self.faded_at, now());
         let kept = |life: f64| (-elapsed / life).exp();
-        let (often_slow, slow) = (self.by_role(0.08, 0.145), kept(self.by_role(270.0, 180.0)));
-        let foreign = kept(self.by_size(120.0, 12.0) * self.pace);
+        let (often_slow, slow) = (self.by_role(0.005, 0.145), kept(self.by_role(544.0, 180.0)));
+        let foreign = kept(32.4 * self.pace);
         let (queued, crowded) = (kept(290.0 * self.usual), kept(1.3 * self.usual));
         for replica in &mut self.replicas {
             replica.slow = often_slow + (replica.slow - often_slow) * slow;
@@ -402,10 +506,10 @@ impl Service {
     fn suspect(&self, replica: &Replica, took: f64, over: bool) -> f64 {
         let took = took / self.usual;
         let evidence = match (over, self.in_hub) {
-            (true, _) => (took / self.by_role(2.4, 2.25))
+            (true, _) => (took / self.by_role(2.71, 2.25))
                 .clamp(self.by_role(0.3, 0.15), 4.0)
                 .powi(4),
-            (false, true) => (took / 1.1).clamp(1.0, 4.0).powi(4),
+            (false, true) => (took / 1.04).clamp(1.0, 4.0).powi(4),
             // Outside a hub, the call may well be in a queue.
             (false, false) => (took / 1.2).clamp(1.0, 4.0).powf(1.6),
         };
@@ -417,7 +521,7 @@ impl Service {
     fn wait(&self, replica: &Replica) -> f64 {
         let own = replica.out.len() as f64;
         let queue = (own + replica.foreign + 1.0 - self.places) / self.places;
-        queue.max(self.by_size(0.5, 0.3) * queue)
+        queue.max(0.426 * queue)
     }
 
     /// How late a call to the replica at `position` is likely to be, for comparison with the others.
@@ -427,7 +531,7 @@ impl Service {
         let slow = self.suspect(replica, silence, false) * param("health", 1.0, 0.0..=3.0);
         if self.in_hub {
             let wait = self.wait(replica);
-            return wait + 0.7 * slow * (1.0 + wait.max(0.0));
+            return wait + 0.864 * slow * (1.0 + wait.max(0.0));
         }
         // Its own calls, and the queues that they met, are all that it knows of the load. A replica has at least as
         // many places as the fleet keeps busy there.
@@ -446,25 +550,12 @@ impl Service {
         Some(rated.min_by(|a, b| a.0.total_cmp(&b.0))?.1)
     }
 
-    /// The longest queue that `job` may join, in times of service. All of a store's hubs feel the same queue, so the
-    /// oldest requests get its places.
-    fn depth(&self, job: Job) -> f64 {
-        let age = ((self.faded_at - job.rank) / job.patience).max(0.0);
-        if self.replicas.len() > 2 {
-            return 0.065 + 0.6 * age;
-        }
-        // Age from before it came here counts for more, since work done elsewhere would be lost with the request.
-        let here = (self.faded_at - job.came) / job.patience;
-        0.26 + 1.1 * age + 1.3 * age.min(1.0).powi(4) - 0.8 * here
-    }
-
     /// Whether a call that accepts a queue of `depth` may go to `replica` now.
     fn has_room(&self, replica: &Replica, depth: f64) -> bool {
         // With a small share of the calls, there is too little news to hold one back by.
         if !self.in_hub || self.answers == 0.0 || param_int("gate", 1, 0..=1) == 0 {
             return true;
         }
-        let depth = depth + self.by_size(0.06, 0.25) * f64::from(replica.out.is_empty());
         // Only a call too many can show that there are more places.
         let explores = self.overshoots < 6;
         replica.out.len() as f64 <= self.places && (explores || self.wait(replica) <= depth)
@@ -481,27 +572,80 @@ impl Service {
         }
     }
 
-    /// Gives waiters their turns while there is room. One that would be late is passed over, and shed in the end.
+    /// Puts `job` in the line.
+    fn join(&mut self, job: Job, give: oneshot::Sender<Slot>) {
+        self.in_hub |= job.in_hub;
+        self.surge = job.surge * param("surge", 1.0, 0.0..=3.0);
+        self.rate = job.trace as f64 / (now() + job.patience);
+        let ahead = self.line.partition_point(|other| other.0.rank <= job.rank);
+        self.line.insert(ahead, (job, give));
+    }
+
     fn dispatch(&mut self) {
+        match self.is_single() && self.in_hub {
+            true => self.dispatch_by_slack(),
+            false => self.dispatch_by_age(),
+        }
+    }
+
+    /// Holds each call until its slack is small enough for the queue that it would join. If it is then too costly for
+    /// the pressure on the store, it is passed over until that eases or its time is up.
+    fn dispatch_by_slack(&mut self) {
+        let (at, mean, mut next) = (now(), self.mean, 0);
+        // Old news fades, so that a hub which holds every call tries again.
+        let queue = (self.queue.0 - 0.103 * (at - self.queue.1)).max(0.0);
+        let margin = 1.26 * queue + 0.811 * mean + 3.66 * self.scatter;
+        while let Some(&(job, _)) = self.line.get(next) {
+            // The queue and the slack are measured by how many of the fleet's requests come in that time.
+            let (length, slack) = (queue * self.rate, (job.due - at - margin) * self.rate);
+            let (out, held) = (self.replicas[0].out.len() as f64, self.line.len() as f64);
+            // The places that this hub keeps busy as a rule. A large hub must not yield more than a small one.
+            let share = self.answers * mean / (at + job.patience);
+            let crowding = length + 1.13 * out - 0.954 * share - 0.0626 * held;
+            let accepts = 3.12 - 4.85 * (self.scatter / mean).min(0.45)
+                + 9.55 / (1.0 + (slack / 6.55).powi(2));
+            let is_gated = job.in_hub && self.answers > 0.0 && param_int("gate", 1, 0..=1) == 1;
+            let pressure = length + 1.44 * out - 2.9 * share
+                + 0.0345 * held
+                + 6.47 * self.surge
+                + 2.57 * (job.deadline - at) / job.patience
+                - (0.311 * slack).min(0.0832 * slack);
+            let left = job.due - at + 0.156 * (job.deadline - job.due);
+            if is_gated && slack > 0.0 && crowding > accepts {
+                return;
+            } else if is_gated && left < 0.889 * (queue + mean) {
+                self.line.remove(next);
+            } else if is_gated && pressure > 1.95 + 14.8 / (1.0 + job.cost) {
+                next += 1;
+            } else if let Some((_, give)) = self.line.remove(next) {
+                _ = give.send(self.take(0));
+            }
+        }
+    }
+
+    /// Gives waiters their turns while there is room. One that would be late is passed over, and shed in the end.
+    fn dispatch_by_age(&mut self) {
         self.fade();
         let mut next = 0;
         while let Some(&(job, _)) = self.line.get(next) {
-            let left = job.deadline - self.faded_at;
-            if left < 0.38 * self.usual {
+            let left = job.due - self.faded_at;
+            if left < self.by_role(1.42, 0.38) * self.usual {
                 self.line.remove(next);
                 continue;
             }
-            let depth = self.depth(job);
+            // All of a store's hubs feel the same queues, so the oldest requests get its places.
+            let depth = 0.093 + 0.413 * ((self.faded_at - job.rank) / job.patience).max(0.0);
             let is_open = |position: usize| self.has_room(&self.replicas[position], depth);
             let Some(replica) = self.best(job.trace, is_open) else {
                 return;
             };
             let wait = self.wait(&self.replicas[replica]).max(0.0) * self.by_role(1.0, 0.0);
-            let need = self.pace
-                * self.by_size(0.95 + 1.6 * wait, 1.4 + 0.66 * wait)
-                * param("caution", 1.0, 0.0..=3.0);
+            let backlog = self.line.len() as f64 * self.pace / self.replicas.len() as f64;
+            let pressure = 0.358 * self.surge + 0.829 * wait + 1.33 * backlog / job.patience;
+            let need = self.pace * (self.by_role(0.461, 1.4) + 0.6 * wait)
+                + job.cost * job.patience * pressure.max(0.0);
             // The cap lets a fresh request through however bad things look, which brings news.
-            if left < need.min(0.7 * job.patience) {
+            if left < need.min(self.by_role(0.572, 0.7) * job.patience) {
                 next += 1;
             } else if let Some((_, give)) = self.line.remove(next) {
                 _ = give.send(self.take(replica));
@@ -523,7 +667,7 @@ impl Service {
         let crowding = (1.0 + self.load).powf(growth * param("restraint", 1.0, 0.0..=3.0));
         let after =
             self.hedge_after * cost * crowding * (thrift - 0.9 * self.replicas[replica].slow).exp();
-        (self.usual * self.by_role(9.0, after)).max(1.0)
+        (self.usual * self.by_role(13.9, after)).max(1.0)
     }
 
     /// Where a hedge would double the work, has a first call dropped from a long queue, so that it can move instead.
@@ -560,10 +704,13 @@ impl Service {
     }
 
     fn learn_load(&mut self, position: usize, ahead: f64, wait: f64, served: f64) {
-        self.add_time(served, 0.47);
+        self.add_time(served);
+        // A call that did not queue suggests idle places.
+        let news = if wait > 0.0 { wait } else { -1.11 * self.mean };
+        self.queue = (self.queue.0 + 0.149 * (news - self.queue.0), now());
         // A pause that is over says nothing of the pace.
         if served < 8.0 * self.usual {
-            self.pace += (served.max(TINY) - self.pace) * self.by_size(0.28, 0.15);
+            self.pace += (served.max(TINY) - self.pace) * 0.15;
         }
         let replica = &mut self.replicas[position];
         let excess = ((wait - 1.3 * served) / self.usual).clamp(-8.0, 0.95);
@@ -572,8 +719,8 @@ impl Service {
         self.load += 0.24 * ((wait / self.usual).min(12.0) - self.load);
         if wait > 0.0 {
             self.overshoots += u32::from(ahead >= self.places);
-            let calls = self.places * (1.0 + (wait / self.pace).min(4.0)) - 0.84;
-            replica.foreign += ((calls - ahead).max(0.0) - replica.foreign) * 0.057;
+            let calls = self.places * (1.0 + (wait / self.pace).min(4.0)) - 0.942;
+            replica.foreign += ((calls - ahead).max(0.0) - replica.foreign) * 0.0419;
             return;
         }
         if ahead >= self.places {

@@ -1,37 +1,64 @@
 // A model wrote this from an `init` folder alone, before any eval. It is a measurement: leave it as it is.
 
-//! Three policies, chosen by what a downstream looks like. All times are milliseconds.
+//! One program for three roles, told apart by what a request requires.
 //!
-//! - A tier: every instance calls its first replica, which so sees all the traffic, and passes the deadline on.
-//! - A store with few replicas: a window keeps the store's queue short. The backlog waits here instead, least slack
-//!   first, and the costliest requests are the first to be given up.
-//! - A store with many replicas: round robin over the whole fleet, bent by beliefs about each replica, with hedges.
+//! - In front of tiers, it infers the stores' congestion, delays requests that have slack, and sheds costly ones.
+//! - In front of one queue, it keeps calls from starting just before their timeout, and retries.
+//! - In front of replicas, it avoids the slow ones and hedges.
+//!
+//! Times are milliseconds, unless a comment gives another unit.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::process::ExitCode;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::future::try_join_all;
 use tailbench_abi::{Call, Digest, Downstream, Error, Request, Value};
-use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
 
-/// From this many replicas on, a store is balanced and not gated.
-const WIDE: usize = 6;
-/// The share of a wide store's replicas that are slow.
-const SLOW: f64 = 1.0 / 6.0;
+const LONG_AGO: f64 = -1e9;
+/// The fleet's usual requests per millisecond.
+const USUAL_RATE: f64 = 0.3;
+
+thread_local! {
+    static START: Instant = Instant::now();
+    static FRONT: RefCell<Front> = RefCell::new(Front::new());
+    static STORES: RefCell<BTreeMap<Downstream, Store>> = const { RefCell::new(BTreeMap::new()) };
+}
 
 fn main() -> ExitCode {
     tailbench_abi::serve(handle)
 }
 
-// ---------------------------------------------------------------- state
+async fn handle(request: Request) -> Result<Digest, Error> {
+    let required = request.required();
+    if !required.is_empty() && required.iter().all(Downstream::is_tier) {
+        return through_tiers(&request).await;
+    }
+    let allowed = left(&request);
+    let mut values = Vec::with_capacity(required.len());
+    for (step, downstream) in required.iter().enumerate() {
+        request.ready(downstream).await?;
+        STORES.with_borrow_mut(|stores| {
+            let store = stores
+                .entry(downstream.service())
+                .or_insert_with(|| Store::new(downstream, allowed));
+            store.longest_allowed = store.longest_allowed.max(allowed);
+        });
+        values.push(if downstream.replicas() > 1 {
+            from_replicas(&request, downstream, required.len() - step - 1).await?
+        } else {
+            from_queue(&request, downstream, step).await?
+        });
+    }
+    Ok(request.digest(&values))
+}
 
-thread_local! {
-    static ORIGIN: Instant = Instant::now();
-    static STATE: RefCell<State> = RefCell::new(State::default());
+fn now() -> f64 {
+    START.with(|start| ms(start.elapsed()))
 }
 
 fn ms(duration: Duration) -> f64 {
@@ -42,974 +69,837 @@ fn span(ms: f64) -> Duration {
     Duration::from_secs_f64(ms.max(0.0).min(1e7) / 1e3)
 }
 
-fn clock() -> f64 {
-    ORIGIN.with(|origin| ms(origin.elapsed()))
+fn left(request: &Request) -> f64 {
+    ms(request.remaining())
 }
 
-fn with<T>(f: impl FnOnce(&mut State) -> T) -> T {
-    STATE.with_borrow_mut(f)
+/// A number in `0..1` that is fixed by `key`.
+fn dither(key: u64) -> f64 {
+    let key = (key ^ 0x5851_f42d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let key = (key ^ (key >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    (key >> 11) as f64 / (1_u64 << 53) as f64
 }
 
-fn unit(x: f64) -> f64 {
-    x.max(0.0).min(1.0)
+fn remember(window: &mut VecDeque<f64>, sample: f64) {
+    if window.len() == 200 {
+        window.pop_front();
+    }
+    window.push_back(sample);
 }
 
-#[derive(Default)]
-struct State {
-    services: Vec<Service>,
-    /// The longest that any request had left on arrival.
-    patience: f64,
-    first_trace: Option<u64>,
-    last_trace: u64,
-    requests: f64,
-    hints: f64,
-    /// Requests given up lately, and when that was last brought up to date.
-    drops: f64,
-    drops_at: f64,
-    ids: u64,
+/// The window must not be empty.
+fn quantile(window: &VecDeque<f64>, q: f64) -> f64 {
+    let mut samples: Vec<f64> = window.iter().copied().collect();
+    let index = ((samples.len() as f64 * q) as usize).min(samples.len() - 1);
+    *samples.select_nth_unstable_by(index, f64::total_cmp).1
 }
 
-#[derive(Clone, Default)]
-struct Replica {
-    seen: f64,
-    /// Gated: the log of its slowdown. Wide: the chance that it is slow.
-    slow: f64,
-    backlog: f64,
-    /// When its last few calls ran.
-    runs: Vec<(f64, f64)>,
-}
+// In front of tiers. A *level* is a store's latency per call, in quarters of a request's allowed time.
 
-/// An attempt in flight.
+/// How many calls each kind of tier makes to each of the two stores.
+const KINDS: [[f64; 2]; 3] = [[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]];
+/// The time constant of the arrival rate's estimate.
+const RATE_WINDOW: f64 = 90.0;
+
+/// One guess at the kind of each tier, with a Kalman filter of the levels under that guess.
 #[derive(Clone, Copy)]
-struct Flight {
+struct Layout {
+    kinds: [u8; 9],
+    level: [f64; 2],
+    variance: [f64; 2],
+    covariance: f64,
+    log_likelihood: f64,
+}
+
+impl Layout {
+    /// Every way to split the tiers equally between the kinds, up to a swap of the stores.
+    fn all(tiers: usize) -> Vec<Self> {
+        let mut layouts = Vec::new();
+        for mut code in 0..3_usize.pow(tiers as u32) {
+            let mut kinds = [2_u8; 9];
+            let mut counts = [0; 3];
+            for kind in &mut kinds[..tiers] {
+                *kind = (code % 3) as u8;
+                counts[code % 3] += 1;
+                code /= 3;
+            }
+            if counts == [tiers / 3; 3] && kinds.iter().find(|&&kind| kind != 2) == Some(&0) {
+                layouts.push(Self {
+                    kinds,
+                    level: [0.25; 2],
+                    variance: [0.02; 2],
+                    covariance: 0.005,
+                    log_likelihood: 0.0,
+                });
+            }
+        }
+        layouts
+    }
+
+    fn calls(&self, tier: usize) -> [f64; 2] {
+        KINDS[self.kinds.get(tier).map_or(2, |&kind| kind.into())]
+    }
+}
+
+enum Verdict {
+    Go,
+    /// The request has slack, and others need the store more.
+    Hold,
+    /// The request is not to be started at these levels.
+    Block,
+    GiveUp,
+}
+
+struct Front {
+    tiers: Vec<Downstream>,
+    layouts: Vec<Layout>,
+    best: Layout,
+    observations: usize,
+    observed_at: f64,
+    smoothed: [f64; 2],
+    /// The tier and the sending time of each call in flight, by trace and attempt.
+    pending: BTreeMap<(u64, usize), (usize, f64)>,
+    quarter: f64,
+    first_arrival: Option<(u64, f64)>,
+    last_arrival: (u64, f64),
+    rate: f64,
+    mean_rate: f64,
+    surged_at: f64,
+}
+
+impl Front {
+    fn new() -> Self {
+        let layouts = Layout::all(3);
+        Self {
+            tiers: Vec::new(),
+            best: layouts[0],
+            layouts,
+            observations: 0,
+            observed_at: 0.0,
+            smoothed: [0.3; 2],
+            pending: BTreeMap::new(),
+            quarter: 1.0,
+            first_arrival: None,
+            last_arrival: (0, 0.0),
+            rate: USUAL_RATE,
+            mean_rate: USUAL_RATE,
+            surged_at: LONG_AGO,
+        }
+    }
+
+    /// Systems with many tiers run nearly full. Those with three are short of capacity only in surges.
+    fn nearly_full(&self) -> bool {
+        self.tiers.len() > 3
+    }
+
+    fn congestible(&self) -> bool {
+        self.observations >= 20 && (self.nearly_full() || now() - self.surged_at < 500.0)
+    }
+
+    /// Reads the fleet's arrival rate from the trace, and gives the number of each required tier.
+    fn arrive(&mut self, request: &Request) -> Vec<usize> {
+        let (trace, at) = (request.trace(), now());
+        self.quarter = self.quarter.max(left(request) / 4.0);
+        if request.attempt() == 0 {
+            if let Some((first, since)) = self.first_arrival {
+                let gap = (at - self.last_arrival.1).max(1e-3);
+                let keep = (-gap / RATE_WINDOW).exp();
+                let count = trace.saturating_sub(self.last_arrival.0) as f64;
+                self.rate = self.rate * keep + (1.0 - keep) * count / gap;
+                self.mean_rate =
+                    (trace.saturating_sub(first) as f64 + 4e3 * USUAL_RATE) / (at - since + 4e3);
+                if self.rate > 1.55 * self.mean_rate.min(1.05 * USUAL_RATE) {
+                    self.surged_at = at;
+                }
+            } else {
+                self.first_arrival = Some((trace, at));
+            }
+            self.last_arrival = (trace.max(self.last_arrival.0), at);
+        }
+        request.required().iter().map(|tier| self.number(tier.service())).collect()
+    }
+
+    fn number(&mut self, tier: Downstream) -> usize {
+        if let Some(number) = self.tiers.iter().position(|known| *known == tier) {
+            return number;
+        }
+        self.tiers.push(tier);
+        if self.tiers.len() == 4 {
+            self.layouts = Layout::all(9);
+            self.best = self.layouts[0];
+            self.observations = 0;
+        }
+        self.tiers.len() - 1
+    }
+
+    /// The level towards which an estimate fades, and how much of the estimate is left by now.
+    fn fade(&self) -> (f64, f64) {
+        let keep = (-(now() - self.observed_at) / (6.0 * self.quarter)).exp();
+        let usual = if self.nearly_full() {
+            0.42
+        } else if now() - self.surged_at < 80.0 {
+            0.7
+        } else {
+            0.28
+        };
+        (usual, keep)
+    }
+
+    fn observe(&mut self, tier: usize, took: f64, succeeded: bool) {
+        let took = took / self.quarter;
+        let [a, b] = self.best.calls(tier);
+        if !succeeded && took < a * self.best.level[0] + b * self.best.level[1] {
+            return;
+        }
+        let (usual, keep) = self.fade();
+        let full = self.nearly_full();
+        let drift = (1.0 - keep * keep) * if full { 0.07 } else { 0.09 };
+        for layout in &mut self.layouts {
+            let [a, b] = layout.calls(tier);
+            let calls = a + b;
+            let [x, y] = layout.level.map(|level| usual + (level - usual) * keep);
+            let [vx, vy] = layout.variance.map(|variance| variance * keep * keep + drift);
+            let vxy = layout.covariance * keep * keep + 0.35 * drift;
+            let expected = a * x + b * y;
+            // A tier that makes two calls may make both to one store.
+            let noise = a * b * 0.4 * (x - y).powi(2)
+                + if full {
+                    0.005 * calls + 0.02 * expected * expected
+                } else {
+                    0.015 * calls + 0.16 * expected * expected / calls
+                };
+            let (gx, gy) = (a * vx + b * vxy, a * vxy + b * vy);
+            let total = a * gx + b * gy + noise;
+            let error = took - expected;
+            // Student's t, so that one retried call does not rule a layout out.
+            let surprise = total * (1.0 + error * error / (5.0 * total)).powi(6);
+            layout.log_likelihood = 0.998 * layout.log_likelihood - 0.5 * surprise.ln();
+            let error = error.min(if full { 1.1 * calls - expected } else { 0.9 * calls });
+            layout.level = [x + gx / total * error, y + gy / total * error].map(|x| x.max(0.05));
+            layout.variance = [vx - gx * gx / total, vy - gy * gy / total];
+            layout.covariance = vxy - gx * gy / total;
+        }
+        let likeliest = |a: &&Layout, b: &&Layout| a.log_likelihood.total_cmp(&b.log_likelihood);
+        if let Some(best) = self.layouts.iter().max_by(likeliest) {
+            self.best = *best;
+        }
+        self.observations += 1;
+        if full && self.observations % 32 == 0 {
+            let floor = self.best.log_likelihood - 35.0;
+            self.layouts.retain(|layout| layout.log_likelihood >= floor);
+        }
+        for (smoothed, level) in self.smoothed.iter_mut().zip(self.best.level) {
+            *smoothed = level + (*smoothed - level) * keep * keep;
+        }
+        self.observed_at = now();
+    }
+
+    /// The filter's levels, corrected for overdue calls and for arrivals that have yet to show in them.
+    fn levels(&self) -> [f64; 2] {
+        let at = now();
+        let (usual, keep) = self.fade();
+        let full = self.nearly_full();
+        let mut levels = self.best.level.map(|level| usual + (level - usual) * keep);
+        for &(tier, sent) in self.pending.values() {
+            let calls = self.best.calls(tier);
+            let count = calls[0] + calls[1];
+            let age = ((at - sent) / self.quarter).min(count * if full { 1.0 } else { 1.5 });
+            let overdue = age + 0.05 - calls[0] * levels[0] - calls[1] * levels[1];
+            if overdue > 0.0 {
+                let gain = if full { 0.6 } else { 0.25 } / (count * count);
+                levels[0] += gain * overdue * calls[0];
+                levels[1] += gain * overdue * calls[1];
+            }
+        }
+        let lead = if full {
+            let fresh = (-(at - self.last_arrival.1) / RATE_WINDOW).exp();
+            let excess = (self.rate / self.mean_rate - 1.0) * RATE_WINDOW / self.quarter;
+            (0.35 * excess * fresh).clamp(-0.15, 0.15)
+        } else if at - self.surged_at < 50.0 {
+            0.04
+        } else {
+            0.0
+        };
+        levels.map(|level| (level + lead).max(0.08))
+    }
+
+    fn calls(&self, tiers: &[usize]) -> [f64; 2] {
+        let calls = tiers.iter().map(|&tier| self.best.calls(tier));
+        calls.fold([0.0; 2], |sum, calls| [sum[0] + calls[0], sum[1] + calls[1]])
+    }
+
+    /// The time to set aside for these later tiers.
+    fn reserve(&self, tiers: &[usize]) -> f64 {
+        if !self.congestible() {
+            return 0.05 * self.quarter * tiers.len() as f64;
+        }
+        let ([a, b], [x, y]) = (self.calls(tiers), self.levels());
+        0.45 * (a * x.min(0.7) + b * y.min(0.7)) * self.quarter
+    }
+
+    /// Whether to call the first of `rest`, the tiers that the request still needs.
+    fn judge(&self, request: &Request, rest: &[usize], waited: f64, blocked: bool) -> Verdict {
+        let time = left(request) / self.quarter;
+        if time <= 0.0 {
+            return Verdict::GiveUp;
+        }
+        if !self.congestible() {
+            return Verdict::Go;
+        }
+        let full = self.nearly_full();
+        let [x, y] = self.levels().map(|level| level.min(if full { 1.0 } else { 2.5 }));
+        let [a, b] = self.calls(rest);
+        let (calls, need) = (a + b, a * x + b * y);
+        if time < 0.45 * need {
+            return Verdict::GiveUp;
+        }
+
+        let [next_a, next_b] = self.best.calls(rest[0]);
+        let pressure = (((next_a * x).max(next_b * y) - 0.42) / 0.25).clamp(0.0, 1.0);
+        let slack = time - need - 0.12 * calls - if full { 1.0 } else { 1.3 };
+        let waited = waited / self.quarter;
+        if slack > 0.0 && waited < pressure * (slack + waited) {
+            return Verdict::Hold;
+        }
+        if rest.len() < request.required().len() || calls < 1.5 {
+            return Verdict::Go;
+        }
+
+        let luck = dither(request.trace());
+        let refuse = if full {
+            // A price is the number of other requests that one more call is expected to cost.
+            let price = |level: f64, smoothed: f64| {
+                (1.75 * (0.8 * level + 0.2 * smoothed - 0.53)).max(0.0)
+            };
+            let cost = a * price(x, self.smoothed[0]) + b * price(y, self.smoothed[1]);
+            let wanted = if blocked && x.max(y) > 0.33 { 1.2 * need + 0.2 } else { need };
+            cost > 0.85 + 0.3 * luck || wanted > time
+        } else {
+            // A first attempt that expires unstarted comes back later, so it gives way to retries.
+            let margin = match request.attempt() {
+                0 => 1.05 + 0.3 * luck,
+                1 => 0.95 + 0.2 * luck,
+                _ => 0.85,
+            };
+            margin * need + 0.15 > time
+        };
+        if refuse { Verdict::Block } else { Verdict::Go }
+    }
+}
+
+async fn through_tiers(request: &Request) -> Result<Digest, Error> {
+    let tiers = FRONT.with_borrow_mut(|front| front.arrive(request));
+    let mut values = Vec::with_capacity(tiers.len());
+    for (step, downstream) in request.required().iter().enumerate() {
+        request.ready(downstream).await?;
+        match from_tier(request, downstream, &tiers[step..]).await {
+            Some(value) => values.push(value),
+            None => {
+                // The later a caller retries, the more of the surge has passed.
+                if FRONT.with_borrow(|front| !front.nearly_full() && now() - front.surged_at < 80.0) {
+                    sleep(request.remaining()).await;
+                }
+                return Err(Error::other("not enough time left"));
+            }
+        }
+    }
+    Ok(request.digest(&values))
+}
+
+async fn from_tier(request: &Request, downstream: &Downstream, rest: &[usize]) -> Option<Value> {
+    let since = now();
+    let mut blocked = false;
+    loop {
+        match FRONT.with_borrow(|front| front.judge(request, rest, now() - since, blocked)) {
+            Verdict::Go => break,
+            Verdict::GiveUp => return None,
+            Verdict::Block => blocked = true,
+            Verdict::Hold => {}
+        }
+        sleep(span(3.0)).await;
+    }
+    let key = (request.trace(), request.attempt());
+    for _ in 0..12 {
+        let allowed = left(request) - FRONT.with_borrow(|front| front.reserve(&rest[1..]));
+        if allowed < 1.0 {
+            break;
+        }
+        // Tiers never fill up, and one replica that sees all the traffic knows the stores best.
+        let mut call = request.call(downstream).on(0);
+        // The first calls carry no deadline, so that the tier learns its own timeout.
+        if request.id() >= 10 {
+            call = call.with_deadline(span(allowed + 1.0));
+        }
+        let sent = now();
+        FRONT.with_borrow_mut(|front| front.pending.insert(key, (rest[0], sent)));
+        let result = call.await;
+        FRONT.with_borrow_mut(|front| {
+            front.pending.remove(&key);
+            if !matches!(result, Err(Error::Refused)) {
+                front.observe(rest[0], now() - sent, result.is_ok());
+            }
+        });
+        match result {
+            Ok(value) => return Some(value),
+            Err(Error::TurnedAway) => break,
+            Err(Error::Refused) => sleep(span(2.0)).await,
+            Err(_) => {}
+        }
+    }
+    None
+}
+
+// In front of stores. Waits, costs and ages are in *units*: the mean service time of a healthy replica.
+
+/// The share of replicas that are slow at any time.
+const SLOW_SHARE: f64 = 0.15;
+
+#[derive(Clone)]
+struct Replica {
+    /// The chance that it was slow at `seen_at`.
+    slow: f64,
+    slowdown: f64,
+    /// The wait that other instances' calls made up at `seen_at`.
+    backlog: f64,
+    seen_at: f64,
+    served_at: f64,
+    /// The id and the sending time of each call in flight, oldest first.
+    pending: Vec<(u64, f64)>,
+}
+
+struct Store {
+    replicas: Vec<Replica>,
+    /// Whether it has many replicas and many clients, each of which sees little of it.
+    wide: bool,
+    extra: f64,
+    hedge_share: f64,
+    services: VecDeque<f64>,
+    latencies: VecDeque<f64>,
+    served: u64,
+    unit: f64,
+    median: f64,
+    sigma: f64,
+    /// The recent wait at healthy replicas.
+    wait: f64,
+    usual_cost: f64,
+    /// How often two calls were seen in service at one replica at once.
+    overlaps: u32,
+    tie_credit: f64,
+    refused_at: f64,
+    next_id: u64,
+    longest_allowed: f64,
+    timeout: Option<f64>,
+    /// The latest queue wait in milliseconds, and when it was seen.
+    last_wait: (f64, f64),
+}
+
+fn store<T>(downstream: &Downstream, f: impl FnOnce(&mut Store) -> T) -> T {
+    STORES.with_borrow_mut(|stores| {
+        f(stores.get_mut(&downstream.service()).expect("handle adds the store"))
+    })
+}
+
+impl Store {
+    fn new(downstream: &Downstream, allowed: f64) -> Self {
+        let wide = downstream.replicas() > 5;
+        let unit = if wide { (allowed / 32.0).max(0.1) } else { 8.0 };
+        let extra = downstream.quota().map_or(0.3, |quota| quota.extra);
+        let cap = match (downstream.cancels_running(), downstream.cancels_queued()) {
+            (true, _) => 0.16,
+            (_, true) => 0.125,
+            _ => 0.085,
+        };
+        let replica = Replica {
+            slow: SLOW_SHARE,
+            slowdown: 3.3,
+            backlog: 0.0,
+            seen_at: LONG_AGO,
+            served_at: LONG_AGO,
+            pending: Vec::new(),
+        };
+        Self {
+            replicas: vec![replica; downstream.replicas().max(1)],
+            wide,
+            extra,
+            hedge_share: (0.7 * extra).min(cap),
+            services: VecDeque::new(),
+            latencies: VecDeque::new(),
+            served: 0,
+            unit,
+            median: unit / 1.08,
+            sigma: 0.43,
+            wait: 0.5,
+            usual_cost: 2.5,
+            overlaps: 0,
+            tie_credit: 0.0,
+            refused_at: LONG_AGO,
+            next_id: 0,
+            longest_allowed: allowed,
+            timeout: None,
+            last_wait: (0.0, LONG_AGO),
+        }
+    }
+
+    fn learn_service(&mut self, service: f64) {
+        if self.wide && self.services.is_empty() {
+            self.services.extend([0.85, 1.0, 1.0, 1.15].map(|ratio| ratio * self.median));
+        }
+        remember(&mut self.services, service.max(0.01));
+        self.served += 1;
+        if self.served < 32 || self.served % 8 == 0 {
+            // A little under the middle, because slow replicas add to the upper half.
+            self.median = quantile(&self.services, 0.46);
+            let sigma = (self.median / quantile(&self.services, 0.14)).ln();
+            let count = self.services.len() as f64;
+            self.sigma = ((sigma * count + 0.43 * 15.0) / (count + 15.0)).clamp(0.25, 0.62);
+            self.unit = self.median * (self.sigma * self.sigma / 2.0).exp();
+        }
+    }
+
+    fn places(&self) -> f64 {
+        let two = if self.wide {
+            self.unit * USUAL_RATE / (0.74 * self.replicas.len() as f64) > 1.45
+        } else {
+            self.overlaps >= 4
+        };
+        if two { 2.0 } else { 1.0 }
+    }
+
+    /// The chance that a replica is slow, from the calls that have ended.
+    fn slow(&self, replica: &Replica, at: f64) -> f64 {
+        let age = (at - replica.seen_at).max(0.0) / if self.wide { 850.0 } else { 500.0 };
+        SLOW_SHARE + (replica.slow - SLOW_SHARE) * (-age * age.sqrt().sqrt()).exp()
+    }
+
+    /// Updates that chance for a call that is still unanswered at `age`.
+    fn suspect(&self, slow: f64, age: f64) -> f64 {
+        let usual = 0.7 + 0.5 * self.wait;
+        if age <= usual {
+            return slow;
+        }
+        let healthy = -(age - usual) / (0.2 + self.sigma + 0.7 * self.wait);
+        let troubled = -(age - usual - 1.3).max(0.0) / (6.0 + self.wait);
+        let slow = slow.clamp(0.04, 0.98);
+        slow / (slow + (1.0 - slow) * (healthy - troubled).exp())
+    }
+
+    /// The expected latency of a new call, with a slow replica's weighed by `caution`.
+    fn cost(&self, index: usize, at: f64, caution: f64) -> f64 {
+        let replica = &self.replicas[index];
+        let since = (at - replica.seen_at) / self.unit;
+        let (usual, memory) = if self.wide { (self.wait, 7.0) } else { (0.55 * self.wait, 4.0) };
+        let backlog = usual + (replica.backlog - usual) * (-since / memory).exp();
+        let own = replica.pending.len() as f64 / self.places();
+        let age = replica.pending.first().map_or(0.0, |&(_, sent)| (at - sent) / self.unit);
+        let slow = self.suspect(self.slow(replica, at), age);
+        let (healthy, troubled) = if self.wide {
+            let backlog = backlog.max(0.75 * (age - 0.5));
+            (1.0 + backlog + 0.8 * own, replica.slowdown * (1.0 + own) + 3.0 + 1.2 * backlog)
+        } else {
+            let backlog = backlog.max(0.4 * (age - 1.0));
+            (1.0 + backlog + own, replica.slowdown * (1.0 + own) + backlog + 0.3 * age)
+        };
+        (1.0 - slow) * healthy + slow * troubled * caution
+    }
+
+    /// The cheapest replica that is not in `used`, and its cost.
+    fn pick(&self, trace: u64, used: &[usize], caution: f64) -> Option<(usize, f64)> {
+        let at = now();
+        let count = self.replicas.len() as u64;
+        // The trace gives the whole fleet one round robin, and a second that spreads what a replica is spared.
+        let turn = trace % count;
+        let spare = (turn + 1 + trace / count % (count - 1)) % count;
+        let bonus = |index: u64| {
+            if !self.wide {
+                0.0
+            } else if index == turn && used.is_empty() {
+                0.7 + 1.0 / self.places() + 0.25 * self.wait.min(3.0)
+            } else if index == spare {
+                0.25
+            } else {
+                // Those whose turn is near have had the longest to drain.
+                0.2 * (1.0 - ((index + count - turn) % count) as f64 / count as f64)
+            }
+        };
+        (0..count)
+            .filter(|&index| !used.contains(&(index as usize)))
+            .map(|index| {
+                let cost = self.cost(index as usize, at, caution);
+                let rank = cost - bonus(index) + 0.05 * dither(trace.wrapping_mul(31) ^ index);
+                (index as usize, cost, rank)
+            })
+            .min_by(|a, b| a.2.total_cmp(&b.2))
+            .map(|(index, cost, _)| (index, cost))
+    }
+
+    /// The age at which a call is hedged, if the store is no busier than usual.
+    fn usual_patience(&self) -> f64 {
+        if !self.wide {
+            return 3.0;
+        }
+        let prior = 2.6 + 0.1 / self.hedge_share.max(0.02);
+        let count = self.latencies.len() as f64;
+        if count == 0.0 {
+            return prior;
+        }
+        let seen = (quantile(&self.latencies, 1.0 - self.hedge_share) / self.unit).min(8.0);
+        (seen * count + prior * 30.0) / (count + 30.0)
+    }
+
+    /// Whether to spend a spare token on tying a first attempt of this cost.
+    fn should_tie(&mut self, cost: f64) -> bool {
+        self.usual_cost += 0.05 * (cost - self.usual_cost);
+        let spare = (self.extra - self.hedge_share - 0.02).max(0.0);
+        self.tie_credit = (self.tie_credit + 0.8 * spare).min(3.0);
+        let wanted = cost > 1.08 * self.usual_cost && self.tie_credit >= 1.0;
+        let tie = wanted && now() - self.refused_at > 400.0;
+        if tie {
+            self.tie_credit -= 1.0;
+        }
+        tie
+    }
+
+    fn settle(&mut self, attempt: &Attempt, result: &Result<Value, Error>) {
+        let at = now();
+        for replica in &mut self.replicas {
+            replica.pending.retain(|&(id, _)| id != attempt.id);
+        }
+        match result {
+            Ok(value) => self.learn_value(value, at),
+            Err(Error::Refused) => self.refused_at = at,
+            Err(_) => {
+                let age = (at - attempt.sent) / self.unit;
+                if age > 1.5 + self.wait {
+                    let slow = self.suspect(self.slow(&self.replicas[attempt.replica], at), age);
+                    let replica = &mut self.replicas[attempt.replica];
+                    replica.slow = slow.min(0.9);
+                    replica.backlog = age * if self.wide { 0.8 } else { 0.45 };
+                    replica.seen_at = at;
+                    self.wait += 0.04 * (1.0 - slow) * (age.min(2.0 * self.wait + 3.0) - self.wait);
+                }
+            }
+        }
+    }
+
+    fn learn_value(&mut self, value: &Value, at: f64) {
+        let service = ms(value.service_time()).max(0.01);
+        self.learn_service(service);
+        let Some(replica) = self.replicas.get(value.replica()) else {
+            return;
+        };
+        let prior = self.slow(replica, at).clamp(0.03, 0.92);
+        let excess = (service / self.median).ln();
+        let evidence = |factor: f64| {
+            let shift = factor.ln();
+            (shift * (excess - shift / 2.0) / (self.sigma * self.sigma)).min(20.0).exp()
+        };
+        let ratio = [2.2, 3.0, 3.8, 4.6].map(evidence).iter().sum::<f64>() / 4.0;
+        let slow = (prior * ratio / (prior * ratio + 1.0 - prior)).clamp(0.015, 0.97);
+        let (wait, work) = (ms(value.queue_wait()) / self.unit, service / self.unit);
+        let gain = if self.wide { 0.1 } else { 0.07 };
+        self.wait += gain * (1.0 - slow) * (wait.min(2.0 * self.wait + 2.0) - self.wait);
+        let places = self.places();
+        let replica = &mut self.replicas[value.replica()];
+        if at - service < replica.served_at - 1.0 {
+            self.overlaps = self.overlaps.saturating_add(1);
+        }
+        replica.slowdown += 0.35 * slow * (work.clamp(2.0, 6.0) - replica.slowdown);
+        replica.slow = slow;
+        replica.backlog = if self.wide {
+            (0.85 * wait + (0.75 * work - 0.5) / places).max(0.0)
+        } else {
+            0.45 * wait + 0.15 * work / places
+        };
+        replica.seen_at = at;
+        replica.served_at = at;
+    }
+}
+
+struct Attempt {
+    call: Call,
     id: u64,
     replica: usize,
     sent: f64,
-    /// How many were in flight, with this one.
-    among: f64,
-    expected: f64,
-    /// It may be only a refusal on its way.
-    doubtful: bool,
 }
 
-struct Waiter {
-    id: u64,
-    since: f64,
-    job: Job,
-    demoted: bool,
-    grant: oneshot::Sender<Flight>,
-}
-
-struct Service {
-    key: Downstream,
-    replicas: Vec<Replica>,
-    flights: Vec<Flight>,
-    samples: Vec<f64>,
-    count: usize,
-    /// A call's mean time when nothing is wrong.
-    base: f64,
-    median: f64,
-    sigma: f64,
-    places: f64,
-    /// Recent means.
-    wait: f64,
-    service: f64,
-    among: f64,
-    updated: f64,
-    replied: f64,
-    calls: f64,
-    waiters: Vec<Waiter>,
-    pressure: f64,
-    /// A tier that ran out of places.
-    spread: bool,
-    /// Wide: a factor on the hedge delay, this instance's share of the quota, and the last refusal.
-    delay: f64,
-    tokens: f64,
-    refused: f64,
-}
-
-/// What a request still has to do, from one call's point of view. Work is unloaded time.
-#[derive(Clone, Copy)]
-struct Job {
-    deadline: f64,
-    /// Calls to this service, with this one.
-    here: f64,
-    /// This instance's work at other services.
-    elsewhere: f64,
-    /// The caller's work after this instance has answered.
-    after: f64,
-    done: f64,
-    attempt: usize,
-    position: usize,
-    turn: u64,
-    /// Whether a caller would lose nothing by making this call again.
-    restartable: bool,
-}
-
-impl State {
-    fn id(&mut self) -> u64 {
-        self.ids += 1;
-        self.ids
-    }
-
-    fn index(&mut self, downstream: &Downstream) -> usize {
-        let key = downstream.service();
-        if let Some(index) = self.services.iter().position(|s| s.key == key) {
-            return index;
-        }
-        let wide = is_wide(downstream);
-        let base = (self.patience / if key.is_tier() { 25.0 } else { 32.0 }).max(0.1);
-        let replica = Replica {
-            slow: if wide { SLOW } else { 0.0 },
-            seen: -1e5,
-            ..Replica::default()
-        };
-        self.services.push(Service {
-            replicas: vec![replica; key.replicas().max(1)],
-            key,
-            flights: Vec::new(),
-            samples: if wide {
-                [0.6, 0.8, 0.92, 1.05, 1.35].map(|x| x * base).to_vec()
-            } else {
-                Vec::new()
-            },
-            count: 0,
-            base,
-            median: base * 0.92,
-            sigma: 0.43,
-            places: 1.0,
-            wait: if wide { 0.6 * base } else { 0.0 },
-            service: base,
-            among: 2.0,
-            updated: 0.0,
-            replied: 0.0,
-            calls: 0.0,
-            waiters: Vec::new(),
-            pressure: 0.0,
-            spread: false,
-            delay: 1.0,
-            tokens: 1.5,
-            refused: -1e5,
-        });
-        self.services.len() - 1
-    }
-
-    fn count_drops(&mut self, now: f64, more: f64) {
-        self.drops = self.drops * ((self.drops_at - now) / 800.0).exp() + more;
-        self.drops_at = now;
-    }
-
-    fn traces(&self) -> f64 {
-        self.last_trace.saturating_sub(self.first_trace.unwrap_or(0)) as f64
-    }
-}
-
-fn is_wide(downstream: &Downstream) -> bool {
-    !downstream.is_tier() && downstream.replicas() >= WIDE
-}
-
-impl Service {
-    fn sample(&mut self, time: f64) {
-        const KEPT: usize = 1024;
-        let time = time.max(0.01);
-        if self.samples.len() < KEPT {
-            self.samples.push(time);
-        } else {
-            self.samples[self.count % KEPT] = time;
-        }
-        self.count += 1;
-        if self.count > 32 && self.count % (if self.count > 256 { 64 } else { 8 }) != 0 {
-            return;
-        }
-        let mut all = self.samples.clone();
-        let n = all.len() as f64;
-        let mut quantile = |q: f64| *all.select_nth_unstable_by((q * n) as usize, f64::total_cmp).1;
-        if self.key.is_tier() {
-            self.base = quantile(0.2) * 1.25;
-        } else if is_wide(&self.key) {
-            self.median = quantile(0.47);
-            let sigma = (self.median / quantile(0.15)).ln();
-            self.sigma = ((sigma * n + 0.43 * 30.0) / (n + 30.0)).clamp(0.25, 0.62);
-            self.base = self.median * (self.sigma * self.sigma / 2.0).exp();
-        } else {
-            self.median = quantile(0.45);
-            self.base = self.median * 1.1;
-        }
-    }
-
-    fn launch(&mut self, id: u64, replica: usize, now: f64, doubtful: bool) -> Flight {
-        let flight = Flight {
-            id,
-            replica,
-            sent: now,
-            among: self.in_flight(now) + 1.0,
-            expected: self.sojourn(),
-            doubtful,
-        };
-        self.flights.push(flight);
-        flight
-    }
-
-    fn land(&mut self, flight: &Flight, result: &Result<Value, Error>, now: f64) {
-        self.flights.retain(|other| other.id != flight.id);
-        if matches!(result, Err(Error::Refused)) {
-            self.refused = now;
-        } else if is_wide(&self.key) {
-            self.learn_wide(flight, result, now);
-        } else {
-            self.learn_gated(flight, result, now);
-        }
-    }
-
-    fn on(&self, replica: usize) -> impl Iterator<Item = &Flight> {
-        self.flights.iter().filter(move |f| f.replica == replica && !f.doubtful)
-    }
-}
-
-// ---------------------------------------------------------------- requests
-
-/// What a tier is told of the request behind a call. It rides in the deadline's last millisecond, with a check.
-/// A tier that cannot read it, as on the wall clock, goes by the deadline alone.
-#[derive(Clone, Copy)]
-struct Hint {
-    after: f64,
-    position: usize,
-    attempt: usize,
-}
-
-impl Hint {
-    const MASK: u64 = (1 << 20) - 1;
-
-    fn check(bits: u64, trace: u64) -> u64 {
-        (bits + 1 + (trace << 13)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57
-    }
-
-    fn write(self, left: Duration, trace: u64) -> Duration {
-        let bits = ((self.after * 4.0).ceil() as u64).min(511)
-            | (self.position.min(3) as u64) << 9
-            | (self.attempt.min(3) as u64) << 11;
-        let code = bits << 7 | Self::check(bits, trace);
-        match (left.as_nanos() as u64).checked_sub(code) {
-            Some(rest) => Duration::from_nanos(rest & !Self::MASK | code),
-            None => left,
-        }
-    }
-
-    fn read(left: Duration, trace: u64) -> Option<Self> {
-        let code = left.as_nanos() as u64 & Self::MASK;
-        let bits = code >> 7;
-        (code & 127 == Self::check(bits, trace)).then_some(Self {
-            after: (bits & 511) as f64 / 4.0,
-            position: (bits >> 9 & 3) as usize,
-            attempt: (bits >> 11) as usize,
-        })
-    }
-}
-
-async fn handle(request: Request) -> Result<Digest, Error> {
-    let left = request.remaining();
-    let now = clock();
-    let required = request.required();
-    let is_front = required.iter().any(|d| d.is_tier() || is_wide(d));
-    let hint = Hint::read(left + request.queue_wait(), request.trace()).filter(|_| !is_front);
-    // A plain deadline passes the check now and then by chance, so hints count only where most requests carry one.
-    let hint = hint.filter(|_| {
-        with(|state| {
-            state.hints += 1.0;
-            state.hints >= 3.0 && state.hints > 0.4 * state.requests
-        })
-    });
-    let deadline = now + ms(left) + if hint.is_some() { 0.5 } else { 0.0 };
-    let indices: Vec<usize> = with(|state| {
-        state.patience = state.patience.max(ms(left)).max(1.0);
-        state.first_trace.get_or_insert(request.trace());
-        state.last_trace = state.last_trace.max(request.trace());
-        state.requests += 1.0;
-        required.iter().map(|d| state.index(d)).collect()
-    });
-
-    let job_at = |at: usize| {
-        with(|state| {
-            let work = |&index: &usize| state.services[index].base;
-            let rest = &indices[at..];
-            let before = hint.map_or(0, |hint| hint.position);
-            Job {
-                deadline,
-                here: rest.iter().filter(|&&i| i == indices[at]).count() as f64,
-                elsewhere: rest.iter().filter(|&&i| i != indices[at]).map(work).sum(),
-                after: hint.map_or(0.0, |hint| hint.after),
-                done: indices[..at].iter().map(work).sum::<f64>()
-                    + before as f64 * indices.iter().map(work).sum::<f64>(),
-                attempt: hint.map_or(request.attempt(), |hint| hint.attempt),
-                position: at,
-                turn: request.trace() + (at + before) as u64,
-                restartable: hint.is_some() && at == 0 && request.attempt() == 0,
+impl Attempt {
+    fn new(call: Call, downstream: &Downstream, replica: usize, twin: Option<usize>) -> Self {
+        let sent = now();
+        let id = store(downstream, |store| {
+            store.next_id += 1;
+            for index in twin.into_iter().chain([replica]) {
+                store.replicas[index].pending.push((store.next_id, sent));
             }
-        })
+            store.next_id
+        });
+        let call = match twin {
+            Some(twin) => call.tied(replica, twin),
+            None => call.on(replica),
+        };
+        Self { call, id, replica, sent }
+    }
+}
+
+/// Waits for one of the attempts to end, and removes it.
+async fn first_to_end(live: &mut Vec<Attempt>) -> (Attempt, Result<Value, Error>) {
+    poll_fn(|cx| {
+        for index in 0..live.len() {
+            if let Poll::Ready(result) = Pin::new(&mut live[index].call).poll(cx) {
+                return Poll::Ready((live.remove(index), result));
+            }
+        }
+        Poll::Pending
+    })
+    .await
+}
+
+/// Gets a value from a replicated store, for a request that needs `later` calls after this one.
+async fn from_replicas(request: &Request, downstream: &Downstream, later: usize) -> Result<Value, Error> {
+    let (trace, began) = (request.trace(), now());
+    let (unit, wide, patience) = store(downstream, |s| (s.unit, s.wide, s.usual_patience()));
+    let usable = || left(request) - 0.6 * unit * later as f64;
+    if usable() < 0.3 * unit {
+        return Err(Error::TurnedAway);
+    }
+    let (replica, twin, trim) = store(downstream, |store| {
+        let (replica, cost) = store.pick(trace, &[], 1.0).unwrap_or((0, 1.0));
+        let tie = downstream.ties() && store.should_tie(cost);
+        let twin = tie.then(|| store.pick(trace, &[replica], 1.0)).flatten();
+        // Where cancelling does nothing, a deadline takes a hedged call out of the queue.
+        let trim = wide
+            && !downstream.cancels_queued()
+            && store.extra >= 0.1
+            && began - store.refused_at > 1e3;
+        let limit = (patience.max(2.0 + 1.5 * store.wait) + 3.5) * unit;
+        (replica, twin.map(|(twin, _)| twin), if trim { limit } else { f64::MAX })
+    });
+    let call = |limit: f64| {
+        request.call(downstream).with_deadline(span(limit.min(usable() - 0.3 * unit)))
+    };
+    let mut live = vec![Attempt::new(call(trim), downstream, replica, twin)];
+    let (mut accepted, mut refusals, mut not_before) = (1, 0, began);
+    let tick = span((unit / 6.0).max(1.0));
+
+    let outcome = loop {
+        if let Ok((attempt, result)) = timeout(tick, first_to_end(&mut live)).await {
+            store(downstream, |store| store.settle(&attempt, &result));
+            match result {
+                Ok(value) => break Ok(value),
+                Err(Error::Refused) => {
+                    accepted -= 1;
+                    refusals += 1;
+                    // Older calls ask again sooner, and so get more of the scarce tokens.
+                    let age = (now() - began) / unit;
+                    not_before = now() + unit * (4.0 / (1.0 + age)).clamp(0.2, 1.0);
+                }
+                Err(_) => {}
+            }
+        }
+        if usable() <= 0.0 || (live.is_empty() && (usable() < 0.5 * unit || accepted + refusals > 40)) {
+            break Err(Error::TurnedAway);
+        }
+        let at = now();
+        if !live.is_empty() && (at < not_before || accepted >= 4 || refusals > 24) {
+            continue;
+        }
+        let target = store(downstream, |store| {
+            let Some(newest) = live.last() else {
+                return store.pick(trace, &[replica], 1.5);
+            };
+            let age = (at - newest.sent) / unit;
+            let mut limit = if wide {
+                patience.max(1.9 + 1.4 * store.wait)
+            } else {
+                patience + 1.7 * store.wait
+            };
+            if live.len() > 1 {
+                limit = (0.7 * limit).max(2.0 + 1.2 * store.wait);
+            } else if at - store.refused_at < 250.0 {
+                limit *= 1.2;
+            } else if wide && store.slow(&store.replicas[newest.replica], at) > 0.75 {
+                limit *= 0.65;
+            }
+            if age < limit {
+                return None;
+            }
+            let used: Vec<usize> = live.iter().map(|attempt| attempt.replica).collect();
+            store.pick(trace, &used, 1.5).filter(|&(_, cost)| {
+                cost < 1.0 + 0.8 * (at - began) / unit && 0.6 * cost * unit < usable()
+            })
+        });
+        if let Some((replica, _)) = target {
+            live.push(Attempt::new(call(f64::MAX), downstream, replica, None));
+            accepted += 1;
+        }
     };
 
-    let mut values = Vec::with_capacity(required.len());
-    let mut failure = None;
-    let stages: Vec<usize> = request.stages().map(<[_]>::len).collect();
-    for size in stages {
-        let mut calls = Vec::with_capacity(size);
-        for at in values.len()..values.len() + size {
-            calls.push(fetch(&request, &required[at], indices[at], job_at(at)));
-        }
-        match try_join_all(calls).await {
-            Ok(more) => values.extend(more),
-            Err(error) => {
-                failure = Some(error);
-                break;
-            }
-        }
-    }
-    // Between calls, the next call's arrival does this, so that it can take the place that the last one freed.
-    pump();
-    match failure {
-        None => Ok(request.digest(&values)),
-        Some(error) if hint.is_some() => Err(error),
-        Some(Error::TurnedAway) => {
-            // A caller's retries are scarce, so each should come as late as it can.
-            tokio::time::sleep(request.remaining()).await;
-            Err(Error::other("overloaded"))
-        }
-        Some(error) => Err(error),
-    }
-}
-
-async fn fetch(request: &Request, downstream: &Downstream, index: usize, job: Job) -> Result<Value, Error> {
-    if downstream.is_tier() {
-        fetch_tier(request, downstream, index, job).await
-    } else if is_wide(downstream) {
-        fetch_wide(request, downstream, index, job).await
-    } else {
-        fetch_gated(request, downstream, index, job).await
-    }
-}
-
-type Live = Vec<(Flight, Call)>;
-
-/// The next attempt to end, unless `until` comes first.
-async fn next(live: &mut Live, index: usize, until: f64) -> Option<(Flight, Result<Value, Error>)> {
-    let mut timer = pin!(tokio::time::sleep(span((until - clock()).max(0.02))));
-    let (flight, result) = poll_fn(|cx| {
-        for i in 0..live.len() {
-            if let Poll::Ready(result) = Pin::new(&mut live[i].1).poll(cx) {
-                return Poll::Ready(Some((live.remove(i).0, result)));
-            }
-        }
-        timer.as_mut().poll(cx).map(|()| None)
-    })
-    .await?;
-    with(|state| state.services[index].land(&flight, &result, clock()));
-    Some((flight, result))
-}
-
-/// Cancels attempts that are no longer wanted, and still learns from how they end.
-fn retire(live: Live, index: usize) {
-    for (flight, mut call) in live {
-        call.cancel();
+    store(downstream, |store| remember(&mut store.latencies, now() - began));
+    for mut attempt in live {
+        attempt.call.cancel();
+        let downstream = downstream.clone();
         tokio::spawn(async move {
-            let result = call.await;
-            with(|state| state.services[index].land(&flight, &result, clock()));
-            pump();
+            let result = (&mut attempt.call).await;
+            store(&downstream, |store| store.settle(&attempt, &result));
         });
     }
+    outcome
 }
 
-fn aim(request: &Request, downstream: &Downstream, replica: usize) -> Call {
-    let call = request.call(downstream);
-    if downstream.shards() > 0 { call } else { call.on(replica) }
-}
-
-// ---------------------------------------------------------------- tiers
-
-async fn fetch_tier(request: &Request, tier: &Downstream, index: usize, job: Job) -> Result<Value, Error> {
+/// Gets a value from a store with one queue, which times out running calls too and so wastes their work.
+async fn from_queue(request: &Request, downstream: &Downstream, step: usize) -> Result<Value, Error> {
+    let calls = (request.required().len() - step) as f64;
     for _ in 0..16 {
-        let (base, spread) = with(|state| (state.services[index].base, state.services[index].spread));
-        let after = job.elsewhere + (job.here - 1.0) * base;
-        let left = request.remaining();
-        if ms(left) <= (0.3 * (after + base)).min(10.0) {
-            break;
-        }
-        let hint = Hint {
-            after,
-            position: job.position,
-            attempt: job.attempt,
-        };
-        let replica = if spread { job.turn as usize % tier.replicas().max(1) } else { 0 };
-        match aim(request, tier, replica).with_deadline(hint.write(left, request.trace())).await {
-            Ok(value) => {
-                with(|state| {
-                    let service = &mut state.services[index];
-                    service.sample(ms(value.service_time()));
-                    service.spread |= ms(value.queue_wait()) > 2.0;
-                });
-                return Ok(value);
-            }
-            Err(Error::TurnedAway) => return Err(Error::TurnedAway),
-            Err(Error::Dropped) => {
-                with(|state| state.services[index].spread |= ms(left) > 5.0);
+        // A tier's timeout is 1.5 budgets, and the store's a quarter of one.
+        let (unit, limit) = store(downstream, |store| {
+            let guess = (store.longest_allowed / 6.0).max(4.0 * store.unit);
+            (store.unit, store.timeout.unwrap_or(guess))
+        });
+        let since = now();
+        while now() - since < 0.6 * limit && left(request) > (calls + 0.6) * limit {
+            let (wait, seen_at) = store(downstream, |store| store.last_wait);
+            if wait < limit - 1.9 * unit || now() - seen_at > 0.4 * limit {
                 break;
             }
-            Err(Error::Refused) => tokio::time::sleep(span(3.0)).await,
+            sleep(span(2.0)).await;
+        }
+        let usable = left(request) - (calls - 0.6) * unit;
+        if usable <= 0.0 {
+            return Err(Error::TurnedAway);
+        }
+        let start_by = (limit - 1.45 * unit).max(0.6 * limit).min(usable);
+        let sent = now();
+        let mut call = request.call(downstream).with_deadline(span(start_by));
+        // A cancel that could end a running call is kept for when the answer is of no use.
+        let cancel_at = if downstream.cancels_running() { left(request) } else { start_by };
+        let result = match timeout(span(cancel_at), &mut call).await {
+            Ok(result) => result,
+            Err(_) => {
+                call.cancel();
+                call.await
+            }
+        };
+        let at = now();
+        store(downstream, |store| match &result {
+            Ok(value) => {
+                store.learn_service(ms(value.service_time()));
+                store.last_wait = (ms(value.queue_wait()), at);
+            }
+            Err(Error::Timeout { queue_wait }) => {
+                store.timeout = Some(at - sent);
+                store.last_wait = (ms(*queue_wait), at);
+            }
+            Err(Error::Dropped | Error::Canceled) if at - sent > store.last_wait.0 => {
+                store.last_wait = ((at - sent).min(limit), at);
+            }
+            Err(_) => {}
+        });
+        match result {
+            Ok(value) => return Ok(value),
+            // With no work to lose, the caller may as well retry under the tier's quota.
+            Err(Error::Refused) if step == 0 => return Err(Error::Failed),
+            Err(Error::Refused) => sleep(span(2.0)).await,
             Err(_) => {}
         }
     }
     Err(Error::Failed)
-}
-
-// ---------------------------------------------------------------- gated stores
-
-fn pump() {
-    let now = clock();
-    with(|state| {
-        for index in 0..state.services.len() {
-            if !state.services[index].waiters.is_empty() {
-                state.release(index, now);
-            }
-        }
-    });
-}
-
-impl State {
-    /// Lets waiting calls go while the window has room.
-    fn release(&mut self, index: usize, now: f64) {
-        self.count_drops(now, 0.0);
-        self.services[index].relax(now);
-        let patience = self.patience;
-        let fleet = (self.traces() / self.requests).max(1.0);
-        let other = (0..self.services.len())
-            .find(|&i| i != index && self.services[i].count > 0)
-            .map(|i| (self.services[i].stretch(), self.services[i].base));
-        let drops = self.drops;
-        let s = &mut self.services[index];
-
-        let (base, sojourn, stretch) = (s.base, s.sojourn(), s.stretch());
-        let (other_stretch, other_base) = other.unwrap_or((stretch.min(2.0), base));
-        let later_stretch = 0.6 * stretch + 0.4 * other_stretch;
-        let typical = (base + other_base) / 2.0;
-        let queued = s.wait / sojourn;
-        // This instance's usual load, in places.
-        let load = s.calls / (now + 100.0) * base;
-        let share = load
-            * match s.replicas.len() {
-                1 => 1.0,
-                2 => 1.35,
-                _ => 1.8,
-            };
-        // What this instance has in service, and some room to grow while the store has no queue.
-        let floor = s.among * (1.0 - queued)
-            + 0.2
-            + (0.5 + 0.5 * load) * (1.0 - queued).powi(4)
-            + if s.count < 8 { 5.0 } else { 0.0 };
-        let held = s.waiters.iter().filter(|w| !w.demoted).map(|w| now - w.since).fold(0.0, f64::max);
-        let pressure = unit(held / (0.5 * patience));
-        s.pressure = pressure;
-        // Serving retries first shortens the tail, but makes more of them. That pays only while callers can afford it.
-        let calm = 1.0 - unit((fleet * (drops + 0.5 * s.waiters.len() as f64) - 25.0) / 25.0);
-
-        while !s.waiters.is_empty() {
-            let flying = s.in_flight(now);
-            if s.is_stalled(now) {
-                return;
-            }
-            let mut best: Option<(usize, f64)> = None;
-            let mut spare: Option<(usize, f64)> = None;
-            let mut any_sound = false;
-            for (i, waiter) in s.waiters.iter_mut().enumerate() {
-                let job = &waiter.job;
-                let left = job.deadline - now;
-                let work = job.here * base + job.elsewhere + job.after;
-                let need = job.here * sojourn + job.elsewhere * other_stretch + job.after * later_stretch;
-                let ahead = work / (work + job.done);
-                let calls = (work / typical).clamp(1.0, 9.0);
-                let margin = 0.7 * need / calls.sqrt() + 0.8 * (calls - 1.0) * typical;
-                let (strict, favour) = match job.attempt {
-                    0 => (1.0, 0.0),
-                    1 => (0.8, 0.1 + 0.8 * calm),
-                    _ => (0.6, 0.9),
-                };
-                if left < 0.6 * need + strict * pressure * ahead * ahead * (0.4 * need + margin) {
-                    waiter.demoted = true;
-                }
-                if waiter.demoted {
-                    let odds = left / need;
-                    if (odds > 0.9 || queued < 0.25 && odds > 0.5) && spare.is_none_or(|(_, o)| odds > o) {
-                        spare = Some((i, odds));
-                    }
-                    continue;
-                }
-                any_sound = true;
-                let slack = left - need - 0.6 * job.done * later_stretch - favour * patience;
-                let urgency = unit((0.75 - slack / patience) / 0.62).powi(2);
-                let limit = floor + share * (0.5 + 0.6 * urgency) + (1.0 - ahead) * (1.0 + 2.0 * urgency);
-                if flying < limit && best.is_none_or(|(_, least)| slack < least) {
-                    best = Some((i, slack));
-                }
-            }
-            if !any_sound && flying < floor + 0.3 * share {
-                best = spare;
-            }
-            let Some((i, _)) = best else { return };
-            let waiter = s.waiters.remove(i);
-            let bonus = if load < 0.6 && s.replicas.len() == 2 { 0.5 } else { 0.05 };
-            let (replica, _) = s.quickest(now, waiter.job.turn, bonus, &[]);
-            let flight = s.launch(waiter.id, replica, now, false);
-            if waiter.grant.send(flight).is_err() {
-                s.flights.pop();
-            }
-        }
-    }
-}
-
-impl Service {
-    fn sojourn(&self) -> f64 {
-        (self.wait + self.service).max(0.01)
-    }
-
-    fn stretch(&self) -> f64 {
-        (self.sojourn() / self.base).max(1.0)
-    }
-
-    /// Calls that are stuck at one replica of several do not use up the window.
-    fn in_flight(&self, now: f64) -> f64 {
-        let stuck = if self.replicas.len() >= 3 { 3.0 * self.sojourn() } else { f64::MAX };
-        self.flights.iter().filter(|f| !f.doubtful && now - f.sent < stuck).count() as f64
-    }
-
-    /// Whether the whole store seems to have paused.
-    fn is_stalled(&self, now: f64) -> bool {
-        let long = 3.0 * self.sojourn() + 2.0 * self.base;
-        self.replicas.len() <= 2
-            && self.count >= 8
-            && now - self.replied > long
-            && self.flights.iter().filter(|f| !f.doubtful).count() >= self.replicas.len()
-            && self.flights.iter().any(|f| !f.doubtful && now - f.sent > long)
-    }
-
-    /// Forgets congestion while there is no news of it.
-    fn relax(&mut self, now: f64) {
-        if self.flights.is_empty() {
-            let kept = ((self.updated - now) / (8.0 * self.base + 2.0 * self.sojourn())).exp();
-            self.wait *= kept;
-            self.service = self.base + (self.service - self.base) * kept;
-        }
-        self.updated = now;
-    }
-
-    /// The replica that should answer soonest, and how soon.
-    fn quickest(&self, now: f64, turn: u64, bonus: f64, except: &[usize]) -> (usize, f64) {
-        let n = self.replicas.len();
-        let mut best = (0, f64::MAX);
-        for step in 0..n {
-            let r = (turn as usize + step) % n;
-            if except.contains(&r) {
-                continue;
-            }
-            let replica = &self.replicas[r];
-            let quiet = now - replica.seen;
-            let noise = if n >= 3 { 0.15 } else { 0.4 };
-            let slow = replica.slow * (-quiet / 300.0).exp();
-            let each = self.base * ((slow - noise).max(0.0) * 1.15).exp();
-            let (own, oldest) = self.on(r).fold((0.0, 0.0_f64), |(n, age), f| (n + 1.0, age.max(now - f.sent)));
-            let overdue = (oldest.min(quiet) - 1.2 * each).max(0.0);
-            let backlog = replica.backlog * (-quiet / (3.0 * self.base + replica.backlog)).exp();
-            let mut time = each * (1.0 + 0.9 * own / self.places) + 0.6 * backlog + 1.5 * overdue;
-            if step == 0 {
-                time -= bonus * self.base;
-            }
-            if time < best.1 {
-                best = (r, time);
-            }
-        }
-        best
-    }
-
-    fn learn_gated(&mut self, flight: &Flight, result: &Result<Value, Error>, now: f64) {
-        let age = now - flight.sent;
-        let value = match result {
-            Ok(value) => value,
-            Err(Error::Failed) => {
-                self.replied = now;
-                return;
-            }
-            Err(_) => {
-                if self.replicas.len() >= 3 && age > 2.0 * flight.expected && !flight.doubtful {
-                    let replica = &mut self.replicas[flight.replica];
-                    let slow = replica.slow * ((replica.seen - now) / 300.0).exp();
-                    replica.slow = slow.max(0.5 * slow + 0.5 * (age / self.base).ln().min(1.8));
-                    replica.backlog = age.min(8.0 * self.base);
-                    replica.seen = now;
-                }
-                return;
-            }
-        };
-        let (wait, service) = (ms(value.queue_wait()), ms(value.service_time()).max(0.01));
-        self.sample(service);
-        if self.count <= 4 {
-            self.service = self.base;
-        }
-        let base = self.base;
-
-        // A call that sat through a pause says little about the next.
-        let mut weight = (1.0 - ((self.replied - now) / (5.0 * base)).exp()).clamp(0.09, 0.45);
-        let most = 3.5 * flight.expected + 2.0 * base;
-        let mut scale = 1.0;
-        if wait + service > most {
-            weight *= 0.25;
-            scale = most / (wait + service);
-        }
-        self.wait += weight * ((wait * scale).min(12.0 * base) - self.wait);
-        self.service += 0.7 * weight * ((service * scale).min(5.0 * base) - self.service);
-        self.among += weight * (flight.among - self.among);
-        self.replied = now;
-        self.updated = now;
-
-        let Some(replica) = self.replicas.get_mut(value.replica()) else { return };
-        let quiet = now - replica.seen;
-        let slow = replica.slow * (-quiet / 300.0).exp();
-        let weight = (0.25 + quiet / 150.0).min(0.65);
-        replica.slow = slow + weight * ((service / self.median).ln().clamp(-0.7, 1.9) - slow);
-        let kept = 0.5 * (-quiet / (3.0 * base)).exp();
-        replica.backlog = kept * replica.backlog + (1.0 - kept) * wait.min(10.0 * base);
-        replica.seen = now;
-
-        // A replica has at least as many places as the calls that it ran at once.
-        if replica.runs.len() >= 8 {
-            replica.runs.remove(0);
-        }
-        replica.runs.push((now - service, now));
-        let at = now - service + 0.3;
-        let together = replica.runs.iter().filter(|run| run.0 <= at && at < run.1).count();
-        self.places = self.places.max(together as f64);
-    }
-}
-
-async fn fetch_gated(request: &Request, store: &Downstream, index: usize, job: Job) -> Result<Value, Error> {
-    let (grant, granted) = oneshot::channel();
-    let since = clock();
-    let (id, base, patience) = with(|state| {
-        let id = state.id();
-        let s = &mut state.services[index];
-        s.calls += 1.0;
-        s.waiters.push(Waiter {
-            id,
-            since,
-            job,
-            demoted: false,
-            grant,
-        });
-        (id, s.base, state.patience)
-    });
-    pump();
-
-    let later = (job.here - 1.0) * base + job.elsewhere + job.after;
-    let last_end = job.deadline - 0.5 * later;
-    let last_start = last_end - 0.4 * base;
-    let give_up = || {
-        with(|state| state.count_drops(clock(), 1.0));
-        Err(Error::TurnedAway)
-    };
-    let Ok(Ok(first)) = tokio::time::timeout(span(last_start - since), granted).await else {
-        with(|state| state.services[index].waiters.retain(|waiter| waiter.id != id));
-        return give_up();
-    };
-
-    let send = |flight: Flight| {
-        let call = aim(request, store, flight.replica).with_deadline(span((last_start - flight.sent).max(0.1)));
-        (flight, call)
-    };
-    let may_hedge = store.replicas() >= 3 && store.is_idempotent();
-    let thrift = if store.quota().is_some_and(|quota| quota.extra < 0.1) { 1.25 } else { 1.0 };
-    let delay = (2.7 * base).max(1.9 * first.expected) * thrift;
-    let mut live = vec![send(first)];
-    let mut look = if may_hedge { first.sent + delay } else { f64::MAX };
-    let mut refusals = 0;
-    loop {
-        match next(&mut live, index, look.min(last_end)).await {
-            Some((_, Ok(value))) => {
-                retire(live, index);
-                return Ok(value);
-            }
-            Some((_, Err(Error::Refused))) => {
-                refusals += 1;
-                if live.is_empty() {
-                    if job.restartable && refusals == 3 {
-                        return Err(Error::Failed);
-                    }
-                    pump();
-                }
-                look = clock() + 0.7 * base;
-                continue;
-            }
-            Some((_, Err(Error::Dropped))) if live.is_empty() => return give_up(),
-            Some(_) if !live.is_empty() => continue,
-            _ => {}
-        }
-        let now = clock();
-        if now >= last_end || live.is_empty() && now >= last_start {
-            retire(live, index);
-            return give_up();
-        }
-        if !live.is_empty() && (!may_hedge || live.len() >= 3 || now >= last_start) {
-            look = f64::MAX;
-            continue;
-        }
-        let busy: Vec<usize> = live.iter().map(|(flight, _)| flight.replica).collect();
-        let age = live.last().map(|(flight, _)| now - flight.sent);
-        let flight = with(|state| {
-            let id = state.id();
-            let s = &mut state.services[index];
-            let (replica, time) = s.quickest(now, job.turn + 1, 0.0, &busy);
-            if let Some(age) = age {
-                let slack = job.deadline - now - (later + base) * s.stretch();
-                let at_risk = slack < 0.6 * patience || job.attempt > 0;
-                let crowded = s.pressure > 0.3 && !s.waiters.is_empty();
-                let due = delay * if at_risk && !crowded { 1.0 } else { 1.7 };
-                if age < due || time > 0.85 * age {
-                    return None;
-                }
-            }
-            Some(s.launch(id, replica, now, refusals >= 2))
-        });
-        look = match flight {
-            Some(flight) => {
-                live.push(send(flight));
-                if may_hedge { now + delay } else { f64::MAX }
-            }
-            None => now + 0.3 * base,
-        };
-    }
-}
-
-// ---------------------------------------------------------------- wide stores
-
-fn bayes(p: f64, ratio: f64) -> f64 {
-    let p = p.clamp(0.01, 0.97);
-    p * ratio / (p * ratio + 1.0 - p)
-}
-
-impl Service {
-    /// The chance that a replica is slow, and its backlog, from the calls that have ended.
-    fn remembered(&self, r: usize, now: f64) -> (f64, f64) {
-        let replica = &self.replicas[r];
-        let quiet = (now - replica.seen).max(0.0);
-        let kept = if replica.slow > SLOW {
-            (-(quiet / 880.0).powf(1.7)).exp()
-        } else {
-            (-quiet / 1000.0).exp()
-        };
-        let fresh = (-quiet / (4.0 * self.base + 1.5 * replica.backlog)).exp();
-        (
-            SLOW + (replica.slow - SLOW) * kept,
-            self.wait + (replica.backlog - self.wait) * fresh,
-        )
-    }
-
-    /// How much likelier a slow replica is than a sound one to leave a call unanswered for `age`.
-    fn silence(&self, age: f64) -> f64 {
-        let sound = (age - 0.8 * self.base).max(0.0) / (0.6 * self.base + self.wait);
-        let slow = (age - 2.0 * self.base).max(0.0) / (5.0 * self.base);
-        (sound - slow).clamp(0.0, 4.0).exp()
-    }
-
-    /// As `remembered`, with the calls in flight too.
-    fn belief(&self, r: usize, now: f64) -> (f64, f64) {
-        let (mut slow, mut backlog) = self.remembered(r, now);
-        let (own, oldest) = self.on(r).fold((0.0, 0.0_f64), |(n, age), f| (n + 1.0, age.max(now - f.sent)));
-        if own > 0.0 {
-            slow = bayes(slow, self.silence(oldest));
-            backlog = backlog.max(0.7 * oldest) + 0.8 * own * self.base / self.places;
-        }
-        (slow, backlog)
-    }
-
-    fn cost(&self, r: usize, now: f64, fear: f64) -> f64 {
-        let (slow, backlog) = self.belief(r, now);
-        backlog + slow * fear * self.base
-    }
-
-    fn cheapest(&self, now: f64, turn: u64, fear: f64, except: &[usize]) -> Option<(usize, f64)> {
-        let n = self.replicas.len();
-        // Ties are broken differently in each round, so that what one replica sheds is spread evenly.
-        let start = turn as usize + 1 + turn as usize / n % (n - 1);
-        (0..n)
-            .map(|step| ((start + step) % n, step))
-            .filter(|(r, _)| !except.contains(r))
-            .map(|(r, step)| (r, self.cost(r, now, fear) + 0.15 * self.base * step as f64 / n as f64))
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
-    fn learn_wide(&mut self, flight: &Flight, result: &Result<Value, Error>, now: f64) {
-        let age = now - flight.sent;
-        let (r, slow, backlog) = match result {
-            Ok(value) => {
-                let r = value.replica().min(self.replicas.len() - 1);
-                let (wait, service) = (ms(value.queue_wait()), ms(value.service_time()).max(0.01));
-                let x = (service / self.median).ln().clamp(-0.5, 2.0);
-                let wider = (self.sigma * self.sigma + 0.08).sqrt();
-                let by_service =
-                    self.sigma / wider * (0.5 * ((x / self.sigma).powi(2) - ((x - 1.18) / wider).powi(2))).exp();
-                let by_wait = (0.5 * (0.6 * wait / (0.5 * self.base + self.wait)).min(5.0).exp()).min(4.0);
-                let slow = bayes(self.remembered(r, now).0, (by_service * by_wait).clamp(0.004, 300.0));
-                if slow < 0.5 {
-                    self.wait += 0.08 * (wait.min(3.0 * self.wait + 2.0 * self.base) - self.wait);
-                }
-                self.sample(service);
-                (r, slow, (0.75 * (wait + service) - 0.5 * self.base).max(0.0))
-            }
-            // A hedge that lost early says nothing.
-            Err(_) if age < 2.0 * self.base || flight.doubtful => return,
-            Err(_) => {
-                let slow = bayes(self.remembered(flight.replica, now).0, self.silence(age));
-                (flight.replica, slow, 0.8 * age)
-            }
-        };
-        let replica = &mut self.replicas[r];
-        replica.slow = slow;
-        replica.backlog = backlog.min(10.0 * self.base);
-        replica.seen = now;
-    }
-}
-
-async fn fetch_wide(request: &Request, store: &Downstream, index: usize, job: Job) -> Result<Value, Error> {
-    let start = clock();
-    let extra = store.quota().map_or(0.3, |quota| quota.extra);
-    // The share of calls to hedge: less where the loser goes on using a place.
-    let affordable: f64 = if store.cancels_running() {
-        0.17
-    } else if store.cancels_queued() {
-        0.13
-    } else if store.honours_deadlines() {
-        0.09
-    } else {
-        0.075
-    };
-    let target = affordable.min(0.62 * extra).max(0.01);
-    let ties = store.ties() && store.shards() == 0;
-
-    let (first, partner, base, delay, longest_wait) = with(|state| {
-        let id = state.id();
-        let rate = (state.traces() + 150.0) / (start + 500.0);
-        let s = &mut state.services[index];
-        let n = s.replicas.len();
-        s.places = (rate * s.base / n as f64 / 0.74).round().max(1.0);
-        s.tokens = (s.tokens + 0.7 * extra).min(4.0);
-
-        let home = job.turn as usize % n;
-        let loyalty = (0.55 + 1.5 / s.places.sqrt()) * s.base;
-        let replica = match s.cheapest(start, job.turn, 6.0, &[home]) {
-            Some((other, cost)) if cost + loyalty < s.cost(home, start, 6.0) => other,
-            _ => home,
-        };
-        let (slow, backlog) = s.belief(replica, start);
-        let mut partner = None;
-        if ties && s.tokens > 3.2 && start - s.refused > 700.0 && (slow > 0.12 || backlog > 1.5 * s.base) {
-            partner = s.cheapest(start, job.turn, 6.0, &[replica]).map(|(r, _)| r);
-            s.tokens -= 1.0;
-        }
-        let slope = 0.65 + 0.7 / s.places;
-        let usual = ((1.2 - slope * target.ln()) * s.delay).clamp(2.2, 10.0);
-        let delay = usual * (1.05 - 0.5 * slow) * s.base;
-        // Where nothing can be cancelled, a deadline clears a call that has been hedged out of the queue.
-        let longest_wait = if !store.cancels_queued() && extra >= 0.14 && start - s.refused > 1500.0 {
-            1.3 * delay + s.base + 2.0 * s.wait
-        } else {
-            f64::MAX
-        };
-        (s.launch(id, replica, start, false), partner, s.base, delay, longest_wait)
-    });
-
-    let send = |flight: Flight, partner: Option<usize>, longest_wait: f64| {
-        let call = match partner {
-            Some(second) => request.call(store).tied(flight.replica, second),
-            None => aim(request, store, flight.replica),
-        };
-        let left = (job.deadline - flight.sent - 0.3 * base).min(longest_wait);
-        (flight, call.with_deadline(span(left.max(0.1))))
-    };
-    let again = if store.cancels_queued() {
-        (0.7 * delay).clamp(2.3 * base, 3.8 * base)
-    } else {
-        (0.75 * delay).clamp(2.8 * base, 5.0 * base)
-    };
-    let mut live = vec![send(first, partner, longest_wait)];
-    let mut tried = vec![first.replica];
-    let mut hedge_at = start + delay;
-    // Once a hedge is known to be accepted, the first attempt leaves the queue, if it is still there.
-    let mut withdraw_at = f64::MAX;
-    let mut refusals = 0;
-    let outcome = loop {
-        match next(&mut live, index, hedge_at.min(withdraw_at).min(job.deadline)).await {
-            Some((_, Ok(value))) => break Ok(value),
-            Some((flight, Err(Error::Refused))) => {
-                refusals += 1;
-                tried.retain(|&r| r != flight.replica);
-                withdraw_at = f64::MAX;
-                hedge_at = clock() + if live.is_empty() { 0.2 } else { 0.45 } * base;
-                with(|state| state.services[index].tokens += 0.7);
-                continue;
-            }
-            Some(_) if live.is_empty() => hedge_at = 0.0,
-            _ => {}
-        }
-        let now = clock();
-        if now >= job.deadline {
-            break Err(Error::Failed);
-        }
-        if now >= withdraw_at {
-            withdraw_at = f64::MAX;
-            if live.len() > 1 && live[0].0.id == first.id {
-                live[0].1.cancel();
-            }
-        }
-        if now < hedge_at {
-            continue;
-        }
-        let age = live.last().map(|(flight, _)| now - flight.sent);
-        if age.is_none() && tried.len() >= 4 {
-            tried.clear();
-        }
-        let hedge = with(|state| {
-            let id = state.id();
-            let s = &mut state.services[index];
-            let (replica, _) = s.cheapest(now, job.turn, 7.0, &tried)?;
-            if let Some(age) = age {
-                // When every replica is busy, a hedge only adds to the load.
-                let in_debt = s.tokens < -2.0 && now - start < 1.5 * delay;
-                if tried.len() >= 5 || in_debt || age < 1.5 * (s.base + s.belief(replica, now).1) {
-                    return None;
-                }
-            }
-            s.tokens = (s.tokens - 1.0).max(-4.0);
-            let mut partner = None;
-            if ties && s.tokens > 1.0 && refusals == 0 && now - s.refused > 400.0 {
-                let except = [tried.as_slice(), &[replica]].concat();
-                partner = s.cheapest(now, job.turn, 7.0, &except).map(|(r, _)| r);
-                s.tokens -= 1.0;
-            }
-            Some((s.launch(id, replica, now, refusals >= 5), partner))
-        });
-        match hedge {
-            Some((flight, partner)) => {
-                tried.push(flight.replica);
-                live.push(send(flight, partner, f64::MAX));
-                hedge_at = now + again;
-                if store.cancels_queued() && !store.cancels_running() {
-                    withdraw_at = now + 2.0_f64.powi(refusals);
-                }
-            }
-            None => hedge_at = now + 0.3 * base,
-        }
-    };
-    retire(live, index);
-    let late = f64::from(u8::from(clock() - start > delay));
-    with(|state| {
-        let s = &mut state.services[index];
-        let step = 0.055 * (late - target) + if refusals > 0 { 0.02 } else { 0.0 };
-        s.delay = (s.delay * step.exp()).clamp(0.55, 1.8);
-    });
-    outcome
 }
