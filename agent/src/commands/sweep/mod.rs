@@ -35,6 +35,11 @@ use crate::store::Warning;
 use crate::store::storable::scenario_file;
 use crate::store::verdict::tenths;
 
+/// A tune's ranking shows only the best reference program within the limits. It leaves out any that adds this many times the
+/// load that is allowed, on each of the first few seeds.
+const FAR_OVER: f64 = 1.5;
+const FIRST_SEEDS: u32 = 2;
+
 /// Runs a sweep. A program that fails on a level is reported and left unranked there, and the rest go on.
 pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Problem> {
     let _waiting = Waiting::begin(&context.folder);
@@ -57,7 +62,7 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
     for variant in &variants {
         check_comparable(&variant.level)?;
     }
-    let (entrants, reference) =
+    let (mut entrants, mut reference) =
         entrants::gather(request, context, &project, &levels, &mut warnings)?;
 
     let builder = Builder::new(context)?.loadable();
@@ -80,7 +85,25 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
         window: None,
     };
     let pieces = Vec::from_iter(shard.pieces(variants.len(), seeds).into_iter().map(piece));
-    let figures = measure(&entrants, &mut binaries, &pieces, &context.remembering())?;
+    let context = &context.remembering();
+    if !request.tuned.is_empty() {
+        let first = Vec::from_iter(
+            pieces
+                .iter()
+                .copied()
+                .filter(|piece| piece.index < FIRST_SEEDS),
+        );
+        let seen = measure(&entrants, &mut binaries, &first, context)?;
+        let most_load = |setting: usize| rules.limits(&variants[setting].of.name).extra_load();
+        for position in (1..entrants.len()).rev() {
+            if entrants[position].is_shipped() && floods(&seen, position, most_load) {
+                entrants.remove(position);
+                drop(binaries.remove(position));
+                reference = if position == reference { 0 } else { reference };
+            }
+        }
+    }
+    let figures = measure(&entrants, &mut binaries, &pieces, context)?;
     let sandbox = context.host().sandbox;
     warnings.extend(sandbox.gap().map(|_| Warning::WeakSandbox(sandbox)));
 
@@ -128,6 +151,21 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
         ));
     }
     Ok(measurements.store(files, started, request.out.given(), context))
+}
+
+/// Whether `program` is far over the limit on load in all that has been `seen` of it on some level.
+fn floods(seen: &[SweptReplay], program: usize, most_load: impl Fn(usize) -> Option<f64>) -> bool {
+    let own = || seen.iter().filter(|one| one.program == program);
+    let is_far_over = |one: &SweptReplay| {
+        let load = one.figures.and_then(|figures| figures.extra_load);
+        load.zip(most_load(one.setting))
+            .is_some_and(|(load, most)| load > FAR_OVER * most)
+    };
+    own().any(|one| {
+        own()
+            .filter(|other| other.setting == one.setting)
+            .all(is_far_over)
+    })
 }
 
 /// Replays each program that was built on every piece. A failure costs it that level, but a wrong answer puts the

@@ -167,10 +167,8 @@ impl<'a> Elsewhere<'a> {
         };
         for position in 0..self.sites.len() {
             let world = &self.sites[position].world;
-            // The search itself measures the first. The second is slow, and rules out too little to steer by.
-            let is_spared =
-                world.change == Change::None || (world.has_ample_guess && care == Care::Brief);
-            if is_spared || !deployment.hedges(params) {
+            // The search itself measures the unchanged one.
+            if world.change == Change::None || world.says_nothing() || !deployment.hedges(params) {
                 continue;
             }
             let first = self.stress(position, params, FIRST_SEEDS, true, context)?;

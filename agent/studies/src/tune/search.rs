@@ -168,7 +168,12 @@ impl<'a> Search<'a> {
     }
 
     /// Tries the trial at `position` in other worlds.
-    fn survives<R: Rig>(&mut self, position: usize, care: Care, rig: &mut R) -> Result<bool, R::Error> {
+    fn survives<R: Rig>(
+        &mut self,
+        position: usize,
+        care: Care,
+        rig: &mut R,
+    ) -> Result<bool, R::Error> {
         let trial = &mut self.trials[position];
         if let Some(veto) = rig.veto(&trial.params, care)? {
             trial.harms_if = Some(veto.world);
@@ -180,8 +185,15 @@ impl<'a> Search<'a> {
 
     /// Most settings that beat `bar` plainly do harm elsewhere, and need no more `seeds`. So those among `racing` are tried
     /// there at once, from the best, until one survives.
-    fn vet_early<R: Rig>(&mut self, racing: &mut Vec<usize>, bar: &Point, seeds: usize, rig: &mut R) -> Result<(), R::Error> {
-        let point = |&position: &usize| Some((position, self.point(&self.trials[position], seeds)?));
+    fn vet_early<R: Rig>(
+        &mut self,
+        racing: &mut Vec<usize>,
+        bar: &Point,
+        seeds: usize,
+        rig: &mut R,
+    ) -> Result<(), R::Error> {
+        let point =
+            |&position: &usize| Some((position, self.point(&self.trials[position], seeds)?));
         let mut leaders = Vec::from_iter(racing.iter().filter_map(point));
         leaders.retain(|(_, point)| beats_plainly(point, bar));
         leaders.sort_by(|a, b| a.1.order(&b.1));
@@ -201,7 +213,8 @@ impl<'a> Search<'a> {
             .iter()
             .filter(|one| one.care.is_some() && one.harms_if.is_none());
         let mut survivors = survivors.filter_map(|one| self.point(one, self.goal.seeds()));
-        best_of(&self.points()).is_some_and(|best| survivors.any(|known| !beats_plainly(best, &known)))
+        best_of(&self.points())
+            .is_some_and(|best| survivors.any(|known| !beats_plainly(best, &known)))
     }
 
     /// Follows the vetoes' proposals for as long as no setting survives. They are few, and the budget does not limit them.

@@ -145,6 +145,12 @@ impl World {
         }
     }
 
+    /// Whether ample guesses absorb its change at every downstream.
+    pub fn says_nothing(&self) -> bool {
+        let mut all = self.scenario.downstreams.iter();
+        self.has_ample_guess && all.all(|one| self.scenario.is_guessed(one, Guessed::Capacity))
+    }
+
     /// Whether the limit on extra load must hold here too. A delay at the very edge of a fast mode keeps to it only in
     /// a model. In the other worlds a policy with no budget cannot keep to it, and must merely do no harm.
     pub fn holds_the_limit(&self) -> bool {
