@@ -218,7 +218,8 @@ async fn ask_store(request: &Request, to: &Downstream, job: Job, rest: &[Downstr
                 tried.pop();
                 hedge_at = now() + known(to, |store| store.by_role(0.26, 0.7) * usual).max(1.0);
             }
-            Ok(Some(Err(Error::Failed))) => {}
+            // A store may time a call out long before the request's deadline.
+            Ok(Some(Err(Error::Failed | Error::Timeout { .. }))) => {}
             Ok(Some(Err(Error::Refused))) if !job.in_hub && polls(to) => sleep(POLL).await,
             Ok(Some(Err(error))) if out == 1 => return Err(error),
             Ok(_) => {}
