@@ -36,6 +36,20 @@ fn beats_plainly(point: &Point, other: &Point) -> bool {
     point.order(&lowered).is_lt()
 }
 
+/// `setting`, once for each value that differs from `defaults`, with that one restored. A retreat moves several values at
+/// once, and often only one of them did the harm.
+fn each_restored(setting: &Params, defaults: &Params) -> Vec<Params> {
+    let moved = defaults
+        .iter()
+        .filter(|(name, value)| setting[*name] != **value);
+    let restored = moved.map(|(name, value)| {
+        let mut params = setting.clone();
+        params[name] = value.clone();
+        params
+    });
+    restored.collect()
+}
+
 struct Trial {
     params: Params,
     figures: Measured,
@@ -58,6 +72,8 @@ pub struct Search<'a> {
     trials: Vec<Trial>,
     /// What the latest veto proposed.
     instead: Option<Params>,
+    /// Where the defaults did harm: the first setting that survived, with each value in turn back at its default.
+    ways_back: Vec<Params>,
 }
 
 impl<'a> Search<'a> {
@@ -68,6 +84,7 @@ impl<'a> Search<'a> {
             goal,
             trials: Vec::new(),
             instead: None,
+            ways_back: Vec::new(),
         }
     }
 
@@ -236,7 +253,11 @@ impl<'a> Search<'a> {
         if self.trials.is_empty() {
             let position = self.add(defaults(self.proposer.parameters));
             self.extend(&[position], self.goal.seeds(), rig)?;
-            return self.retreat(Care::Brief, rig).map(|()| true);
+            self.retreat(Care::Brief, rig)?;
+            self.ways_back = self.position_of_best().map_or(Vec::new(), |best| {
+                each_restored(&self.trials[best].params, &self.trials[position].params)
+            });
+            return Ok(true);
         }
         let mut racing = Vec::new();
         for _ in 0..most.min(BATCH) {
@@ -289,12 +310,16 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// What the latest veto proposed, or else the proposer's next.
+    /// A way back, or what the latest veto proposed, or else the proposer's next.
     fn propose(&mut self, spent: f64) -> Option<Params> {
         let finished = self.points();
         let begun = self.points_on(self.rounds()[0]);
         let is_new = |params: &Params| self.trials.iter().all(|trial| trial.params != *params);
-        let instead = self.instead.take().filter(is_new);
+        self.ways_back.retain(is_new);
+        let instead = self
+            .ways_back
+            .pop()
+            .or_else(|| self.instead.take().filter(is_new));
         instead.or_else(|| {
             self.proposer
                 .propose(spent, best_of(&finished), &begun, is_new)
@@ -430,6 +455,22 @@ mod tests {
             search.step(0.0, 4, &mut rig).unwrap();
         }
         assert_eq!((search.trials(), rig.replays), (9, 8 + 8));
+    }
+
+    #[test]
+    fn each_way_back_restores_one_value_that_a_retreat_moved() {
+        let params = |values: [i64; 3]| {
+            Params::from_iter(
+                ["a", "b", "c"]
+                    .map(String::from)
+                    .into_iter()
+                    .zip(values.map(Into::into)),
+            )
+        };
+        assert_eq!(
+            each_restored(&params([5, 1, 7]), &params([1, 1, 1])),
+            [params([1, 1, 7]), params([5, 1, 1])]
+        );
     }
 
     #[test]
