@@ -110,7 +110,8 @@ print("the host answered", socket.socket(socket.AF_UNIX).connect_ex("/files/db.s
 raise SystemExit(3)
 """
     mount = {"type": "bind", "source": str(folder), "target": "/files"}
-    service = {"image": DEBIAN, "volumes": [mount], "command": ["python3", "-c", probe]}
+    mounts = [mount, "./compose.yaml:/files/new/file", "/files/new/folder"]
+    service = {"image": DEBIAN, "volumes": mounts, "command": ["python3", "-c", probe]}
     (shop.path / "probe.json").write_text(json.dumps({"services": {"probe": service}}))
     command = "docker compose -f probe.json up"
     with ThreadPoolExecutor() as pool, socket.socket(socket.AF_UNIX) as server:
@@ -120,6 +121,7 @@ raise SystemExit(3)
         server.listen()
         error = running.result()["error"]
     assert "the host answered False" in str(error["log"]), error
+    assert os.listdir(folder) == ["db.sock"]
 
 
 def test_what_cannot_be_run_is_refused_with_its_cause(shop):

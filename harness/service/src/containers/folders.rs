@@ -3,7 +3,8 @@
 //! A bind mount passes on any socket or pipe that appears in its folder, even if it is read-only. An overlay shows the same
 //! files, and nothing can be reached through it.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use serde_json::{Value, json};
 use tailbench_model::sha256_hex;
@@ -32,37 +33,42 @@ fn mounted_in<'a>(folder: &Path, mounts: &'a str) -> Option<&'a str> {
     points.find(|point| Path::new(point).starts_with(&listed) && Path::new(point) != listed)
 }
 
-impl Project {
-    /// Makes the empty folder for a volume that lies inside a mount of the host's, as Docker would if that were writable.
-    pub fn make_mount_points(&self) {
-        for (_, service) in self.services() {
-            let (bound, others): (Vec<_>, Vec<_>) =
-                items(&service["volumes"]).partition(|volume| volume["type"] == "bind");
-            for outer in bound {
-                for inner in &others {
-                    if let Ok(within) = path(&inner["target"]).strip_prefix(path(&outer["target"]))
-                    {
-                        // If it cannot be made, Docker says so.
-                        let _ = std::fs::create_dir_all(path(&outer["source"]).join(within));
-                    }
-                }
-            }
+/// Makes in `layer` a mount point for each of `volumes` that lies inside `outer`, since nothing can be made in an overlay.
+fn make_mount_points(layer: &Path, outer: &Value, volumes: &[Value]) -> io::Result<()> {
+    fs::create_dir_all(layer)?;
+    for inner in volumes {
+        let target = path(&inner["target"]);
+        let Ok(within) = target.strip_prefix(path(&outer["target"])) else {
+            continue;
+        };
+        if within.components().any(|part| part == Component::ParentDir) {
+            continue;
+        }
+        let point = layer.join(within);
+        if inner["type"] == "bind" && path(&inner["source"]).is_file() {
+            fs::create_dir_all(point.parent().unwrap_or(layer))?;
+            fs::write(point, "")?;
+        } else {
+            fs::create_dir_all(point)?;
         }
     }
+    Ok(())
+}
 
-    /// Puts an overlay, labelled for the replay `name`, in place of each folder that is bound. It needs a second layer, the
-    /// folder `empty`.
-    pub fn overlay_folders(&mut self, name: &str, empty: &Path) -> Result<(), String> {
-        let mounts = std::fs::read("/proc/self/mounts").unwrap_or_default();
+impl Project {
+    /// Puts an overlay, labelled for the replay `name`, in place of each folder that is bound. Its second layer goes under
+    /// `layers`.
+    pub fn overlay_folders(&mut self, name: &str, layers: &Path) -> Result<(), String> {
+        let mounts = fs::read("/proc/self/mounts").unwrap_or_default();
         let mounts = String::from_utf8_lossy(&mounts);
         let mut overlays = Vec::new();
         for (own, service) in self.0["services"].as_object_mut().into_iter().flatten() {
-            let volumes = service.get_mut("volumes").and_then(Value::as_array_mut);
-            let bound = volumes
-                .into_iter()
-                .flatten()
-                .filter(|one| one["type"] == "bind");
-            for volume in bound {
+            let given = Vec::from_iter(items(&service["volumes"]).cloned());
+            for (position, volume) in given
+                .iter()
+                .enumerate()
+                .filter(|one| one.1["type"] == "bind")
+            {
                 let real = path(&volume["source"]).canonicalize().ok();
                 let Some(folder) = real.filter(|real| real.is_dir()) else {
                     continue;
@@ -73,12 +79,17 @@ impl Project {
                         folder.display()
                     ));
                 }
-                let options = format!("lowerdir={}:{}", layer(&folder), layer(empty));
-                let id = format!("folder-{}", &sha256_hex(&options)[..12]);
-                *volume = json!({
+                let id = format!("folder-{}", &sha256_hex(format!("{own} {volume}"))[..12]);
+                let second = layers.join(&id);
+                make_mount_points(&second, volume, &given)
+                    .map_err(|error| format!("cannot write {}: {error}", second.display()))?;
+                service["volumes"][position] = json!({
                     "type": "volume", "source": id, "target": volume["target"], "read_only": true, "volume": { "nocopy": true },
                 });
-                overlays.push((id, options));
+                overlays.push((
+                    id,
+                    format!("lowerdir={}:{}", layer(&folder), layer(&second)),
+                ));
             }
         }
         for (id, options) in overlays {
@@ -96,13 +107,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_volume_inside_a_mount_gets_its_folder() {
-        let folder = tempfile::tempdir().unwrap();
+    fn what_is_mounted_inside_a_folder_gets_its_point_without_a_change_to_that() {
+        let [folder, layers] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let code = json!({ "type": "bind", "source": folder.path(), "target": "/shop" });
         let modules = json!({ "type": "volume", "target": "/shop/node_modules" });
-        Project(json!({ "services": { "app": { "volumes": [code, modules] } } }))
-            .make_mount_points();
-        assert!(folder.path().join("node_modules").is_dir());
+        let file = json!({ "type": "bind", "source": "/etc/passwd", "target": "/shop/etc/users" });
+        let mut project =
+            Project(json!({ "services": { "app": { "volumes": [code, modules, file] } } }));
+        project.overlay_folders("r", layers.path()).unwrap();
+        let layer = layers.path().join(
+            project.0["services"]["app"]["volumes"][0]["source"]
+                .as_str()
+                .unwrap(),
+        );
+        assert!(layer.join("node_modules").is_dir() && layer.join("etc/users").is_file());
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 
     #[test]

@@ -95,9 +95,6 @@ pub fn project_command(
 ) -> Result<String, String> {
     let engine = Engine::of_this_process();
     let front = &containers.front;
-    let failed = |error: io::Error| format!("cannot write {}: {error}", file.display());
-    let empty = file.with_extension("empty");
-    std::fs::create_dir_all(&empty).map_err(failed)?;
     let mut whole: Option<Project> = None;
     for (
         number,
@@ -115,8 +112,7 @@ pub fn project_command(
         let mut project = Project(config(&engine, &wanted, &service.folder, &variables, &[])?);
         project.check()?;
         project.confine(name, containers, core);
-        project.make_mount_points();
-        project.overlay_folders(name, &empty)?;
+        project.overlay_folders(name, &file.with_extension("layers"))?;
         project.tell(front, &variables, &home);
         match &mut whole {
             Some(whole) => {
@@ -129,6 +125,7 @@ pub fn project_command(
             None => whole = Some(project),
         }
     }
+    let failed = |error: io::Error| format!("cannot write {}: {error}", file.display());
     std::fs::write(file, whole.expect("a fleet has an instance").0.to_string()).map_err(failed)?;
     let path = file.to_string_lossy();
     let words = [
