@@ -28,6 +28,22 @@ fn hash(program: Option<&Provenance>) -> String {
         .into()
 }
 
+/// The last in a chain of evals on the same ladder, each of which beat the one before, from the program of `entry` on.
+fn successor<'a>(history: &'a History, entry: &'a Entry) -> Option<&'a Entry> {
+    let hash = |program: &'a Option<Provenance>| program.as_ref()?.program_sha256.as_ref();
+    let mut leader = entry;
+    for step in history
+        .evals
+        .iter()
+        .filter(|step| step.best && step.ladder == entry.ladder)
+    {
+        if hash(&step.baseline).is_some_and(|baseline| Some(baseline) == hash(&leader.candidate)) {
+            leader = step;
+        }
+    }
+    (hash(&leader.candidate) != hash(&entry.candidate)).then_some(leader)
+}
+
 /// Who leads `group`, in words.
 fn standing(history: &History, group: &str) -> String {
     let of = |entry: &Entry| {
@@ -44,7 +60,14 @@ fn standing(history: &History, group: &str) -> String {
         evals.filter(|entry| entry.group.as_deref() == Some(group))
     };
     if let Some(best) = members().find(|entry| entry.best) {
-        return format!("Best so far: {}.", of(best));
+        return match successor(history, best) {
+            Some(last) => format!(
+                "Best against this baseline: {}. It has been beaten in steps, last by {}.",
+                of(best),
+                last.run_id
+            ),
+            None => format!("Best so far: {}.", of(best)),
+        };
     }
     let Some(tie) = history.ties.iter().find(|tie| tie.group == group) else {
         return "Nothing has improved on the baseline.".into();

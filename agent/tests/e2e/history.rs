@@ -113,6 +113,8 @@ fn the_best_base_follows_each_step_that_won_and_a_branch_of_that_name_goes_first
         second["score"] == 1.25 && second["summary"].text().contains("is +25.0% in score"),
         "{second:#}"
     );
+    let beaten = format!("beaten in steps, last by {}", second["run_id"].text());
+    world.tailbench("history").assert_prints(&beaten);
     assert_eq!(step(70)["verdict"], "regressed");
     IS_LUCKY.store(true, Relaxed);
     assert_eq!(eval(70, "")["score"], 100.0);
