@@ -97,6 +97,7 @@ impl<'a> Site<'a> {
 
     /// Refuses a `path` for one result's page if the index of a site is there.
     pub fn spare_an_index(results: &Path, path: &Path) -> Result<(), Problem> {
+        let path = &*path.canonicalize().unwrap_or(path.into());
         let sites = [path.parent(), Some(path)].map(|at| Site::at(results, at.map(Into::into)));
         if !sites
             .iter()

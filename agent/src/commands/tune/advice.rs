@@ -55,7 +55,15 @@ pub fn advise(
             None if *policy == Policy::GrpcRetry => "it retries only calls that fail, and no setting lowers the cost within the limit on load".into(),
             None => "no setting lowers the cost within the limit on load".into(),
         };
-        return Err(refusal(why, MAKE_ROOM));
+        let could_gain = tuned.front.iter().any(|one| one.gains_on(&tuned.baseline));
+        return Err(refusal(
+            why,
+            if could_gain {
+                MAKE_ROOM
+            } else {
+                "There is nothing to paste."
+            },
+        ));
     }
     confirm(subject, request, tuned, context)?;
     if let Some(verdict) = tuned.verdict.as_ref().filter(|one| !one.is_keepable()) {

@@ -23,6 +23,9 @@ pub struct Effect {
     pub name: String,
     /// Whether the program then fails, its cost moves by more than noise and `min_effect`, or its extra load by a point.
     pub mattered: bool,
+    /// Whether it may have mattered all the same: the cost moved by `min_effect`, but within noise.
+    #[serde(default, skip_serializing_if = "tailbench_model::is_default")]
+    pub unclear: bool,
     /// The cost then, over the best's. `None` if the program fails.
     pub cost: Option<Ratio>,
     /// The extra load then, on the level where it is highest.
@@ -82,17 +85,16 @@ pub fn effects(
             .as_ref()
             .map(|own| Ratio::of(&slices(own), &slices(&best)));
         let load = figures.as_deref().and_then(extra_load);
-        let moves_cost = |Ratio {
-                              ratio,
-                              interval: [low, high],
-                          }| {
-            (low > 1.0 || high < 1.0) && (ratio - 1.0).abs() >= subject.rules.min_effect
-        };
+        let is_large = |cost: Ratio| (cost.ratio - 1.0).abs() >= subject.rules.min_effect;
+        let moves_cost =
+            |cost: Ratio| is_large(cost) && (cost.interval[0] > 1.0 || cost.interval[1] < 1.0);
         let moves_load = |(own, best): (f64, f64)| (own - best).abs() >= LEAST_LOAD;
+        let mattered =
+            cost.is_none_or(moves_cost) || load.zip(extra_load(&best)).is_some_and(moves_load);
         effects.push(Effect {
             name: parameter.name,
-            mattered: cost.is_none_or(moves_cost)
-                || load.zip(extra_load(&best)).is_some_and(moves_load),
+            mattered,
+            unclear: !mattered && cost.is_some_and(is_large),
             cost,
             extra_load: load,
         });

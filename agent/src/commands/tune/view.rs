@@ -141,10 +141,16 @@ fn front(tuned: &Tuned) -> [Part; 3] {
 }
 
 fn effect(one: &Effect, most_load: Option<f64>) -> Vec<String> {
+    let percent = |ratio: f64| (ratio - 1.0) * 100.0;
     let cost = one.cost.map_or("it fails".into(), |cost| {
-        format!("{:+.1}", (cost.ratio - 1.0) * 100.0)
+        let [low, high] = cost.interval.map(percent);
+        format!("{:+.1} ({low:+.1} to {high:+.1})", percent(cost.ratio))
     });
-    let mattered = if one.mattered { "yes" } else { "no" };
+    let mattered = match (one.mattered, one.unclear) {
+        (true, _) => "yes",
+        (false, true) => "unclear",
+        (false, false) => "no",
+    };
     let mut load = table::extra_load(one.extra_load);
     if most_load.is_some() && one.extra_load > most_load {
         load += ", over the limit";

@@ -302,12 +302,61 @@ impl<'a> Search<'a> {
         let mut positions: Vec<usize> = LOADS.iter().filter_map(under).collect();
         positions.dedup();
         self.extend(&positions, self.goal.seeds(), rig)?;
-        self.vet(Care::Brief, rig)?;
+        if self.vet(Care::Brief, rig)? {
+            self.undo_idle_moves(rig)?;
+        }
         match best_of(&self.points()) {
             // Nothing will be advised.
             Some(best) if best.harms_if.is_none() && !best.gains_on(&self.goal.plain()) => Ok(()),
             _ => self.retreat(Care::Thorough, rig),
         }
+    }
+
+    /// Whether `params` give the very figures of the trial at `position`, which has had every seed.
+    fn repeats<R: Rig>(
+        &self,
+        params: &Params,
+        position: usize,
+        rig: &mut R,
+    ) -> Result<bool, R::Error> {
+        let [first, all] = [self.rounds()[1], self.goal.seeds()];
+        for seeds in [0..first, first..all]
+            .into_iter()
+            .filter(|seeds| !seeds.is_empty())
+        {
+            let own = rig
+                .measure(&[params], seeds.start as u32..seeds.end as u32)?
+                .remove(0);
+            let known = self.trials[position].figures.iter().flatten();
+            if own != Ok(known.map(|level| level[seeds.clone()].to_vec()).collect()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Gives the best setting its default wherever that changes no figure, unless it then harms elsewhere. Otherwise such a
+    /// value, which may be a safeguard, would stay wherever chance had left it.
+    fn undo_idle_moves<R: Rig>(&mut self, rig: &mut R) -> Result<(), R::Error> {
+        let Some(best) = self.position_of_best() else {
+            return Ok(());
+        };
+        let mut plainer = self.trials[best].params.clone();
+        for (name, default) in defaults(self.proposer.parameters) {
+            let mut next = plainer.clone();
+            next[&name] = default;
+            if next != plainer
+                && self.position(&next).is_none()
+                && self.repeats(&next, best, rig)?
+            {
+                plainer = next;
+            }
+        }
+        if plainer != self.trials[best].params && rig.veto(&plainer, Care::Thorough)?.is_none() {
+            self.trials[best].params = plainer;
+            self.trials[best].care = Some(Care::Thorough);
+        }
+        Ok(())
     }
 
     /// A way back, or what the latest veto proposed, or else the proposer's next.
@@ -455,6 +504,36 @@ mod tests {
             search.step(0.0, 4, &mut rig).unwrap();
         }
         assert_eq!((search.trials(), rig.replays), (9, 8 + 8));
+    }
+
+    #[test]
+    fn a_value_that_changes_nothing_ends_at_its_default() {
+        let parameters = [("delay", 50, 100), ("copies", 3, 3), ("idle", 1, 100_000)].map(
+            |(name, default, most)| Parameter {
+                name: name.into(),
+                default: default.into(),
+                domain: Domain::Whole(default.min(3), most),
+            },
+        );
+        let (goal, mut rig) = (
+            goal(),
+            Known {
+                replays: 0,
+                harmless_from: 0.0,
+            },
+        );
+        let mut search = Search::new(&parameters, &goal, Seed::from_bits(1));
+        for _ in 0..6 {
+            search.step(0.0, 4, &mut rig).unwrap();
+        }
+        let best = |search: &Search<'_>| best_of(&search.points()).unwrap().params.clone();
+        let found = best(&search);
+        search.finish(&mut rig).unwrap();
+        assert!(
+            found["idle"] != 1
+                && best(&search)["idle"] == 1
+                && best(&search)["delay"] == found["delay"]
+        );
     }
 
     #[test]
