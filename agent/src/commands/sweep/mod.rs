@@ -4,6 +4,7 @@ mod entrants;
 mod measurements;
 mod request;
 mod result;
+mod screen;
 mod shards;
 mod variants;
 mod view;
@@ -23,6 +24,7 @@ pub(crate) use self::measurements::Measurements as ShardFile;
 use self::measurements::{Measurements, Setting, SweptReplay};
 pub use self::request::SweepRequest;
 pub use self::result::{OverallRow, Program, Row, Sweep, Table};
+use self::screen::{FIRST_SEEDS, floods};
 pub use self::shards::merge;
 use self::variants::{Variant, variants};
 pub(super) use self::view::view;
@@ -34,11 +36,6 @@ use crate::project::{Context, Need, Project};
 use crate::store::Warning;
 use crate::store::storable::scenario_file;
 use crate::store::verdict::tenths;
-
-/// A tune's ranking shows only the best reference program within the limits. It leaves out any that adds this many times the
-/// load that is allowed, on each of the first few seeds.
-const FAR_OVER: f64 = 1.5;
-const FIRST_SEEDS: u32 = 2;
 
 /// Runs a sweep. A program that fails on a level is reported and left unranked there, and the rest go on.
 pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Problem> {
@@ -151,21 +148,6 @@ pub fn sweep(request: &SweepRequest, context: &Context<'_>) -> Result<Sweep, Pro
         ));
     }
     Ok(measurements.store(files, started, request.out.given(), context))
-}
-
-/// Whether `program` is far over the limit on load in all that has been `seen` of it on some level.
-fn floods(seen: &[SweptReplay], program: usize, most_load: impl Fn(usize) -> Option<f64>) -> bool {
-    let own = || seen.iter().filter(|one| one.program == program);
-    let is_far_over = |one: &SweptReplay| {
-        let load = one.figures.and_then(|figures| figures.extra_load);
-        load.zip(most_load(one.setting))
-            .is_some_and(|(load, most)| load > FAR_OVER * most)
-    };
-    own().any(|one| {
-        own()
-            .filter(|other| other.setting == one.setting)
-            .all(is_far_over)
-    })
 }
 
 /// Replays each program that was built on every piece. A failure costs it that level, but a wrong answer puts the

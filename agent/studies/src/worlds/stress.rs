@@ -166,6 +166,15 @@ mod tests {
     use super::*;
     use crate::worlds::tests::worlds;
 
+    fn tolerance(is_strict: bool) -> Tolerance {
+        Tolerance {
+            max_extra_load: None,
+            min_effect: 0.02,
+            max_mean_rise: 0.25,
+            is_strict,
+        }
+    }
+
     #[test]
     fn failures_that_both_have_hide_no_harm() {
         // 2% fail at a penalty of 10 s, which is 200 ms of the mean.
@@ -180,13 +189,7 @@ mod tests {
                 baseline: figures(30.0),
                 candidate: figures(of_rest),
             };
-            let tolerance = Tolerance {
-                max_extra_load: None,
-                min_effect: 0.02,
-                max_mean_rise: 0.25,
-                is_strict: true,
-            };
-            Stress::of(&worlds(64, "")[0], &[pair; 4], tolerance).harms
+            Stress::of(&worlds(64, "")[0], &[pair; 4], tolerance(true)).harms
         };
         assert!(harms(45.0) && !harms(33.0));
     }
@@ -206,13 +209,12 @@ mod tests {
                 }
                 .map(figures)
             };
-            let tolerance = Tolerance {
-                max_extra_load: None,
-                min_effect: 0.02,
-                max_mean_rise: 0.25,
-                is_strict,
-            };
-            Stress::of(&worlds(64, "")[0], &means_ms.map(pair), tolerance).harms
+            Stress::of(
+                &worlds(64, "")[0],
+                &means_ms.map(pair),
+                tolerance(is_strict),
+            )
+            .harms
         };
         let at_the_edge = [116.0, 128.0, 118.0, 130.0];
         assert!(harms(at_the_edge, true) && !harms(at_the_edge, false));
@@ -232,13 +234,7 @@ mod tests {
                 mean: Some(1e4 * rate + 500.0 * (1.0 - rate)),
                 ..Figures::default()
             });
-            let tolerance = Tolerance {
-                max_extra_load: None,
-                min_effect: 0.02,
-                max_mean_rise: 0.25,
-                is_strict: true,
-            };
-            Stress::of(&worlds(64, "")[0], &[pair; 4], tolerance).harms
+            Stress::of(&worlds(64, "")[0], &[pair; 4], tolerance(true)).harms
         };
         assert!(harms(0.95) && !harms(0.91));
     }
@@ -256,13 +252,7 @@ mod tests {
             })
         };
         let harms = |costs: [f64; 6], is_strict| {
-            let tolerance = Tolerance {
-                max_extra_load: None,
-                min_effect: 0.02,
-                max_mean_rise: 0.25,
-                is_strict,
-            };
-            Stress::of(&worlds(64, "")[0], &costs.map(pair), tolerance).harms
+            Stress::of(&worlds(64, "")[0], &costs.map(pair), tolerance(is_strict)).harms
         };
         assert!(harms([90.0, 90.0, 90.0, 90.0, 90.0, 5000.0], false));
         let noisy = [80.0, 120.0, 80.0, 120.0, 80.0, 120.0];
