@@ -96,7 +96,9 @@ def test_sweeps_tunes_capacity_searches_and_loops_have_their_charts(repo, browse
 def test_a_tie_is_no_lead_and_a_policy_states_its_limit_and_marks_its_penalties(repo, browser):
     for name in ("a", "b"):
         (repo.path / f"{name}.rs").write_text((POLICIES / "copies.rs").read_text() + f"// {name}")
-    sweep = repo.json("sweep", "--file", "a.rs", "b.rs", "--no-references", "--seeds=2", "--json")
+    # Two seeds now and then cannot tell even the baseline from them.
+    flags = ["--no-references", "--seeds=4", "--seed=1", "--json"]
+    sweep = repo.json("sweep", "--file", "a.rs", "b.rs", *flags)
     with opened(browser, report(repo, sweep["run_id"])) as page:
         expect(page.locator(".facts")).to_contain_text("a.rs and b.rs tie")
     flags = ["--policy=grpc", "--scenario=scenarios/level3.toml", "--trials=2", "--seeds=2"]
