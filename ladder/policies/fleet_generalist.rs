@@ -603,7 +603,8 @@ impl Service {
             // The places that this hub keeps busy as a rule. A large hub must not yield more than a small one.
             let share = self.answers * mean / (at + job.patience);
             let crowding = length + 1.13 * out - 0.954 * share - 0.0626 * held;
-            let accepts = 3.12 - 4.85 * (self.scatter / mean).min(0.45)
+            // Holding calls for longer would save a few more, but raise the mean latency by more than the rules allow.
+            let accepts = 4.0 - 4.85 * (self.scatter / mean).min(0.45)
                 + 9.55 / (1.0 + (slack / 6.55).powi(2));
             let is_gated = job.in_hub && self.answers > 0.0 && param_int("gate", 1, 0..=1) == 1;
             let pressure = length + 1.44 * out - 2.9 * share
@@ -616,7 +617,7 @@ impl Service {
                 return;
             } else if is_gated && left < 0.889 * (queue + mean) {
                 self.line.remove(next);
-            } else if is_gated && pressure > 1.95 + 14.8 / (1.0 + job.cost) {
+            } else if is_gated && pressure > 1.2 + 14.8 / (1.0 + job.cost) {
                 next += 1;
             } else if let Some((_, give)) = self.line.remove(next) {
                 _ = give.send(self.take(0));

@@ -33,6 +33,17 @@ fn the_reference_program_halves_the_cost_of_every_level() {
 }
 
 #[test]
+fn the_reference_program_holds_calls_no_longer_than_the_rule_on_mean_latency_allows() {
+    let words = "--ladder fleet --levels admission --class quick --seeds 16 --seed 11";
+    let verdict = World::empty().eval_source(policy("fleet_generalist"), words);
+    let mean = |side: &str| number(&verdict["levels"][0][side]["mean"]);
+    assert!(
+        verdict["verdict"] == "improved" && mean("candidate") < 1.2 * mean("baseline"),
+        "{verdict:#}"
+    );
+}
+
+#[test]
 fn no_level_is_won_by_turning_requests_away_blindly() {
     let sheds = baseline_after(
         "if request.trace() % 100 < tailbench_abi::param_int(\"percent\", 5, 0..=99) as u64 { return Err(Error::TurnedAway); }",
